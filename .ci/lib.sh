@@ -1,0 +1,34 @@
+# Shared by the scripts in checks/, which run from the repository root.
+
+BIN="$(realpath -m "${CARGO_TARGET_DIR:-target}")/debug"
+export BIN
+
+# npm_install DIR: installs exactly what DIR's lock file names, once for each version of it.
+npm_install() {
+  cmp -s "$1/package-lock.json" "$1/node_modules/.installed" && return
+  npm ci --prefix "$1" --no-audit --no-fund --loglevel=error
+  cp "$1/package-lock.json" "$1/node_modules/.installed"
+}
+
+# The official conformance suite and the TypeScript SDK need Node 22.
+use_node22() {
+  local dir="$PWD/.cache/node22"
+  [ -x "$dir/node_modules/node/bin/node" ] ||
+    npm install --prefix "$dir" --no-audit --no-fund --loglevel=error node@22
+  export PATH="$dir/node_modules/node/bin:$PATH"
+}
+
+# python_env REQUIREMENTS DIR: a virtual environment in DIR that holds REQUIREMENTS.
+python_env() {
+  cmp -s "$1" "$2/.installed" && return
+  python3 -m venv "$2"
+  "$2/bin/pip" install --quiet --requirement "$1"
+  cp "$1" "$2/.installed"
+}
+
+# apt_install PACKAGE...: installs the Debian packages that are missing.
+apt_install() {
+  dpkg --status "$@" >/dev/null 2>&1 && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
+}
