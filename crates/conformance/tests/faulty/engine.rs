@@ -1,0 +1,255 @@
+//! Dispatch, correlation and cancellation.
+
+use serde_json::{Value, json};
+
+use crate::layers::{Chain, Passage, copy_meta};
+use crate::opening::{self, CLIENT_CAPABILITIES};
+use crate::{fault, report, send, setting};
+
+const PROGRESS: &str = "notifications/progress";
+
+/// A request without an outcome yet. The id and progress token of a sent one are its key.
+struct Open {
+    chain: Chain,
+    id: Value,
+    passage: Passage,
+    /// Progress that has been held back.
+    buffer: Vec<Value>,
+}
+
+#[derive(Default)]
+pub(crate) struct Engine {
+    open: Vec<Open>,
+    client_capabilities: Value,
+}
+
+impl Engine {
+    pub(crate) fn receive(&mut self, mut message: Value) {
+        let (id, params) = (message.get("id").cloned(), message["params"].take());
+        match (message["method"].as_str(), id) {
+            (Some("initialize" | "server/discover"), Some(id)) => {
+                self.client_capabilities = params["capabilities"].clone();
+                send(json!({ "id": id, "result": opening::introduction() }));
+            }
+            (Some("notifications/initialized"), _) => {}
+            (Some("notifications/cancelled"), _) => {
+                self.cancel(|open| {
+                    open.chain == Chain::Receiving && open.id == params["requestId"]
+                });
+            }
+            (Some(method), Some(id)) => self.request(Chain::Receiving, id, method, params),
+            (Some(method), None) => self.notification(Chain::Receiving, method, params),
+            (None, Some(id)) if id == "opening" => opening::finish(&message["result"]),
+            (None, id) => self.answer(
+                |open| open.chain == Chain::Sending && Some(&open.id) == id.as_ref(),
+                &message,
+            ),
+        }
+    }
+
+    pub(crate) fn obey(&mut self, mut order: Value) {
+        let (key, params) = (order["key"].take(), order["params"].take());
+        let method = order["method"].as_str().unwrap_or_default();
+        match order["do"].as_str().unwrap() {
+            "call" => self.request(Chain::Sending, key, method, params),
+            "notify" => self.notification(Chain::Sending, method, params),
+            "reply" => self.answer(|open| open.passage.key == key, &order),
+            "cancel" => self.cancel(|open| open.passage.key == key),
+            other => panic!("no such order: {other}"),
+        }
+    }
+
+    fn request(&mut self, chain: Chain, id: Value, method: &str, mut params: Value) {
+        if method == setting("METHOD") {
+            misbehave();
+        }
+        if fault("state-shared") {
+            self.open
+                .iter()
+                .for_each(|open| copy_meta(&open.passage.params, &mut params));
+        }
+        let (passage, early) = Passage::enter(chain, method, params);
+        let open = Open {
+            chain,
+            id,
+            passage,
+            buffer: Vec::new(),
+        };
+        match early.or_else(|| self.dispatch(&open)) {
+            Some(outcome) => open.finish(outcome),
+            None => self.open.push(open),
+        }
+    }
+
+    /// Sends a request or gives it to its handler. Returns the outcome of one that cannot be handled.
+    fn dispatch(&mut self, open: &Open) -> Option<Value> {
+        let Passage {
+            key,
+            method,
+            params,
+            ..
+        } = &open.passage;
+        let error = |code: i32| Some(json!({ "error": { "code": code, "message": method } }));
+        let is_custom = *method == setting("METHOD")
+            && (setting("MODE") == "full" || fault("method-always-on"));
+        match method.as_str() {
+            _ if open.chain == Chain::Sending => {
+                let mut params = opening::stamp(params.clone());
+                params["_meta"]["progressToken"] = key.clone();
+                send(json!({ "id": open.id, "method": method, "params": params }));
+            }
+            "subscriptions/listen" => {
+                send(json!({ "method": "notifications/subscriptions/acknowledged" }))
+            }
+            _ if is_custom && !params["message"].is_string() && !fault("params-unchecked") => {
+                return error(-32602);
+            }
+            _ if is_custom || method == "tools/call" || method == "roots/list" => {
+                if let Some(capabilities) = params["_meta"].get(CLIENT_CAPABILITIES)
+                    && (self.client_capabilities.is_null() || !fault("capabilities-cached"))
+                {
+                    self.client_capabilities = capabilities.clone();
+                }
+                let peer = self
+                    .client_capabilities
+                    .is_object()
+                    .then(|| opening::extensions_of(&self.client_capabilities));
+                report(json!({ "event": "handled", "key": key, "params": params, "peer": peer }));
+            }
+            _ if fault("unknown-method-succeeds") => return Some(json!({ "result": {} })),
+            _ => return error(-32601),
+        }
+        None
+    }
+
+    fn answer(&mut self, is_meant: impl Fn(&Open) -> bool, message: &Value) {
+        let Some(mut index) = self.open.iter().position(is_meant) else {
+            return;
+        };
+        if fault("answers-in-arrival-order") {
+            let method = &self.open[index].passage.method;
+            index = self
+                .open
+                .iter()
+                .position(|open| open.passage.method == *method)
+                .unwrap();
+        }
+        let outcome = match message.get("result") {
+            Some(result) => json!({ "result": result }),
+            None => json!({ "error": message["error"] }),
+        };
+        self.open.remove(index).finish(outcome);
+    }
+
+    fn cancel(&mut self, is_meant: impl Fn(&Open) -> bool) {
+        let Some(index) = self.open.iter().position(is_meant) else {
+            return;
+        };
+        let mut open = self.open.remove(index);
+        match open.chain {
+            _ if fault("cancellation-lost") => {}
+            Chain::Receiving => report(json!({ "event": "stopped", "key": open.passage.key })),
+            Chain::Sending => send(
+                json!({ "method": "notifications/cancelled", "params": { "requestId": open.id } }),
+            ),
+        }
+        if !fault("cleanup-skipped") {
+            open.passage.clean_up();
+        }
+    }
+
+    fn notification(&mut self, chain: Chain, method: &str, params: Value) {
+        let (Passage { key, params, .. }, suppressed) = Passage::enter(chain, method, params);
+        if method == PROGRESS {
+            return self.progress(params, suppressed.is_some());
+        }
+        if suppressed.is_some() || fault("notification-lost") {
+            return;
+        }
+        let mut message = json!({});
+        if fault("notification-answered") {
+            message["id"] = key.clone();
+        }
+        if chain == Chain::Sending {
+            (message["method"], message["params"]) = (method.into(), opening::stamp(params));
+            return send(message);
+        }
+        report(json!({ "event": "handled", "key": key, "params": params }));
+        if fault("notification-answered") {
+            send(json!({ "id": null, "result": {} }));
+        }
+    }
+
+    fn progress(&mut self, params: Value, suppressed: bool) {
+        let Some(index) = self
+            .open
+            .iter()
+            .position(|open| open.passage.key == params["progressToken"])
+        else {
+            return;
+        };
+        if suppressed {
+            if fault("suppression-ends-stream") {
+                self.open
+                    .remove(index)
+                    .finish(json!({ "error": { "code": -32603, "message": "stream ended" } }));
+            }
+            return;
+        }
+        let open = &mut self.open[index];
+        if fault("cleanup-early") {
+            open.passage.clean_up();
+        }
+        open.buffer.push(params);
+        if fault("stream-reordered") && open.buffer.len() == 2 {
+            open.buffer.reverse();
+        } else if fault("stream-buffered") || fault("stream-reordered") {
+            return;
+        }
+        open.flush();
+    }
+}
+
+impl Open {
+    fn flush(&mut self) {
+        for params in self.buffer.drain(..) {
+            match self.chain {
+                Chain::Receiving => send(json!({ "method": PROGRESS, "params": params })),
+                Chain::Sending => report(
+                    json!({ "event": "progress", "key": self.id, "message": params["message"] }),
+                ),
+            }
+        }
+    }
+
+    fn finish(mut self, outcome: Value) {
+        self.flush();
+        let mut outcome = self.passage.leave(outcome);
+        if self.chain == Chain::Receiving {
+            outcome["id"] = self.id;
+            return send(outcome);
+        }
+        if outcome["result"]["message"].is_array() && !fault("result-unchecked") {
+            outcome = json!({ "failure": "the result is not a note" });
+        }
+        (outcome["event"], outcome["key"]) = ("outcome".into(), self.id);
+        report(outcome);
+    }
+}
+
+/// The ways to fail as a process, in the middle of a check.
+fn misbehave() {
+    if fault("crash") {
+        eprintln!("last words");
+        std::process::exit(7);
+    }
+    if fault("junk") {
+        println!("debug: got a call");
+    }
+    while fault("flood") {
+        send(json!({ "method": "notifications/message" }));
+    }
+    while fault("hang") {
+        std::thread::park();
+    }
+}
