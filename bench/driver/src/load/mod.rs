@@ -1,0 +1,71 @@
+//! The load on a server or a proxy.
+//!
+//! It writes the wire directly, because it has one core with which to keep the fastest server busy.
+
+mod http;
+mod messages;
+mod stdio;
+
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use bench_common::{Sample, Stopwatch};
+use tokio::process::Child;
+
+use self::{messages::Messages, stdio::Pipes};
+use crate::workload::Workload;
+
+pub struct Load {
+    pid: u32,
+    in_flight: usize,
+    messages: Messages,
+    wire: Wire,
+}
+
+enum Wire {
+    Http(SocketAddr),
+    Stdio(Pipes),
+}
+
+impl Load {
+    /// Returns once `server` has answered a first call, at `addr` or else on its standard streams.
+    pub async fn connect(
+        workload: Workload,
+        addr: Option<SocketAddr>,
+        server: &mut Child,
+    ) -> Result<Self> {
+        let mut load = Self {
+            pid: server.id().context("it has exited")?,
+            in_flight: 1,
+            messages: Messages::new(workload.data_bytes())?,
+            wire: match addr {
+                Some(addr) => Wire::Http(addr),
+                None => Wire::Stdio(Pipes::take(server)?),
+            },
+        };
+        load.run(Duration::ZERO).await?;
+        load.in_flight = workload.in_flight();
+        Ok(load)
+    }
+
+    /// Keeps calls in flight for `length`, then waits for the last, so that all work done is counted.
+    pub async fn run(&mut self, length: Duration) -> Result<Sample> {
+        match &mut self.wire {
+            Wire::Http(addr) => {
+                // Servers close idle connections while the others have their turns.
+                let mut connections = http::connect(*addr, self.in_flight).await?;
+                let stopwatch = Stopwatch::start(self.pid)?;
+                let until = Instant::now() + length;
+                stopwatch.stop(http::run(&mut connections, &self.messages, until).await?)
+            }
+            Wire::Stdio(pipes) => {
+                let stopwatch = Stopwatch::start(self.pid)?;
+                let until = Instant::now() + length;
+                stopwatch.stop(pipes.run(&self.messages, self.in_flight, until).await?)
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The project's speed targets, and whether a run met them.
+
+use bench_common::Sample;
+
+use self::Goal::{Ahead, TimesLess, WithinPercent};
+use super::{row, table};
+use crate::{
+    contender::Contender::{self, *},
+    results::Results,
+    workload::Workload,
+};
+
+/// Ten times the job may cost this many times as much.
+const GROWTH_LIMIT: f64 = 12.0;
+
+#[derive(Clone, Copy)]
+enum Goal {
+    TimesLess(f64),
+    Ahead,
+    WithinPercent(f64),
+}
+
+struct Target {
+    ours: Contender,
+    measure: Measure,
+    /// The best of these in each workload is the one to beat.
+    rivals: &'static [Contender],
+    /// One for each of [`Workload::MAIN`].
+    goals: [Option<Goal>; 5],
+}
+
+type Measure = (&'static str, fn(Sample) -> f64);
+const CPU: Measure = ("CPU", |sample| sample.cpu_us);
+const MEMORY: Measure = ("memory", |sample| sample.peak_mib);
+
+const fn x(times_less: f64) -> Option<Goal> {
+    Some(TimesLess(times_less))
+}
+
+#[rustfmt::skip]
+const TARGETS: &[Target] = &[
+    Target { ours: Native, measure: CPU, rivals: &[Rmcp, RustMcpSdk, Typescript, Python],
+        goals: [x(2.3), x(3.0), x(3.0), None, x(2.0)] },
+    Target { ours: Native, measure: CPU, rivals: &[Floor],
+        goals: [None, None, None, Some(WithinPercent(15.0)), None] },
+    Target { ours: Native, measure: CPU, rivals: &[Rmcp],
+        goals: [x(2.0), x(2.0), x(2.0), None, x(2.0)] },
+    Target { ours: Mounted, measure: CPU, rivals: &[Rmcp],
+        goals: [x(2.0), x(2.5), x(2.0), Some(Ahead), x(1.5)] },
+    Target { ours: Client, measure: CPU, rivals: &[RmcpClient],
+        goals: [x(2.0), x(3.0), x(2.5), Some(Ahead), x(3.0)] },
+    Target { ours: Proxy, measure: CPU, rivals: &[TowerMcpProxy, FastmcpProxy],
+        goals: [x(2.0); 5] },
+    Target { ours: Native, measure: MEMORY, rivals: &[Rmcp],
+        goals: [x(1.0), x(2.0), x(1.0), x(1.0), x(2.0)] },
+    Target { ours: Mounted, measure: MEMORY, rivals: &[Rmcp],
+        goals: [x(1.0), x(2.0), x(1.0), x(1.0), x(2.0)] },
+];
+
+/// A row for each target of which both sides were measured.
+pub fn ratios(results: &Results) -> Option<String> {
+    let rows = TARGETS.iter().flat_map(|target| {
+        let goals = Workload::MAIN.into_iter().zip(target.goals);
+        goals.filter_map(|(workload, goal)| target.judge(workload, goal?, results))
+    });
+    table(
+        row(
+            "Ours",
+            ["Workload", "Against", "Measured", "Target", "Verdict"],
+        ),
+        rows,
+    )
+}
+
+impl Target {
+    fn judge(&self, workload: Workload, goal: Goal, results: &Results) -> Option<Vec<String>> {
+        let (unit, figure) = self.measure;
+        let cost = |contender| results.get(contender, workload).map(figure);
+        let ours = cost(self.ours)?;
+        let rivals: Vec<_> = self
+            .rivals
+            .iter()
+            .filter_map(|&one| Some((one, cost(one)?)))
+            .collect();
+        let &(rival, theirs) = rivals.iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+
+        // Every rounding goes against us.
+        let ratio = theirs / ours;
+        let times_less = format!("{:.2}× less", (ratio * 100.0).floor() / 100.0);
+        let (measured, target, met) = match goal {
+            TimesLess(least) => (times_less, format!("{least}×"), ratio >= least),
+            Ahead => (times_less, "ahead".into(), ratio > 1.0),
+            WithinPercent(most) => {
+                let more = (ours / theirs - 1.0) * 100.0;
+                (
+                    format!("{:+}%", more.ceil()),
+                    format!("within {most}%"),
+                    more <= most,
+                )
+            }
+        };
+        // A rival that was left out might have been the best.
+        let verdict = match met && rivals.len() < self.rivals.len() {
+            true => "open: not all peers ran",
+            false => verdict(met),
+        };
+        let against = match self.rivals {
+            [_] => rival.to_string(),
+            _ => format!("best peer ({rival})"),
+        };
+        let cells = [
+            workload.to_string(),
+            against,
+            measured,
+            target,
+            verdict.into(),
+        ];
+        Some(row(format!("{} {unit}", self.ours), cells))
+    }
+}
+
+/// What ten times the payload, or a request from each of ten times the callers, costs in CPU.
+pub fn growth(results: &Results) -> Option<String> {
+    let rows = results
+        .summaries
+        .iter()
+        .filter_map(|(&(workload, contender), summary)| {
+            let base = workload.tenfold_of()?;
+            let requests = workload.in_flight() as f64 / base.in_flight() as f64;
+            let growth = requests * summary.median.cpu_us / results.get(contender, base)?.cpu_us;
+            let cells = [
+                workload.to_string(),
+                format!("{:.2}×", (growth * 100.0).ceil() / 100.0),
+                format!("at most {GROWTH_LIMIT}×"),
+                verdict(growth <= GROWTH_LIMIT).into(),
+            ];
+            Some(row(contender, cells))
+        });
+    table(
+        row("Contender", ["Workload", "Measured", "Target", "Verdict"]),
+        rows,
+    )
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "**missed**" }
+}

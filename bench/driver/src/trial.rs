@@ -1,0 +1,160 @@
+//! One contender at one workload: its processes, and how a round is run on them.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use bench_common::Sample;
+use tokio::{
+    net::TcpStream,
+    process::{Child, Command},
+    time::{sleep, timeout},
+};
+
+use crate::{
+    contender::{Contender, Role},
+    load::Load,
+    machine::{Core, Machine},
+    workload::Workload,
+};
+
+/// How long a program may take to start, or to finish a round once its time is up.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub enum Trial {
+    /// A server or a proxy, which lives through all rounds and is loaded by the driver.
+    Serving { process: Child, load: Box<Load> },
+    /// A client, which is started for each round and times itself.
+    Calling {
+        command: Vec<String>,
+        to: Vec<String>,
+        floor: Option<Child>,
+        per_second: f64,
+    },
+}
+
+impl Trial {
+    pub async fn warm_up(
+        contender: Contender,
+        workload: Workload,
+        machine: &Machine,
+    ) -> Result<Self> {
+        let start = timeout(PATIENCE, Self::start(contender, workload, machine));
+        let mut trial = start.await.context("it did not start in time")??;
+        trial.round(contender.warm_up()).await?;
+        Ok(trial)
+    }
+
+    async fn start(contender: Contender, workload: Workload, machine: &Machine) -> Result<Self> {
+        let addr = workload.is_http().then(free_address).transpose()?;
+        let listen = match addr {
+            Some(addr) => vec!["http".into(), addr.to_string()],
+            None => vec!["stdio".into()],
+        };
+        let mut command = machine.command_line(contender, Core::Measured);
+        let floor = machine.command_line(Contender::Floor, Core::Load);
+
+        match contender.role() {
+            Role::Server => command.extend(listen),
+            Role::Proxy => {
+                command.extend(
+                    addr.iter()
+                        .flat_map(|addr| ["--http".into(), addr.to_string()]),
+                );
+                command.extend([vec!["--".into()], floor, vec!["stdio".into()]].concat());
+            }
+            Role::Client => {
+                command.push(format!("--concurrency={}", workload.in_flight()));
+                command.extend(workload.data_bytes().map(|_| "--large".into()));
+                let floor = [floor, listen].concat();
+                let (to, floor) = match addr {
+                    Some(addr) => (
+                        vec!["http".into(), format!("http://{addr}/mcp")],
+                        Some(spawn(&floor, Some(addr)).await?),
+                    ),
+                    None => ([vec!["stdio".into()], floor].concat(), None),
+                };
+                // A low guess at the speed, which each round corrects for the next.
+                return Ok(Self::Calling {
+                    command,
+                    to,
+                    floor,
+                    per_second: 1000.0,
+                });
+            }
+        }
+        let mut process = spawn(&command, addr).await?;
+        let load = Box::new(Load::connect(workload, addr, &mut process).await?);
+        Ok(Self::Serving { process, load })
+    }
+
+    pub async fn round(&mut self, length: Duration) -> Result<Sample> {
+        let round = async {
+            match self {
+                Self::Serving { load, .. } => load.run(length).await,
+                Self::Calling {
+                    command,
+                    to,
+                    per_second,
+                    ..
+                } => {
+                    let calls = format!("--calls={}", (*per_second * length.as_secs_f64()).ceil());
+                    let client = prepare(command).arg(calls).args(to).spawn()?;
+                    let output = client.wait_with_output().await?;
+                    ensure!(output.status.success(), "it ended with {}", output.status);
+                    let sample: Sample = serde_json::from_slice(&output.stdout)?;
+                    *per_second = sample.per_second;
+                    Ok(sample)
+                }
+            }
+        };
+        timeout(length + PATIENCE, round)
+            .await
+            .context("it stopped answering")?
+    }
+
+    /// Ends its processes. A floor server behind a proxy ends when its input closes.
+    pub async fn stop(&mut self) {
+        if let Self::Serving { process, .. }
+        | Self::Calling {
+            floor: Some(process),
+            ..
+        } = self
+        {
+            // This fails only if the process has gone already.
+            process.kill().await.ok();
+        }
+    }
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}
+
+fn prepare(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command
+        .args(&words[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true);
+    command
+}
+
+/// Starts a program and, if it has an address, waits until it listens there.
+async fn spawn(words: &[String], addr: Option<SocketAddr>) -> Result<Child> {
+    let mut process = prepare(words)
+        .spawn()
+        .with_context(|| format!("starting {}", words[0]))?;
+    let Some(addr) = addr else { return Ok(process) };
+    while TcpStream::connect(addr).await.is_err() {
+        if let Some(status) = process.try_wait()? {
+            bail!("it ended with {status}");
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(process)
+}
