@@ -130,7 +130,7 @@ impl Session {
         {
             let (listener, port) = listen().await?;
             links.spawn(link::http_server::serve(listener, outbox, inbox));
-            env.push(("SEP3371_URL", format!("http://127.0.0.1:{port}/mcp")));
+            env.push(("SEP3371_URL", url(port)));
         }
         let mut process = Process::spawn(&fixture.command, &manifest.directory, &env)?;
         match unconnected.take_if(|_| transport == Transport::Stdio) {
@@ -169,7 +169,7 @@ impl Session {
                 .as_u64()
                 .ok_or_else(|| Failure::new("a port in the ready event", ready))?;
             self.links.spawn(link::http_client::connect(
-                port,
+                url(port),
                 self.combination.version,
                 outbox,
                 inbox,
@@ -334,6 +334,10 @@ impl Session {
     pub(crate) async fn stop(&mut self) {
         self.process.stop().await;
     }
+}
+
+fn url(port: impl fmt::Display) -> String {
+    format!("http://127.0.0.1:{port}/mcp")
 }
 
 async fn listen() -> Checked<(TcpListener, u16)> {

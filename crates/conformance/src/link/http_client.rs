@@ -22,7 +22,7 @@ use crate::Version;
 
 const SESSION_ID: &str = "mcp-session-id";
 
-pub(crate) async fn connect(port: u64, version: Version, mut outbox: Outbox, inbox: Inbox) {
+pub(crate) async fn connect(url: String, version: Version, mut outbox: Outbox, inbox: Inbox) {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     let endpoint = Endpoint {
@@ -30,7 +30,7 @@ pub(crate) async fn connect(port: u64, version: Version, mut outbox: Outbox, inb
         client: Client::builder(TokioExecutor::new())
             .pool_max_idle_per_host(0)
             .build(connector),
-        url: format!("http://127.0.0.1:{port}/mcp"),
+        url,
         version,
         session: Arc::default(),
         inbox,
@@ -153,7 +153,7 @@ impl Endpoint {
             return Ok(());
         }
         match Incoming::message(&body) {
-            Incoming::Message(message) if head.status.is_success() || !message["id"].is_null() => {
+            Incoming::Message(message) if !message["id"].is_null() => {
                 let _ = self.inbox.send(Incoming::Message(message)).await;
                 Ok(())
             }

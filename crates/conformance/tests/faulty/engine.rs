@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::layers::{Chain, Passage, copy_meta};
 use crate::opening::{self, CLIENT_CAPABILITIES};
-use crate::{fault, report, send, setting};
+use crate::{fault, report, send, send_cancellation, setting};
 
 const PROGRESS: &str = "notifications/progress";
 
@@ -29,14 +29,13 @@ impl Engine {
         match (message["method"].as_str(), id) {
             (Some("initialize" | "server/discover"), Some(id)) => {
                 self.client_capabilities = params["capabilities"].clone();
-                send(json!({ "id": id, "result": opening::introduction() }));
+                send(
+                    json!({ "id": id, "result": opening::introduction() }),
+                    Some(&id),
+                );
             }
             (Some("notifications/initialized"), _) => {}
-            (Some("notifications/cancelled"), _) => {
-                self.cancel(|open| {
-                    open.chain == Chain::Receiving && open.id == params["requestId"]
-                });
-            }
+            (Some("notifications/cancelled"), _) => self.cancelled(&params["requestId"]),
             (Some(method), Some(id)) => self.request(Chain::Receiving, id, method, params),
             (Some(method), None) => self.notification(Chain::Receiving, method, params),
             (None, Some(id)) if id == "opening" => opening::finish(&message["result"]),
@@ -45,6 +44,19 @@ impl Engine {
                 &message,
             ),
         }
+    }
+
+    pub(crate) fn cancelled(&mut self, id: &Value) {
+        self.cancel(|open| open.chain == Chain::Receiving && open.id == *id);
+    }
+
+    /// The id of the latest `tools/call`, within which a server sends its own messages.
+    fn carrier(&self) -> Option<&Value> {
+        let carrier = self
+            .open
+            .iter()
+            .rfind(|open| open.passage.method == "tools/call");
+        carrier.map(|open| &open.id)
     }
 
     pub(crate) fn obey(&mut self, mut order: Value) {
@@ -96,11 +108,15 @@ impl Engine {
             _ if open.chain == Chain::Sending => {
                 let mut params = opening::stamp(params.clone());
                 params["_meta"]["progressToken"] = key.clone();
-                send(json!({ "id": open.id, "method": method, "params": params }));
+                send(
+                    json!({ "id": open.id, "method": method, "params": params }),
+                    self.carrier(),
+                );
             }
-            "subscriptions/listen" => {
-                send(json!({ "method": "notifications/subscriptions/acknowledged" }))
-            }
+            "subscriptions/listen" => send(
+                json!({ "method": "notifications/subscriptions/acknowledged" }),
+                Some(&open.id),
+            ),
             _ if is_custom && !params["message"].is_string() && !fault("params-unchecked") => {
                 return error(-32602);
             }
@@ -149,9 +165,7 @@ impl Engine {
         match open.chain {
             _ if fault("cancellation-lost") => {}
             Chain::Receiving => report(json!({ "event": "stopped", "key": open.passage.key })),
-            Chain::Sending => send(
-                json!({ "method": "notifications/cancelled", "params": { "requestId": open.id } }),
-            ),
+            Chain::Sending => send_cancellation(open.id.clone(), self.carrier()),
         }
         if !fault("cleanup-skipped") {
             open.passage.clean_up();
@@ -172,11 +186,11 @@ impl Engine {
         }
         if chain == Chain::Sending {
             (message["method"], message["params"]) = (method.into(), opening::stamp(params));
-            return send(message);
+            return send(message, self.carrier());
         }
         report(json!({ "event": "handled", "key": key, "params": params }));
         if fault("notification-answered") {
-            send(json!({ "id": null, "result": {} }));
+            send(json!({ "id": null, "result": {} }), None);
         }
     }
 
@@ -214,7 +228,10 @@ impl Open {
     fn flush(&mut self) {
         for params in self.buffer.drain(..) {
             match self.chain {
-                Chain::Receiving => send(json!({ "method": PROGRESS, "params": params })),
+                Chain::Receiving => send(
+                    json!({ "method": PROGRESS, "params": params }),
+                    Some(&self.id),
+                ),
                 Chain::Sending => report(
                     json!({ "event": "progress", "key": self.id, "message": params["message"] }),
                 ),
@@ -226,8 +243,8 @@ impl Open {
         self.flush();
         let mut outcome = self.passage.leave(outcome);
         if self.chain == Chain::Receiving {
-            outcome["id"] = self.id;
-            return send(outcome);
+            outcome["id"] = self.id.clone();
+            return send(outcome, Some(&self.id));
         }
         if outcome["result"]["message"].is_array() && !fault("result-unchecked") {
             outcome = json!({ "failure": "the result is not a note" });
@@ -247,7 +264,10 @@ fn misbehave() {
         println!("debug: got a call");
     }
     while fault("flood") {
-        send(json!({ "method": "notifications/message" }));
+        println!(
+            "{}",
+            json!({ "jsonrpc": "2.0", "method": "notifications/message" })
+        );
     }
     while fault("hang") {
         std::thread::park();

@@ -1,26 +1,28 @@
-//! A fixture on raw JSON-RPC over stdio, for the suite's own tests.
+//! A fixture on raw JSON-RPC, for the suite's own tests.
 //!
-//! It keeps the contract, but for the one fault that its argument names.
+//! It keeps the contract, but for the one fault that its second argument names. For transports it
+//! borrows the suite's, in the opposite role; the fixtures of real SDKs test those independently.
 
 mod engine;
 mod layers;
+#[expect(dead_code, reason = "a fixture does not accept a control connection")]
+#[path = "../../src/link/mod.rs"]
+mod link;
 mod opening;
 
 use std::env;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::sync::{LazyLock, mpsc};
-use std::thread;
+use std::sync::OnceLock;
 
-use serde_json::Value;
+use mcp_extend_conformance::Version;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc::{self, UnboundedSender};
 
 use crate::engine::Engine;
+use crate::link::{Inbox, Incoming, Outbox, Outgoing};
 
-static CONTROL: LazyLock<TcpStream> = LazyLock::new(|| {
-    let stream = TcpStream::connect(format!("127.0.0.1:{}", setting("CONTROL_PORT"))).unwrap();
-    stream.set_nodelay(true).unwrap();
-    stream
-});
+static WIRE: OnceLock<UnboundedSender<Outgoing>> = OnceLock::new();
+static CONTROL: OnceLock<UnboundedSender<Outgoing>> = OnceLock::new();
 
 fn setting(name: &str) -> String {
     env::var(format!("SEP3371_{name}")).expect("the suite starts this program")
@@ -34,39 +36,91 @@ fn fault(name: &str) -> bool {
     env::args().nth(2).is_some_and(|fault| fault == name)
 }
 
-fn report(event: Value) {
-    (&*CONTROL)
-        .write_all(format!("{event}\n").as_bytes())
-        .unwrap();
-}
-
-fn send(mut message: Value) {
-    message["jsonrpc"] = "2.0".into();
-    println!("{message}");
-}
-
-type Input = (fn(&mut Engine, Value), Value);
-
-fn forward(
-    from: impl Read + Send + 'static,
-    handle: fn(&mut Engine, Value),
-    to: mpsc::Sender<Input>,
-) {
-    thread::spawn(move || {
-        for line in BufReader::new(from).lines().map_while(Result::ok) {
-            to.send((handle, serde_json::from_str(&line).unwrap()))
-                .unwrap();
-        }
+fn report(message: Value) {
+    let _ = CONTROL.wait().send(Outgoing::Message {
+        message,
+        stream: None,
     });
 }
 
-fn main() {
-    let (sender, inputs) = mpsc::channel();
-    forward(&*CONTROL, Engine::obey, sender.clone());
-    forward(io::stdin(), Engine::receive, sender);
-    opening::begin();
+/// Sends `message`. An HTTP server puts it on the stream of the request `stream`.
+fn send(mut message: Value, stream: Option<&Value>) {
+    message["jsonrpc"] = "2.0".into();
+    let _ = WIRE.wait().send(Outgoing::Message {
+        message,
+        stream: stream.cloned(),
+    });
+}
+
+fn send_cancellation(id: Value, stream: Option<&Value>) {
+    if setting("TRANSPORT") == "http" && opening::is_stateless() {
+        let _ = WIRE.wait().send(Outgoing::Close(id));
+    } else {
+        send(
+            json!({ "method": "notifications/cancelled", "params": { "requestId": id } }),
+            stream,
+        );
+    }
+}
+
+fn outbox(of: &OnceLock<UnboundedSender<Outgoing>>) -> Outbox {
+    let (sender, outbox) = mpsc::unbounded_channel();
+    of.set(sender).unwrap();
+    outbox
+}
+
+/// Starts the transport, and returns the port of an HTTP server.
+async fn start_transport(outbox: Outbox, inbox: Inbox) -> Option<u16> {
+    if setting("TRANSPORT") == "stdio" {
+        let stdio = (tokio::io::stdin(), tokio::io::stdout());
+        tokio::spawn(link::lines::exchange(
+            stdio,
+            Incoming::message,
+            outbox,
+            inbox,
+        ));
+    } else if fault("other-port") {
+        return env::args().nth(3)?.parse().ok();
+    } else if is_server() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        tokio::spawn(link::http_server::serve(listener, outbox, inbox));
+        return Some(port);
+    } else {
+        let version = serde_json::from_value(setting("VERSION").into()).unwrap();
+        tokio::spawn(link::http_client::connect(
+            setting("URL"),
+            version,
+            outbox,
+            inbox,
+        ));
+    }
+    None
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let (inbox, mut incoming) = mpsc::channel(1000);
+    let control = TcpStream::connect(format!("127.0.0.1:{}", setting("CONTROL_PORT")))
+        .await
+        .unwrap();
+    control.set_nodelay(true).unwrap();
+    let order = |line: &[u8]| Incoming::Event(serde_json::from_slice(line).unwrap());
+    tokio::spawn(link::lines::exchange(
+        control.into_split(),
+        order,
+        outbox(&CONTROL),
+        inbox.clone(),
+    ));
+    opening::begin(start_transport(outbox(&WIRE), inbox).await);
+
     let mut engine = Engine::default();
-    for (handle, input) in inputs {
-        handle(&mut engine, input);
+    while let Some(incoming) = incoming.recv().await {
+        match incoming {
+            Incoming::Message(message) => engine.receive(message),
+            Incoming::Event(order) => engine.obey(order),
+            Incoming::Closed(id) => engine.cancelled(&id),
+            Incoming::Fault(fault) => panic!("{fault}"),
+        }
     }
 }

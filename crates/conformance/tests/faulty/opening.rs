@@ -6,7 +6,7 @@ use crate::{fault, is_server, report, send, setting};
 
 pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 
-fn is_stateless() -> bool {
+pub(crate) fn is_stateless() -> bool {
     setting("VERSION") == "2026-07-28"
 }
 
@@ -73,21 +73,23 @@ pub(crate) fn introduction() -> Value {
     json!({ "protocolVersion": version, "capabilities": capabilities() })
 }
 
-pub(crate) fn begin() {
+pub(crate) fn begin(port: Option<u16>) {
     match (is_server(), is_stateless()) {
-        (true, _) => report(json!({ "event": "ready" })),
+        (true, _) => report(json!({ "event": "ready", "port": port })),
         (false, true) => send(
             json!({ "id": "opening", "method": "server/discover", "params": stamp(json!({})) }),
+            None,
         ),
-        (false, false) => {
-            send(json!({ "id": "opening", "method": "initialize", "params": introduction() }))
-        }
+        (false, false) => send(
+            json!({ "id": "opening", "method": "initialize", "params": introduction() }),
+            None,
+        ),
     }
 }
 
 pub(crate) fn finish(result: &Value) {
     if !is_stateless() {
-        send(json!({ "method": "notifications/initialized" }));
+        send(json!({ "method": "notifications/initialized" }), None);
     }
     report(json!({ "event": "ready", "peer": extensions_of(&result["capabilities"]) }));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use mcp_extend_conformance::{Group, Seed, Suite, checks};
+use mcp_extend_conformance::{Group, Seed, Suite, Transport, checks};
 
 use crate::{all_failed, faulty, run};
 
@@ -260,6 +260,10 @@ const MISSING_MESSAGES: &[Case] = &[
 async fn assert_found(&(check, fault, expectation): &Case, patience: Duration) {
     let mut manifest = faulty(fault);
     manifest.step_timeout = patience;
+    // An HTTP server has no stream on which to answer a notification; `http.rs` tries the POST's own body.
+    if fault != "notification-answered" {
+        manifest.transports.push(Transport::Http);
+    }
     let report = run(manifest, &[check]).await;
     for failure in all_failed(&report) {
         assert!(
@@ -272,8 +276,9 @@ async fn assert_found(&(check, fault, expectation): &Case, patience: Duration) {
 
 #[tokio::test]
 async fn a_fixture_without_faults_passes_every_check() {
-    let seed = Seed::random();
-    let report = Suite::new(faulty("none"), seed)
+    let mut manifest = faulty("none");
+    manifest.transports.push(Transport::Http);
+    let report = Suite::new(manifest, Seed::random())
         .only(checks().map(|check| check.id))
         .run()
         .await

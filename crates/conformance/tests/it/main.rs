@@ -1,6 +1,7 @@
 //! The suite's own tests: it passes a fixture that keeps the contract, and fails each that does not.
 
 mod faults;
+mod http;
 mod manifest;
 #[cfg(unix)]
 mod processes;
