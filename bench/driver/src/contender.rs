@@ -92,8 +92,9 @@ impl Contender {
     }
 
     /// How long it works before it is measured. Node's compiler needs a while.
-    pub fn warm_up(self) -> Duration {
+    pub fn warm_up(self, workload: Workload) -> Duration {
         match self.program() {
+            Program::Typescript(_) if workload.is_http() => Duration::from_secs(10),
             Program::Typescript(_) => Duration::from_secs(4),
             _ => Duration::from_millis(300),
         }

@@ -44,7 +44,7 @@ impl Trial {
     ) -> Result<Self> {
         let start = timeout(PATIENCE, Self::start(contender, workload, machine));
         let mut trial = start.await.context("it did not start in time")??;
-        trial.round(contender.warm_up()).await?;
+        trial.round(contender.warm_up(workload)).await?;
         Ok(trial)
     }
 

@@ -93,7 +93,7 @@ impl Target {
             WithinPercent(most) => {
                 let more = (ours / theirs - 1.0) * 100.0;
                 (
-                    format!("{:+}%", more.ceil()),
+                    format!("{:+}%", more.ceil() as i64),
                     format!("within {most}%"),
                     more <= most,
                 )
