@@ -1,0 +1,186 @@
+//! Finds out which era a server speaks, and greets it that way.
+
+use std::{fmt, sync::Arc};
+
+use super::{Client, Connected};
+use crate::{
+    Config, Error, ErrorKind, Message, Notification, Payload, Peer, Reason, Request, Revision,
+    Transport, code,
+    engine::{Connection, Endpoint, Exchange, PeerInfo},
+    method::{Discover, Initialize, Initialized},
+    payload::key,
+    protocol::Revisions,
+    server::Owned,
+};
+
+/// A built client that is not connected. It can connect any number of times.
+#[derive(Clone)]
+pub struct Connector(Arc<Owned>);
+
+impl Connector {
+    pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self(Arc::new(Owned(endpoint)))
+    }
+
+    /// What the client was built from.
+    pub fn config(&self) -> &Config {
+        &self.0.0.config
+    }
+
+    /// Connects to a child process, an HTTP endpoint, a [`Server`](crate::Server) in this process, or
+    /// any other [`Transport`].
+    ///
+    /// It asks `server/discover` first, and falls back to `initialize` unless the answer shows a
+    /// stateless server. [`Builder::revisions`](crate::Builder::revisions) pins either.
+    pub async fn connect(&self, transport: impl Into<Transport>) -> Result<Client, Error> {
+        let (endpoint, mut transport) = (&self.0.0, transport.into());
+        endpoint.lifecycle.start().await?;
+        let mut opened = transport.open(endpoint).await?;
+        let mut greeting = negotiate(&opened.connection).await;
+
+        // Some handshake servers exit when their first message is not `initialize`.
+        let has_exited = greeting
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Cancelled(Reason::Disconnected));
+        let can_retry = transport.can_reopen() && endpoint.revisions.contains(Revision::LATEST);
+        if let Some(revision) = handshake_revision(endpoint).filter(|_| has_exited && can_retry) {
+            opened.close().await;
+            opened = transport.open(endpoint).await?;
+            greeting = initialize(&opened.connection, revision).await;
+        }
+        match greeting {
+            Ok((peer, greeting)) => {
+                Ok(Client(Arc::new(Connected { peer, greeting, opened, connector: self.clone() })))
+            }
+            Err(error) => Err(opened.explain(error).await),
+        }
+    }
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connector").field(&self.0.0.info).finish()
+    }
+}
+
+type Greeted = Result<(Peer, Payload), Error>;
+
+fn handshake_revision(endpoint: &Endpoint) -> Option<Revision> {
+    endpoint.revisions.and(Revisions::HANDSHAKE).latest()
+}
+
+/// From here on, what arrives is read as coming from this peer.
+fn assume(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
+    connection.set_peer(peer.clone());
+    Peer {
+        exchange: Arc::new(Exchange::root(&connection.endpoint, Some(connection), peer)),
+        hooks: None,
+    }
+}
+
+async fn negotiate(connection: &Arc<Connection>) -> Greeted {
+    let endpoint = &connection.endpoint;
+    let fallback = handshake_revision(endpoint);
+    if let Some(revision) = fallback.filter(|_| !endpoint.revisions.contains(Revision::LATEST)) {
+        return initialize(connection, revision).await;
+    }
+    let error = match discover(connection, fallback.is_some()).await {
+        Err(error) => error,
+        greeted => return greeted,
+    };
+    let is_legacy = match (error.kind(), error.code()) {
+        (ErrorKind::Peer, code::UNSUPPORTED_VERSION) => {
+            return retry_with_offer(connection, error).await;
+        }
+        (ErrorKind::Peer, code) => {
+            !matches!(code, code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::OVERLOADED)
+        }
+        (ErrorKind::Transport, _) => error.http_status().is_some(),
+        (kind, _) => matches!(kind, ErrorKind::Invalid | ErrorKind::Cancelled(Reason::TimedOut)),
+    };
+    let Some(revision) = fallback.filter(|_| is_legacy) else { return Err(error) };
+    match initialize(connection, revision).await {
+        // A stateless server that was only slow to start says so now.
+        Err(error) if error.code() == code::UNSUPPORTED_VERSION => {
+            retry_with_offer(connection, error).await
+        }
+        greeted => greeted,
+    }
+}
+
+/// Tries once more, with the newest of the versions that a refusal names.
+async fn retry_with_offer(connection: &Arc<Connection>, refusal: Error) -> Greeted {
+    let offer = refusal.data().and_then(|data| common(&connection.endpoint, &data["supported"]));
+    match offer {
+        Some(revision) if revision.has_handshake() => initialize(connection, revision).await,
+        Some(_) => discover(connection, false).await,
+        None => Err(refusal),
+    }
+}
+
+fn common(endpoint: &Endpoint, theirs: &Payload) -> Option<Revision> {
+    endpoint
+        .revisions
+        .iter()
+        .find(|revision| theirs.items().iter().any(|version| version == revision.as_str()))
+}
+
+async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Greeted {
+    let endpoint = &connection.endpoint;
+    let mut request = assume(connection, PeerInfo::unknown(Revision::LATEST))
+        .request(Message::raw(Discover::METHOD, Payload::object()));
+    // Over HTTP every server answers something, and authorization may take a person's time.
+    if is_probe && connection.outbox().is_some() {
+        request = request.timeout(endpoint.limits.probe_timeout);
+    }
+    let result = request.await?.into_inner();
+    let versions = &result["supportedVersions"];
+    match common(endpoint, versions) {
+        Some(revision) if revision.has_handshake() => initialize(connection, revision).await,
+        Some(revision) => Ok((
+            greeted(connection, revision, &result, &result.meta()[&*key::SERVER_INFO])?,
+            result,
+        )),
+        None => Err(Error::invalid(format!(
+            "the server speaks {versions}, and this client {}",
+            endpoint.revisions
+        ))),
+    }
+}
+
+pub(crate) async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Greeted {
+    let endpoint = &connection.endpoint;
+    let params = Payload::object()
+        .with("protocolVersion", revision.as_str())
+        .with("capabilities", endpoint.table(revision).capabilities.clone())
+        .with("clientInfo", endpoint.info.clone());
+    let result = assume(connection, PeerInfo::unknown(revision))
+        .request(Message::raw(Initialize::METHOD, params))
+        .await?
+        .into_inner();
+
+    let chosen = &result["protocolVersion"];
+    let ours = endpoint.revisions.and(Revisions::HANDSHAKE);
+    let revision = ours.iter().find(|revision| chosen == revision.as_str());
+    let revision = revision.ok_or_else(|| {
+        Error::invalid(format!(
+            "the server chose protocol version {chosen}, and this client speaks {ours}"
+        ))
+    })?;
+    let peer = greeted(connection, revision, &result, &result["serverInfo"])?;
+    peer.send(Message::raw(Initialized::METHOD, Payload::absent())).await?;
+    Ok((peer, result))
+}
+
+fn greeted(
+    connection: &Arc<Connection>,
+    revision: Revision,
+    result: &Payload,
+    info: &Payload,
+) -> Result<Peer, Error> {
+    let capabilities = result.get("capabilities").filter(|capabilities| capabilities.is_object());
+    let capabilities = capabilities
+        .ok_or_else(|| Error::invalid("the server's greeting has no `capabilities`"))?
+        .clone();
+    Ok(assume(connection, Arc::new(PeerInfo { revision, capabilities, info: info.clone() })))
+}

@@ -1,0 +1,148 @@
+//! The client: its handle, and typed helpers for the core methods.
+
+mod connect;
+mod subscription;
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+use rmcp::model::{self, CallToolResult, GetPromptResult, ReadResourceResult};
+use serde::Serialize;
+
+#[cfg(feature = "http-client")]
+pub(crate) use self::connect::initialize;
+pub use self::{connect::Connector, subscription::Subscription};
+use crate::{
+    Body, Builder, Config, Error, Kind, Message, Outgoing, Payload, Peer, Request, Response,
+    method::{CallTool, Complete, GetPrompt, ReadResource},
+    payload::key,
+    transport::Opened,
+};
+
+/// A connected client. It reads as its [`Peer`], which has `call`, `notify` and the server's
+/// capabilities.
+///
+/// Clones share the connection, and dropping the last one closes it.
+///
+/// ```no_run
+/// # async fn run() -> Result<(), mcp_extend::BoxError> {
+/// use mcp_extend::Client;
+///
+/// let client = Client::builder("host", "1.0").build()?.connect(std::process::Command::new("my-server")).await?;
+/// let sum = client.call_tool("add", serde_json::json!({"a": 1, "b": 2})).await?;
+/// client.close().await;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Connected>);
+
+struct Connected {
+    peer: Peer,
+    greeting: Payload,
+    opened: Opened,
+    connector: Connector,
+}
+
+impl Client {
+    /// Starts the configuration of a client.
+    pub fn builder(name: &str, version: &str) -> Builder<Self> {
+        Builder::new(name, version)
+    }
+
+    /// What the client was built from.
+    pub fn config(&self) -> &Config {
+        self.0.connector.config()
+    }
+
+    /// The server's whole answer to `server/discover` or `initialize`, with its `instructions`.
+    pub fn greeting(&self) -> &Payload {
+        &self.0.greeting
+    }
+
+    /// Calls a tool. `arguments` is an object, or `()` for none.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Outgoing<CallToolResult> {
+        self.invoke::<CallTool>(name, arguments)
+    }
+
+    /// Gets a prompt. `arguments` is an object of strings, or `()` for none.
+    pub fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Outgoing<GetPromptResult> {
+        self.invoke::<GetPrompt>(name, arguments)
+    }
+
+    fn invoke<M: Request>(&self, name: &str, arguments: impl Serialize) -> Outgoing<M::Result> {
+        let message = Payload::encode(&arguments).and_then(Payload::into_body).map(|arguments| {
+            let mut params = Payload::object();
+            *params.slot(&key::NAME) = name.into();
+            *params.slot(&key::ARGUMENTS) = arguments.flattened();
+            Message::raw(M::METHOD, params)
+        });
+        Outgoing::new(self, message)
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: &str) -> Outgoing<ReadResourceResult> {
+        self.call::<ReadResource>(model::ReadResourceRequestParams::new(uri))
+    }
+
+    /// Asks for values of an argument of a prompt or template, given what has been typed of it.
+    pub fn complete(
+        &self,
+        reference: model::Reference,
+        argument: &str,
+        value: &str,
+    ) -> Outgoing<model::CompleteResult> {
+        self.call::<Complete>(model::CompleteRequestParams::new(
+            reference,
+            model::ArgumentInfo::new(argument, value),
+        ))
+    }
+
+    /// All tools, from all pages, each with its raw definition.
+    pub async fn list_tools(&self) -> Result<Vec<Response<model::Tool>>, Error> {
+        self.list(Kind::Tool).await
+    }
+
+    /// All prompts, from all pages.
+    pub async fn list_prompts(&self) -> Result<Vec<Response<model::Prompt>>, Error> {
+        self.list(Kind::Prompt).await
+    }
+
+    /// All resources, from all pages.
+    pub async fn list_resources(&self) -> Result<Vec<Response<model::Resource>>, Error> {
+        self.list(Kind::Resource).await
+    }
+
+    /// All resource templates, from all pages.
+    pub async fn list_resource_templates(
+        &self,
+    ) -> Result<Vec<Response<model::ResourceTemplate>>, Error> {
+        self.list(Kind::Template).await
+    }
+
+    async fn list<T: Body>(&self, kind: Kind) -> Result<Vec<Response<T>>, Error> {
+        let entries = self.pages(kind.list_method(), kind.list_key()).await?;
+        entries
+            .into_iter()
+            .map(|payload| Ok(Response { value: payload.decode()?, payload }))
+            .collect()
+    }
+
+    /// Cancels the calls in flight and closes the connection, for every clone. It returns once a
+    /// child process has exited, or a session has been deleted.
+    pub async fn close(&self) {
+        self.0.opened.close().await;
+    }
+}
+
+impl Deref for Client {
+    type Target = Peer;
+
+    fn deref(&self) -> &Peer {
+        &self.0.peer
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.peer).finish()
+    }
+}

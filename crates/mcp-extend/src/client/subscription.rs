@@ -1,0 +1,142 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_util::Stream;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::{
+    Client, Error, ListenKey, Message, Payload, Peer, Reason, Request, Response, Streaming,
+    method::{Acknowledged, Listen, Subscribe, Unsubscribe},
+    server::Filter,
+};
+
+/// Change notifications as a [`Stream`]. Dropping it ends the subscription.
+#[derive(Debug)]
+#[must_use = "dropping a subscription ends it"]
+pub struct Subscription {
+    accepted: Payload,
+    stream: Streaming<Payload>,
+}
+
+impl Subscription {
+    /// The part of the filter that the server agreed to.
+    pub fn accepted(&self) -> &Payload {
+        &self.accepted
+    }
+
+    /// The next notification, or `None` once the subscription has ended.
+    pub async fn message(&mut self) -> Option<Message> {
+        self.stream.message().await
+    }
+
+    /// Waits for the end, and tells whether it was the orderly one of a server that shuts down.
+    pub async fn finish(self) -> Result<(), Error> {
+        self.stream.finish().await.map(drop)
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Message;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        Pin::new(&mut self.stream).poll_next(cx)
+    }
+}
+
+impl Client {
+    /// Subscribes to the changes that `filter` names, such as `{"toolsListChanged": true}` or
+    /// `rmcp`'s `SubscriptionFilter`. It returns once the server has agreed.
+    ///
+    /// In a handshake session the core's keys are served by `resources/subscribe` and the
+    /// notifications that the server sends unasked.
+    pub async fn listen(&self, filter: impl Serialize) -> Result<Subscription, Error> {
+        let filter = Payload::encode(&filter)?.into_body()?;
+        if self.revision().has_handshake() {
+            return listen_in_session(self, &filter).await;
+        }
+        let mut stream = self
+            .request(Message::raw(Listen::METHOD, Payload::object().with("notifications", filter)))
+            .stream();
+        let limit = self.exchange.endpoint.limits.request_timeout;
+        let first =
+            tokio::time::timeout(limit, stream.message()).await.map_err(|_| Reason::TimedOut)?;
+        match first {
+            Some(first) if first.is::<Acknowledged>() => {
+                Ok(Subscription { accepted: first.params["notifications"].clone(), stream })
+            }
+            Some(first) => Err(Error::invalid(format!(
+                "the server sent {:?} before its acknowledgement",
+                first.method()
+            ))),
+            None => Err(stream.finish().await.err().unwrap_or_else(|| {
+                Error::invalid("the server ended the subscription without acknowledging it")
+            })),
+        }
+    }
+}
+
+async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription, Error> {
+    let connection = peer.exchange.connection.clone().expect("a client has a connection");
+    let keys = &connection.endpoint.table(peer.revision()).listen_keys;
+    let wanted = keys
+        .iter()
+        .filter(|key| key.is_offered_by(peer.capabilities()))
+        .filter_map(|key| Some((&key.key, filter.get(&key.key)?)));
+    let accepted = wanted.fold(Payload::object(), |all, (key, value)| all.with(key, value.clone()));
+
+    // Declared before the listener, so that it is dropped after it.
+    let mut subscribed = Subscribed { peer: peer.clone(), uris: Vec::new() };
+    let limit = connection.endpoint.limits.stream_buffer;
+    let listener = connection
+        .listeners
+        .add(Filter::new(&accepted, keys), limit, None)
+        .expect("a stream is always a new listener");
+    for uri in accepted[ListenKey::RESOURCES].items() {
+        peer.request(Message::raw(Subscribe::METHOD, Payload::object().with("uri", uri.clone())))
+            .await?;
+        subscribed.uris.push(uri.clone());
+    }
+
+    let (consumer, messages) = mpsc::channel(1);
+    let held = (listener, subscribed);
+    let pump = Box::pin(async move {
+        let (listener, _) = &held;
+        listener
+            .pump(connection.closed.cancelled(), |message| async {
+                drop(consumer.send(message).await)
+            })
+            .await?;
+        drop(held);
+        Err::<Response<Payload>, _>(Reason::Disconnected.into())
+    });
+    Ok(Subscription { accepted, stream: Streaming::new(pump, messages) })
+}
+
+/// Unsubscribes from the resources that no other subscription wants.
+struct Subscribed {
+    peer: Peer,
+    uris: Vec<Payload>,
+}
+
+impl Drop for Subscribed {
+    fn drop(&mut self) {
+        let (Some(connection), Ok(_)) =
+            (&self.peer.exchange.connection, tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        for uri in self
+            .uris
+            .drain(..)
+            .filter(|uri| !connection.listeners.wants_resource(&uri.as_str().unwrap_or_default()))
+        {
+            let request = self
+                .peer
+                .request(Message::raw(Unsubscribe::METHOD, Payload::object().with("uri", uri)));
+            crate::engine::start_now(async { drop(request.await) });
+        }
+    }
+}

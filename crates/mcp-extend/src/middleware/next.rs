@@ -1,0 +1,109 @@
+use std::{
+    any, fmt,
+    future::poll_fn,
+    marker::PhantomData,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    task::Poll,
+};
+
+use super::{Call, Reply};
+use crate::{
+    Error, ErrorKind,
+    context::Identity,
+    engine::{Check, Route},
+    method::Any,
+};
+
+/// The rest of a chain, ending in the handler or on the wire.
+///
+/// It is owned and can be cloned, so a layer can retry, or finish the work after it has answered.
+pub struct Next<M = Any> {
+    route: Arc<Route>,
+    index: usize,
+    call: Identity,
+    method: PhantomData<fn(M)>,
+}
+
+impl<M> Next<M> {
+    pub(crate) fn start(route: Arc<Route>, call: &Call<M>) -> Self {
+        Self { route, index: 0, call: call.identity(), method: PhantomData }
+    }
+
+    pub(crate) fn skip_to_end(route: Arc<Route>, call: &Call<M>) -> Self {
+        Self { index: route.steps.len(), ..Self::start(route, call) }
+    }
+
+    pub(crate) fn cast<N>(self) -> Next<N> {
+        Next { route: self.route, index: self.index, call: self.call, method: PhantomData }
+    }
+
+    /// Passes on the call that came with this `Next`, or a clone of it.
+    ///
+    /// A panic further in comes back as an internal error.
+    pub async fn run(self, call: Call<M>) -> Result<Reply<M>, Error> {
+        if call.identity() != self.call {
+            return Err(Error::internal("a layer gave `Next` a different call"));
+        }
+        let (is_request, expected) = (!call.is_notification(), call.exchange().expected);
+        let started = catch_unwind(AssertUnwindSafe(|| match self.route.steps.get(self.index) {
+            Some(step) => {
+                step.call(call.cast(), Next { index: self.index + 1, ..self.clone().cast() })
+            }
+            None => self.route.end(call.cast()),
+        }));
+        let mut future = started.map_err(|panic| self.panicked(&*panic))?;
+        let outcome = poll_fn(|cx| {
+            catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx)))
+                .unwrap_or_else(|panic| Poll::Ready(Err(self.panicked(&*panic))))
+        });
+        match outcome.await {
+            Ok(reply) if reply.checked || !is_request => Ok(reply.cast()),
+            Ok(reply) => self.check(reply.cast(), expected),
+            Err(error) if error.kind() == ErrorKind::InputRequired => {
+                self.check(error.into_object().into(), expected)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn check(&self, mut reply: Reply<M>, expected: Option<Check>) -> Result<Reply<M>, Error> {
+        match self.route.contract.check(&reply, expected) {
+            Ok(()) => reply.checked = true,
+            Err(cause) => {
+                return Err(self.fault("gave a result that does not fit the method", &cause));
+            }
+        }
+        Ok(reply)
+    }
+
+    #[cold]
+    fn panicked(&self, panic: &(dyn any::Any + Send)) -> Error {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        self.fault("panicked", text.unwrap_or("no message"))
+    }
+
+    #[cold]
+    fn fault(&self, what: &str, cause: &str) -> Error {
+        let who = match self.route.steps.get(self.index) {
+            Some(step) => format!("the layer `{}`", step.name),
+            None => "the handler".to_owned(),
+        };
+        Error::internal(format!("{who} {what}: {cause}"))
+    }
+}
+
+impl<M> Clone for Next<M> {
+    fn clone(&self) -> Self {
+        Self { route: self.route.clone(), ..*self }
+    }
+}
+
+impl<M> fmt::Debug for Next<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.route.steps[self.index..].iter().map(|step| &step.name))
+            .finish()
+    }
+}

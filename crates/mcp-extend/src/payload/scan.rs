@@ -1,0 +1,311 @@
+//! One pass that validates JSON and indexes as much of it as is asked for.
+//!
+//! It is stricter than the grammar in one way: an object must have a single reading. Parsers
+//! disagree about a repeated key, and serde_json gives its own private keys a meaning, so either
+//! could show a guard one value and the handler another.
+
+use std::{collections::HashSet, fmt};
+
+use arcstr::Substr;
+use smallvec::SmallVec;
+
+use super::{Key, Member, Parts, Payload, unescape};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Syntax(usize),
+    TooDeep(usize),
+    RepeatedKey(usize),
+    PrivateKey(usize),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Syntax(at) => write!(f, "invalid JSON at byte {at}"),
+            Self::TooDeep(at) => write!(f, "JSON nested past the limit at byte {at}"),
+            Self::RepeatedKey(at) => write!(f, "a key is repeated in the object at byte {at}"),
+            Self::PrivateKey(at) => write!(f, "a key private to serde_json at byte {at}"),
+        }
+    }
+}
+
+type Scan<T> = Result<T, Fault>;
+
+/// Validates `text`, and indexes its top level.
+pub(crate) fn value(text: &Substr, depth: usize) -> Scan<Payload> {
+    let mut scanner = Scanner::new(text);
+    let (payload, end) = scanner.payload(scanner.space(0), depth, true)?;
+    scanner.finish(end).map(|()| payload)
+}
+
+/// Validates `text` and passes on each of its members, indexed. Tells whether it was an object.
+pub(crate) fn members(
+    text: &Substr,
+    depth: usize,
+    mut visit: impl FnMut(&str, Payload),
+) -> Scan<bool> {
+    let mut scanner = Scanner::new(text);
+    let start = scanner.space(0);
+    if scanner.byte(start) != b'{' {
+        return value(text, depth).map(|_| false);
+    }
+    let end = scanner.object(start, depth, |scanner, key, at| {
+        let (value, end) = scanner.payload(at, depth - 1, true)?;
+        visit(&scanner.name(key), value);
+        Ok(end)
+    })?;
+    scanner.finish(end).map(|()| true)
+}
+
+/// Where a key lies, without its quotes.
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    end: usize,
+    escaped: bool,
+}
+
+struct Scanner<'a> {
+    source: &'a Substr,
+    text: &'a str,
+    /// The keys of every object that is open, innermost last.
+    keys: SmallVec<[Span; 16]>,
+}
+
+impl<'a> Scanner<'a> {
+    fn new(source: &'a Substr) -> Self {
+        Self { source, text: source, keys: SmallVec::new() }
+    }
+
+    fn finish(&self, end: usize) -> Scan<()> {
+        let end = self.space(end);
+        if end == self.text.len() { Ok(()) } else { Err(Fault::Syntax(end)) }
+    }
+
+    /// Past the end this is NUL, which no rule accepts.
+    #[inline]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.as_bytes().get(at).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    fn space(&self, mut at: usize) -> usize {
+        while matches!(self.byte(at), b' ' | b'\n' | b'\t' | b'\r') {
+            at += 1;
+        }
+        at
+    }
+
+    fn name(&self, key: Span) -> std::borrow::Cow<'a, str> {
+        let text = &self.text[key.start..key.end];
+        if key.escaped { unescape(text) } else { text.into() }
+    }
+
+    fn payload(&mut self, start: usize, depth: usize, index: bool) -> Scan<(Payload, usize)> {
+        let (parts, end) = match self.byte(start) {
+            b'{' if index => {
+                let mut members = Vec::with_capacity(4);
+                let end = self.object(start, depth, |scanner, key, at| {
+                    // The protocol reads `_meta` on every message, so it is indexed on the way.
+                    let is_meta = &scanner.text[key.start..key.end] == "_meta";
+                    let (value, end) = scanner.payload(at, depth - 1, is_meta)?;
+                    let text = scanner.source.substr(key.start..key.end);
+                    members.push(Member { key: Key { text, escaped: key.escaped }, value });
+                    Ok(end)
+                })?;
+                (Parts::Object(members), end)
+            }
+            b'[' if index => {
+                let mut items = Vec::new();
+                let end = self.array(start, depth, |scanner, at| {
+                    let (item, end) = scanner.payload(at, depth - 1, false)?;
+                    items.push(item);
+                    Ok(end)
+                })?;
+                (Parts::Array(items), end)
+            }
+            _ => (Parts::unread(), self.skip(start, depth)?),
+        };
+        Ok((Payload { text: Some(self.source.substr(start..end)), parts }, end))
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, at: usize, depth: usize) -> Scan<usize> {
+        match self.byte(at) {
+            b'"' => self.string(at + 1).map(|(end, _)| end + 1),
+            b'{' | b'[' => self.skip_container(at, depth),
+            b't' => self.word(at, b"true"),
+            b'f' => self.word(at, b"false"),
+            b'n' => self.word(at, b"null"),
+            _ => self.number(at),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_container(&mut self, at: usize, depth: usize) -> Scan<usize> {
+        if self.byte(at) == b'{' {
+            self.object(at, depth, |scanner, _, at| scanner.skip(at, depth - 1))
+        } else {
+            self.array(at, depth, |scanner, at| scanner.skip(at, depth - 1))
+        }
+    }
+
+    /// Walks what lies between a bracket and `close`; `entry` consumes one item or member.
+    #[inline(always)]
+    fn sequence(
+        &mut self,
+        start: usize,
+        depth: usize,
+        close: u8,
+        mut entry: impl FnMut(&mut Self, usize) -> Scan<usize>,
+    ) -> Scan<usize> {
+        if depth == 0 {
+            return Err(Fault::TooDeep(start));
+        }
+        let mut at = self.space(start + 1);
+        if self.byte(at) == close {
+            return Ok(at + 1);
+        }
+        loop {
+            at = entry(self, at)?;
+            at = self.space(at);
+            match self.byte(at) {
+                b',' => at = self.space(at + 1),
+                byte if byte == close => return Ok(at + 1),
+                _ => return Err(Fault::Syntax(at)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn array(
+        &mut self,
+        start: usize,
+        depth: usize,
+        item: impl FnMut(&mut Self, usize) -> Scan<usize>,
+    ) -> Scan<usize> {
+        self.sequence(start, depth, b']', item)
+    }
+
+    #[inline(always)]
+    fn object(
+        &mut self,
+        start: usize,
+        depth: usize,
+        mut value: impl FnMut(&mut Self, Span, usize) -> Scan<usize>,
+    ) -> Scan<usize> {
+        let first = self.keys.len();
+        // A bit for each key's length and ends: most objects are cleared without comparing keys.
+        let (mut seen, mut suspect) = (0_u64, false);
+        let end = self.sequence(start, depth, b'}', |scanner, at| {
+            if scanner.byte(at) != b'"' {
+                return Err(Fault::Syntax(at));
+            }
+            let (end, escaped) = scanner.string(at + 1)?;
+            let key = Span { start: at + 1, end, escaped };
+            let (head, tail) = (scanner.byte(at + 1), scanner.byte(end - 1));
+            let bit = 1 << ((end - at + usize::from(head) * 5 + usize::from(tail) * 11) % 64);
+            suspect |= seen & bit != 0 || escaped || head == b'$';
+            seen |= bit;
+            scanner.keys.push(key);
+
+            let colon = scanner.space(end + 1);
+            if scanner.byte(colon) != b':' {
+                return Err(Fault::Syntax(colon));
+            }
+            value(scanner, key, scanner.space(colon + 1))
+        })?;
+        if suspect {
+            self.check_keys(first, start)?;
+        }
+        self.keys.truncate(first);
+        Ok(end)
+    }
+
+    #[inline(never)]
+    fn check_keys(&self, first: usize, object: usize) -> Scan<()> {
+        let names: SmallVec<[_; 16]> =
+            self.keys[first..].iter().map(|key| self.name(*key)).collect();
+        if names.iter().any(|name| name.starts_with("$serde_json::private::")) {
+            return Err(Fault::PrivateKey(object));
+        }
+        let repeated = if names.spilled() {
+            names.iter().collect::<HashSet<_>>().len() < names.len()
+        } else {
+            (1..names.len()).any(|index| names[..index].contains(&names[index]))
+        };
+        if repeated { Err(Fault::RepeatedKey(object)) } else { Ok(()) }
+    }
+
+    /// Finds the closing quote, and tells whether there was an escape on the way.
+    #[inline(always)]
+    fn string(&self, mut at: usize) -> Scan<(usize, bool)> {
+        let mut escaped = false;
+        loop {
+            at = next_special(self.text.as_bytes(), at);
+            match self.byte(at) {
+                b'"' => return Ok((at, escaped)),
+                b'\\' => (at, escaped) = (self.escape(at)?, true),
+                _ => return Err(Fault::Syntax(at)),
+            }
+        }
+    }
+
+    fn escape(&self, at: usize) -> Scan<usize> {
+        match self.byte(at + 1) {
+            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
+            b'u' if (2..6).all(|offset| self.byte(at + offset).is_ascii_hexdigit()) => Ok(at + 6),
+            _ => Err(Fault::Syntax(at)),
+        }
+    }
+
+    #[inline]
+    fn word(&self, at: usize, word: &[u8]) -> Scan<usize> {
+        let matches = self.text.as_bytes()[at..].starts_with(word);
+        if matches { Ok(at + word.len()) } else { Err(Fault::Syntax(at)) }
+    }
+
+    #[inline(always)]
+    fn number(&self, mut at: usize) -> Scan<usize> {
+        at += usize::from(self.byte(at) == b'-');
+        at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if matches!(self.byte(at), b'e' | b'E') {
+            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        Ok(at)
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Scan<usize> {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at > start { Ok(at) } else { Err(Fault::Syntax(at)) }
+    }
+}
+
+/// The next quote, backslash or control byte, or the end. It looks at eight bytes at a time.
+#[inline(always)]
+pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let hits = (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        if hits != 0 {
+            return at + hits.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, 0..0x20 | b'"' | b'\\')) {
+        at += 1;
+    }
+    at
+}

@@ -1,0 +1,169 @@
+use std::{fmt, marker::PhantomData, ops::Deref, pin::pin, time::Duration};
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::Streaming;
+use crate::{
+    Body, Cancellation, Error, Message, Payload, Peer, Reason,
+    engine::outgoing::{self, Options},
+};
+
+/// A request that is sent when it is awaited. Dropping the future cancels it.
+///
+/// Rounds of `input_required` are answered on the way, each as a call of its own through the chain.
+#[must_use = "a request is not sent until it is awaited"]
+pub struct Outgoing<T> {
+    peer: Peer,
+    message: Result<Message, Error>,
+    options: Options,
+    deadline: Option<Duration>,
+    result: PhantomData<fn() -> T>,
+}
+
+impl<T: Body> Outgoing<T> {
+    pub(crate) fn new(peer: &Peer, message: Result<Message, Error>) -> Self {
+        let options = Options {
+            expected: Some(|result| result.to_body::<T>().map(drop)),
+            ..Options::default()
+        };
+        Self { peer: peer.clone(), message, options, deadline: None, result: PhantomData }
+    }
+
+    /// Adds a `_meta` entry.
+    pub fn meta(mut self, key: &str, value: impl Serialize) -> Self {
+        self.message = self.message.and_then(|mut message| {
+            message.meta_mut().insert(key, value)?;
+            Ok(message)
+        });
+        self
+    }
+
+    /// Puts a value into the call's typed map, for the sending layers. An [`http::HeaderMap`] there
+    /// is sent with the request over HTTP.
+    pub fn extension(mut self, value: impl Clone + Send + Sync + 'static) -> Self {
+        self.options.extensions.insert(value);
+        self
+    }
+
+    /// Limits the whole call, layers and input rounds included, in place of the default limit on
+    /// each wait for the peer.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.deadline = Some(timeout);
+        self.options.untimed = true;
+        self
+    }
+
+    /// Waits for as long as it takes.
+    pub fn no_timeout(mut self) -> Self {
+        self.deadline = None;
+        self.options.untimed = true;
+        self
+    }
+
+    /// Sets whether the request gets a progress token of its own. By default only a
+    /// [`stream`](Self::stream) of a method that is not long-lived does.
+    pub fn progress(mut self, wanted: bool) -> Self {
+        self.options.progress = Some(wanted);
+        self
+    }
+
+    /// Declares these client capabilities for this request, in place of the client's own. It has no
+    /// effect in a handshake session.
+    pub fn capabilities(mut self, capabilities: Payload) -> Self {
+        self.options.capabilities = Some(capabilities);
+        self
+    }
+
+    /// Sends the request and gives its messages as they come, and then its result.
+    ///
+    /// On a byte stream, only messages with the request's progress token or subscription id are
+    /// known to be its own.
+    pub fn stream(mut self) -> Streaming<T> {
+        let (consumer, messages) = mpsc::channel(self.peer.exchange.endpoint.limits.stream_buffer);
+        self.options.consumer = Some(consumer);
+        Streaming::new(self.into_future(), messages)
+    }
+
+    /// Returns the first result whatever its `resultType`, undecoded, and answers no input.
+    pub fn single_round(mut self) -> Outgoing<Payload> {
+        self.options.single_round = true;
+        let Self { peer, message, options, deadline, .. } = self;
+        Outgoing { peer, message, options, deadline, result: PhantomData }
+    }
+}
+
+impl<T: Body> IntoFuture for Outgoing<T> {
+    type Output = Result<Response<T>, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let cancellation = Cancellation::new();
+            let mut call =
+                pin!(outgoing::request(&self.peer, self.message?, self.options, &cancellation));
+            // Declared after the call, so that its layers can read the reason as they are dropped.
+            let mut dropped = cancellation.on_drop(Reason::Cancelled);
+            let expiry = async {
+                match self.deadline {
+                    Some(timeout) => Box::pin(tokio::time::sleep(timeout)).await,
+                    None => std::future::pending().await,
+                }
+                cancellation.cancel(Reason::TimedOut);
+                Reason::TimedOut
+            };
+            let outcome = tokio::select! {
+                biased;
+                outcome = &mut call => outcome,
+                reason = cancellation.cancelled() => Err(reason.into()),
+                reason = expiry => Err(reason.into()),
+            };
+            dropped.disarm();
+            let payload = outcome?.into_payload();
+            let unfit =
+                |cause| Error::invalid(format!("the result does not fit its type: {cause}"));
+            Ok(Response { value: payload.to_body().map_err(unfit)?, payload })
+        })
+    }
+}
+
+impl<T> fmt::Debug for Outgoing<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outgoing")
+            .field("method", &self.message.as_ref().map(Message::method))
+            .finish_non_exhaustive()
+    }
+}
+
+/// A typed result, which it reads as, with the payload that it was decoded from.
+#[derive(Debug, Clone)]
+pub struct Response<T> {
+    pub(crate) value: T,
+    pub(crate) payload: Payload,
+}
+
+impl<T> Response<T> {
+    /// The typed result.
+    pub fn into_inner(self) -> T {
+        self.value
+    }
+
+    /// The result as it was sent, with all that `T` does not know.
+    pub fn payload(&self) -> &Payload {
+        &self.payload
+    }
+
+    /// The result's `_meta`, or `null`.
+    pub fn meta(&self) -> &Payload {
+        self.payload.meta()
+    }
+}
+
+impl<T> Deref for Response<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}

@@ -1,0 +1,70 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{Stream, StreamExt, future::BoxFuture};
+use tokio::sync::mpsc;
+
+use crate::{Error, Message, Response};
+
+type Outcome<T> = Result<Response<T>, Error>;
+
+/// A request in progress: its messages as a [`Stream`], then its result. Dropping it cancels it.
+///
+/// ```
+/// # async fn watch(client: mcp_extend::Client) -> Result<(), mcp_extend::Error> {
+/// let mut export = client.call_tool("export", ()).stream();
+/// while let Some(message) = export.message().await {
+///     println!("{}: {}", message.method(), message.params());
+/// }
+/// let result = export.finish().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a request is not sent until its stream is read"]
+pub struct Streaming<T> {
+    call: BoxFuture<'static, Outcome<T>>,
+    outcome: Option<Box<Outcome<T>>>,
+    messages: mpsc::Receiver<Message>,
+}
+
+impl<T> Streaming<T> {
+    pub(crate) fn new(
+        call: BoxFuture<'static, Outcome<T>>,
+        messages: mpsc::Receiver<Message>,
+    ) -> Self {
+        Self { call, outcome: None, messages }
+    }
+
+    /// The next message, or `None` once the call has ended.
+    pub async fn message(&mut self) -> Option<Message> {
+        self.next().await
+    }
+
+    /// Waits for the result, passing over the messages that were not read.
+    pub async fn finish(mut self) -> Result<Response<T>, Error> {
+        while self.next().await.is_some() {}
+        *self.outcome.expect("the stream ends with its call")
+    }
+}
+
+impl<T> Stream for Streaming<T> {
+    type Item = Message;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        if self.outcome.is_none() {
+            if let Poll::Ready(Some(message)) = self.messages.poll_recv(cx) {
+                return Poll::Ready(Some(message));
+            }
+            self.outcome = Some(Box::new(ready!(self.call.as_mut().poll(cx))));
+        }
+        Poll::Ready(self.messages.try_recv().ok())
+    }
+}
+
+impl<T> fmt::Debug for Streaming<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Streaming").field("ended", &self.outcome.is_some()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! The `Mcp-*` headers that mirror a request's body, for the client to write and the server to check.
+#![cfg_attr(not(all(feature = "http-client", feature = "http-server")), allow(dead_code))]
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderName, HeaderValue};
+
+use crate::Payload;
+
+pub(crate) static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub(crate) static METHOD: HeaderName = HeaderName::from_static("mcp-method");
+pub(crate) static NAME: HeaderName = HeaderName::from_static("mcp-name");
+pub(crate) static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+
+pub(crate) const ANNOTATION: &str = "x-mcp-header";
+
+fn base64_part(text: &str) -> Option<&str> {
+    text.strip_prefix("=?base64?")?.strip_suffix("?=")
+}
+
+pub(crate) fn encode(text: &str) -> HeaderValue {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        && text.trim_ascii() == text
+        && base64_part(text).is_none();
+    let value = match is_plain {
+        true => HeaderValue::from_str(text),
+        false => format!("=?base64?{}?=", BASE64_STANDARD.encode(text)).try_into(),
+    };
+    value.expect("printable ASCII is a header value")
+}
+
+pub(crate) fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
+    let text = value.to_str().ok()?.trim_ascii();
+    match base64_part(text) {
+        Some(encoded) => {
+            String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned)
+        }
+        None => Some(text.into()),
+    }
+}
+
+/// What a header says for `value`; `None` where there must be no header.
+pub(crate) fn text_of(value: &Payload) -> Option<Cow<'_, str>> {
+    let is_scalar = !(value.is_null() || value.is_object() || value.is_array());
+    value.as_str().or_else(|| is_scalar.then(|| value.to_json()))
+}
+
+/// An argument that travels in an `Mcp-Param-*` header too.
+#[derive(Debug)]
+pub(crate) struct Mirror {
+    pub(crate) header: HeaderName,
+    path: Vec<String>,
+}
+
+impl Mirror {
+    /// The mirrored arguments of an input schema, or why its annotations are invalid.
+    pub(crate) fn all(schema: &Payload) -> Result<Vec<Self>, String> {
+        let mut mirrors = Vec::new();
+        if schema.to_json().contains(ANNOTATION) {
+            collect(schema, Some(&[]), &mut mirrors)?;
+        }
+        Ok(mirrors)
+    }
+
+    pub(crate) fn value<'a>(&self, arguments: &'a Payload) -> &'a Payload {
+        self.path.iter().fold(arguments, |value, key| &value[key.as_str()])
+    }
+}
+
+/// `path` is `None` once the walk has left the chain of `properties`.
+fn collect(
+    schema: &Payload,
+    path: Option<&[String]>,
+    mirrors: &mut Vec<Mirror>,
+) -> Result<(), String> {
+    for item in schema.items() {
+        collect(item, None, mirrors)?;
+    }
+    for (keyword, value) in schema.members() {
+        match &*keyword {
+            ANNOTATION => mirrors.push(mirror(schema, value, path, mirrors)?),
+            "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
+                for (name, property) in value.members() {
+                    let path = path
+                        .filter(|_| keyword == "properties")
+                        .map(|path| [path, &[name.into()]].concat());
+                    collect(property, path.as_deref(), mirrors)?;
+                }
+            }
+            "const" | "default" | "enum" | "examples" => {}
+            _ => collect(value, None, mirrors)?,
+        }
+    }
+    Ok(())
+}
+
+fn mirror(
+    schema: &Payload,
+    name: &Payload,
+    path: Option<&[String]>,
+    earlier: &[Mirror],
+) -> Result<Mirror, String> {
+    let fault = |cause: &str| format!("`{ANNOTATION}` {name} {cause}");
+    let path =
+        path.filter(|path| !path.is_empty()).ok_or_else(|| fault("is not on a plain property"))?;
+    let header = name.as_str().filter(|name| !name.is_empty());
+    let header = header.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
+    let header = header.ok_or_else(|| fault("is not a header name"))?;
+    if earlier.iter().any(|mirror| mirror.header == header) {
+        return Err(fault("is used twice"));
+    }
+    let declared = &schema["type"];
+    let types = if declared.is_array() { declared.items() } else { std::slice::from_ref(declared) };
+    if !types
+        .iter()
+        .all(|name| ["string", "integer", "boolean", "null"].iter().any(|allowed| name == allowed))
+        || *declared == "null"
+    {
+        return Err(fault("is on a property that is not a string, an integer or a boolean"));
+    }
+    Ok(Mirror { header, path: path.to_vec() })
+}

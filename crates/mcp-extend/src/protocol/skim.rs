@@ -1,0 +1,97 @@
+//! Finds out who is owed an error for a message that cannot be parsed, or even held in memory.
+
+use rmcp::model::RequestId;
+
+use super::frame::Frame;
+use crate::{Error, Payload, code};
+
+/// Reads the top level of an envelope piece by piece, in constant memory.
+#[derive(Debug, Default)]
+pub(crate) struct Skim {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+    /// The top-level key or value being read.
+    token: Vec<u8>,
+    reading_id: bool,
+    id: Option<RequestId>,
+    has_method: bool,
+    has_outcome: bool,
+    /// The top level has ended, or there never was an object.
+    ended: bool,
+}
+
+impl Skim {
+    const LONGEST_ID: usize = 1024;
+
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let mut skim = Self::default();
+        skim.feed(bytes);
+        skim
+    }
+
+    /// Whether more bytes would change nothing.
+    pub(crate) fn is_decided(&self) -> bool {
+        self.ended || (self.id.is_some() && (self.has_method || self.has_outcome))
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if self.is_decided() {
+                return;
+            }
+            self.step(byte);
+        }
+    }
+
+    fn step(&mut self, byte: u8) {
+        match (self.in_string, self.depth, byte) {
+            (true, ..) => {
+                self.in_string = self.escaped || byte != b'"';
+                self.escaped = !self.escaped && byte == b'\\';
+            }
+            (_, _, b' ' | b'\t' | b'\r' | b'\n') => return,
+            (_, 0, b'{') => return self.depth = 1,
+            (_, 0, _) => return self.ended = true,
+            (_, 1, b':') => return self.end_key(),
+            (_, 1, b',' | b'}' | b']') => return self.end_value(byte != b','),
+            (_, _, b'"') => self.in_string = true,
+            (_, _, b'{' | b'[') => self.depth += 1,
+            (_, _, b'}' | b']') => self.depth -= 1,
+            _ => {}
+        }
+        if self.token.len() < Self::LONGEST_ID {
+            self.token.push(byte);
+        }
+    }
+
+    fn end_key(&mut self) {
+        self.reading_id = self.token == br#""id""#;
+        self.has_method |= self.token == br#""method""#;
+        self.has_outcome |= self.token == br#""result""# || self.token == br#""error""#;
+        self.token.clear();
+    }
+
+    fn end_value(&mut self, last: bool) {
+        if std::mem::take(&mut self.reading_id) {
+            self.id = Payload::parse(&String::from_utf8_lossy(&self.token))
+                .ok()
+                .and_then(|id| id.to_id());
+        }
+        self.token.clear();
+        self.ended = last;
+    }
+
+    pub(crate) fn refuse(self, error: Error) -> Frame {
+        let is_json = error.code() != code::PARSE_ERROR;
+        match (self.has_method, self.id) {
+            (false, id) if self.has_outcome => {
+                let cause = format!("the peer's response cannot be read. {}", error.message());
+                Frame::Response(id, Err(Error::invalid(cause)))
+            }
+            (true, None) if is_json && self.ended => Frame::Ignored(error),
+            // JSON-RPC answers text that is not JSON without an id.
+            (_, id) => Frame::Refused(id.filter(|_| is_json), error),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! `server/discover` and `initialize`.
+
+use super::routing::ask_all;
+use crate::{
+    Call, Error, Payload, Reply, Revision, method::Initialize, payload::key, setup::supplement,
+};
+
+pub(super) async fn greet(call: Call) -> Result<Reply, Error> {
+    let (endpoint, revision) = (call.endpoint(), call.revision());
+    let table = endpoint.table(revision);
+    let mut result = match call.is::<Initialize>() {
+        true => Payload::object()
+            .with("protocolVersion", revision.as_str())
+            .with("serverInfo", endpoint.info.clone()),
+        false => Payload::object().with(
+            "supportedVersions",
+            endpoint.revisions.iter().map(Revision::as_str).collect::<Payload>(),
+        ),
+    };
+    result.set("capabilities", table.capabilities.clone());
+
+    let replies = ask_all(&call).await?;
+    let mut instructions: Vec<String> = endpoint.serving.instructions.iter().cloned().collect();
+    for mounted in &table.providers {
+        let Some((_, reply)) = replies.iter().find(|(other, _)| std::ptr::eq(*other, mounted))
+        else {
+            instructions.extend(mounted.manifest.instructions.clone());
+            continue;
+        };
+        instructions.extend(reply["instructions"].as_str().map(String::from));
+        // Who we are and how long this may be cached is ours to say; the rest is carried.
+        let mut extra = Payload::clone(reply);
+        for own in ["instructions", "serverInfo", "ttlMs", "cacheScope"] {
+            extra.remove(own);
+        }
+        extra.get_mut(&key::META).map(|meta| meta.remove(&key::SERVER_INFO));
+        supplement(&mut result, &extra);
+    }
+    if !instructions.is_empty() {
+        result.set("instructions", instructions.join("\n\n"));
+    }
+    Ok(result.into())
+}

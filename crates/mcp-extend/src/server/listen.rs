@@ -1,0 +1,223 @@
+//! `subscriptions/listen`, and what handshake sessions have in its place.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::sync::{mpsc, watch};
+
+use super::{Filter, routing};
+use crate::{
+    Call, Context, Error, ErrorKind, Kind, ListenKey, Message, Notification, Payload, Peer, Reply,
+    code,
+    method::{Acknowledged, Subscribe},
+    provider::is_declined,
+    setup::supplement,
+};
+
+const FILTER: &str = "notifications";
+
+pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
+    let (endpoint, requested) = (call.endpoint(), &call.params()[FILTER]);
+    if !requested.is_object() {
+        return Err(Error::invalid_params("`notifications` must be an object"));
+    }
+    let table = endpoint.table(call.revision());
+
+    // Providers that take part stream by themselves. For the others we accept on their behalf.
+    let (acknowledged, _) = watch::channel(false);
+    let (mut streams, mut theirs) = (FuturesUnordered::new(), Vec::new());
+    let mut capabilities = table.own_capabilities.clone();
+    for mounted in &table.providers {
+        let (part, mut accepted) = hold_acknowledgement(&call, acknowledged.subscribe());
+        let mut stream = mounted.provider.serve(part);
+        tokio::select! {
+            biased;
+            outcome = &mut stream => match outcome {
+                Err(error) if !is_declined(&error) => return Err(error),
+                _ => supplement(&mut capabilities, &mounted.manifest.capabilities),
+            },
+            Some(filter) = accepted.recv() => {
+                theirs.push(filter);
+                streams.push(stream);
+            }
+        }
+    }
+    let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
+    theirs.iter().for_each(|filter| unite(&mut accepted, filter));
+
+    let filter = Filter::new(&accepted, &table.listen_keys);
+    let listener =
+        endpoint.serving.notifier.listeners().add(filter, endpoint.limits.stream_buffer, None);
+    let listener = listener.expect("a stream is always a new listener");
+    call.peer()
+        .send(Message::raw(Acknowledged::METHOD, Payload::object().with(FILTER, accepted)))
+        .await?;
+    acknowledged.send_replace(true);
+
+    let closing = Box::pin(call.closing());
+    tokio::select! {
+        pumped = listener.pump(closing, |message| send(call.peer(), message)) => match pumped {
+            Ok(()) => Ok(Reply::empty()),
+            Err(_) => Err(Error::new(code::OVERLOADED, "The listener fell behind and missed notifications; listen again")),
+        },
+        Some(outcome) = streams.next() => outcome.map(|_| Reply::empty()),
+    }
+}
+
+/// A copy of the call whose acknowledgement comes to us, and whose sender waits until ours is out.
+fn hold_acknowledgement(
+    call: &Call,
+    acknowledged: watch::Receiver<bool>,
+) -> (Call, mpsc::Receiver<Payload>) {
+    let (sender, accepted) = mpsc::channel(1);
+    let shared = Arc::new((sender, acknowledged));
+    let mut part = call.clone();
+    part.on_message(move |message, stream| {
+        let shared = shared.clone();
+        async move {
+            if !message.is::<Acknowledged>() {
+                return stream.send(message).await;
+            }
+            stream.absorb();
+            let _ = shared.0.try_send(message.params[FILTER].clone());
+            let _ = shared.1.clone().wait_for(|sent| *sent).await;
+            Ok(())
+        }
+    });
+    (part, accepted)
+}
+
+async fn accept(
+    requested: &Payload,
+    keys: &[ListenKey],
+    capabilities: &Payload,
+    cx: &Context,
+) -> Result<Payload, Error> {
+    let mut accepted = Payload::object();
+    for key in keys {
+        let (name, value) = (key.key.as_str(), &requested[key.key.as_str()]);
+        let invalid =
+            |cause| Error::invalid_params(format!("`{FILTER}.{name}` is invalid: {cause}"));
+        if value.is_null() {
+            continue;
+        }
+        if key.param.is_none() {
+            if value.decode::<bool>().map_err(invalid)? && key.is_offered_by(capabilities) {
+                accepted.set(name, true);
+            }
+            continue;
+        }
+        let mut values: Vec<String> = value.decode().map_err(invalid)?;
+        if let Some(accept) = &key.accept {
+            values = accept(values, cx.clone()).await?;
+        }
+        if key.is_offered_by(capabilities) {
+            accepted.set(name, values.into_iter().collect::<Payload>());
+        }
+    }
+    Ok(accepted)
+}
+
+fn unite(accepted: &mut Payload, theirs: &Payload) {
+    for (name, value) in theirs.members() {
+        if accepted[&*name].as_bool() == Some(true) {
+            continue;
+        }
+        match accepted.get_mut(&name).and_then(Payload::items_mut) {
+            Some(values) => {
+                let present: std::collections::HashSet<_> =
+                    values.iter().map(Payload::to_string).collect();
+                values.extend(
+                    value
+                        .items()
+                        .iter()
+                        .filter(|value| !present.contains(&*value.to_json()))
+                        .cloned(),
+                );
+            }
+            None => accepted.set(&name, value.clone()),
+        }
+    }
+}
+
+/// One message that fails does not end the stream.
+async fn send(peer: &Peer, message: Message) {
+    let method = message.method.clone();
+    match Box::pin(peer.send(message)).await {
+        Err(error) if !matches!(error.kind(), ErrorKind::Cancelled(_)) => {
+            tracing::warn!(?method, ?error, "a broadcast was not sent")
+        }
+        _ => {}
+    }
+}
+
+/// Makes a handshake session a listener to every change that is advertised, for as long as it lasts.
+pub(crate) fn join_session(cx: &Context) {
+    let (endpoint, Some(session)) = (cx.endpoint(), cx.exchange().connection.clone()) else {
+        return;
+    };
+    let table = endpoint.table(cx.revision());
+    let flags = table
+        .listen_keys
+        .iter()
+        .filter(|key| key.param.is_none() && key.is_offered_by(&table.capabilities));
+    let filter = Filter::new(
+        &flags.fold(Payload::object(), |all, key| all.with(&key.key, true)),
+        &table.listen_keys,
+    );
+    let Some(listener) = endpoint.serving.notifier.listeners().add(
+        filter,
+        endpoint.limits.stream_buffer,
+        Some(session.id),
+    ) else {
+        return;
+    };
+    let peer = Peer { hooks: cx.peer().hooks.clone(), ..cx.peer().unrelated() };
+    tokio::spawn(async move {
+        if let Err(reason) =
+            listener.pump(session.closed.cancelled(), |message| send(&peer, message)).await
+        {
+            tracing::warn!("a session was ended: it fell behind and missed notifications");
+            session.close(reason);
+        }
+    });
+}
+
+/// `resources/subscribe` and `resources/unsubscribe`.
+pub(super) async fn subscribe(call: Call) -> Result<Reply, Error> {
+    let (endpoint, is_subscribe) = (call.endpoint(), call.is::<Subscribe>());
+    let uri = routing::subject(Kind::Resource, call.params())?;
+    let is_registered =
+        endpoint.serving.registry.resolve(Kind::Resource, &uri, call.revision()).is_some();
+    let theirs = if is_registered { None } else { routing::ask_in_turn(&call, "resources").await };
+    if theirs.is_none()
+        && endpoint.table(call.revision()).capabilities["resources"]["subscribe"].as_bool()
+            != Some(true)
+    {
+        return Err(Error::method_not_found(call.method()));
+    }
+    // Whoever had the resource may have lost it since, which must not keep a subscription alive.
+    let (refusal, reply) = match theirs {
+        Some(Err(error)) if is_subscribe => return Err(error),
+        Some(Err(error)) => (Some(error), Reply::empty()),
+        theirs => (None, theirs.and_then(Result::ok).unwrap_or_else(Reply::empty)),
+    };
+
+    join_session(&call);
+    let limit = endpoint.limits.subscriptions;
+    let change = |filter: &mut Filter| match (filter.resources(), is_subscribe) {
+        (uris, true) if uris.len() >= limit => Err(Error::new(
+            code::OVERLOADED,
+            format!("Too many subscriptions: the limit is {limit}"),
+        )),
+        (uris, true) => Ok(uris.insert(uri.to_string())),
+        (uris, false) => Ok(uris.remove(&*uri)),
+    };
+    let listeners = endpoint.serving.notifier.listeners();
+    let changed = call
+        .peer()
+        .connection_id()
+        .and_then(|session| listeners.with_session(session, change))
+        .transpose()?;
+    refusal.filter(|_| changed != Some(true)).map_or(Ok(reply), Err)
+}

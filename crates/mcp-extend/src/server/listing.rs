@@ -1,0 +1,145 @@
+//! One list, with one kind of cursor, from the registry and every provider.
+
+use std::collections::HashMap;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+
+use super::routing::{offering, require};
+use crate::{
+    Call, Context, Error, Kind, Payload, Reply,
+    provider::{self, DynProvider, is_declined},
+};
+
+struct Source<'a> {
+    name: &'a str,
+    provider: &'a dyn DynProvider,
+}
+
+pub(super) async fn list(kind: Kind, call: Call) -> Result<Reply, Error> {
+    require(&call, kind.capability())?;
+    let cursor = &call.params()["cursor"];
+    if !(cursor.is_null() || cursor.is_string()) {
+        return Err(invalid_cursor());
+    }
+    let registry = &call.endpoint().serving.registry;
+    let mounted = offering(&call, kind.capability())
+        .map(|mounted| Source { name: &mounted.manifest.name, provider: &*mounted.provider });
+    let sources: Vec<_> =
+        [Source { name: "the registry", provider: registry }].into_iter().chain(mounted).collect();
+
+    // A lone source keeps its own cursors and cache hints.
+    let lone = match &sources[..] {
+        [registered] => registered,
+        [_, mounted] if !registry.has_any(kind) => mounted,
+        _ => return join(kind, &sources, &call).await,
+    };
+    match lone.provider.serve(call.clone()).await {
+        Err(error) if is_declined(&error) => {
+            Ok(Payload::object().with(kind.list_key(), Vec::new()).into())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Fills a page from the sources in turn. Its cursor is a source's place and that source's cursor.
+async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, Error> {
+    let (mut place, mut cursor) = match call.params()["cursor"].as_str() {
+        Some(cursor) => decode(&cursor)
+            .filter(|(place, _)| *place < sources.len())
+            .ok_or_else(invalid_cursor)?,
+        None => (0, None),
+    };
+    let (mut result, mut entries) = (Payload::object(), Vec::new());
+    let mut claims = Claims::default();
+    while place < sources.len() {
+        let mut request = call.clone();
+        match cursor.take() {
+            Some(cursor) => request.params_mut().set("cursor", cursor),
+            None => drop(request.params_mut().remove("cursor")),
+        }
+        let page = match sources[place].provider.serve(request).await {
+            Err(error) if is_declined(&error) => Reply::empty(),
+            outcome => outcome?,
+        };
+        let listed = page[kind.list_key()].items();
+        if !listed.is_empty() {
+            claims.gather(kind, &sources[..place], call).await?;
+        }
+        entries.extend(
+            listed
+                .iter()
+                .filter(|entry| {
+                    place == 0 || claims.is_free(kind, entry, sources[place].name, call)
+                })
+                .cloned(),
+        );
+        if let Some(meta) = page.get("_meta") {
+            crate::setup::supplement(result.entry("_meta"), meta);
+        }
+        cursor = page["nextCursor"].as_str().map(String::from);
+        place += usize::from(cursor.is_none());
+        if cursor.is_some() || entries.len() >= call.endpoint().limits.page_size {
+            break;
+        }
+    }
+    if place < sources.len() {
+        result.set(
+            "nextCursor",
+            BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&(place, cursor))?),
+        );
+    }
+    Ok(result.with(kind.list_key(), entries).into())
+}
+
+fn decode(cursor: &str) -> Option<(usize, Option<String>)> {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()
+}
+
+pub(super) fn invalid_cursor() -> Error {
+    Error::invalid_params("Invalid cursor")
+}
+
+/// What earlier providers list, which is what calls are routed to.
+#[derive(Default)]
+struct Claims<'a> {
+    owners: HashMap<String, &'a str>,
+    gathered: usize,
+}
+
+impl<'a> Claims<'a> {
+    async fn gather(
+        &mut self,
+        kind: Kind,
+        earlier: &[Source<'a>],
+        cx: &Context,
+    ) -> Result<(), Error> {
+        // The registry, which comes first, can be asked for each name instead.
+        for source in earlier.iter().skip(self.gathered.max(1)) {
+            for entry in provider::list(kind, cx, |call| source.provider.serve(call)).await? {
+                self.owners
+                    .entry(entry[kind.id_key()].as_str().unwrap_or_default().into())
+                    .or_insert(source.name);
+            }
+        }
+        self.gathered = earlier.len();
+        Ok(())
+    }
+
+    fn is_free(&self, kind: Kind, entry: &Payload, second: &str, cx: &Context) -> bool {
+        let id = entry[kind.id_key()].as_str().unwrap_or_default();
+        let registered = cx
+            .endpoint()
+            .serving
+            .registry
+            .get(kind, &id, cx.revision())
+            .map(|entry| entry.owner.to_string());
+        let first = registered
+            .or_else(|| self.owners.get(&*id).map(|name| format!("the mounted `{name}`")));
+        if let Some(first) = &first {
+            tracing::warn!(
+                "the {kind} {id:?} is claimed by {first} and by the mounted `{second}`; the first is served"
+            );
+        }
+        first.is_none()
+    }
+}

@@ -1,0 +1,262 @@
+//! Broadcasts, and the listeners that they reach.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    fmt,
+    sync::{Arc, Mutex, OnceLock, RwLock},
+};
+
+use tokio::sync::Notify;
+
+use crate::{
+    Cancellation, Error, ListenKey, Message, Notification, Payload, Reason, engine::lock,
+    method::ResourceUpdated,
+};
+
+type Relay = Box<dyn Fn(&Message) + Send + Sync>;
+
+/// Publishes change notifications to all who listen for them, on listen streams and in handshake
+/// sessions. Publishing never waits; a listener that falls too far behind is ended with an error.
+#[derive(Clone)]
+pub struct Notifier(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    listeners: Listeners,
+    relays: RwLock<Vec<Relay>>,
+    /// The notifications that some listen key gates, once the server is built.
+    gated: OnceLock<HashSet<&'static str>>,
+}
+
+impl Notifier {
+    pub(super) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(super) fn freeze(&self, gated: HashSet<&'static str>) {
+        let _ = self.0.gated.set(gated);
+    }
+
+    pub(super) fn listeners(&self) -> &Listeners {
+        &self.0.listeners
+    }
+
+    /// Publishes `N`, which the core or a [`ListenKey`] must gate.
+    pub fn publish<N: Notification>(&self, params: N::Params) -> Result<(), Error> {
+        self.publish_message(&Message::new::<N>(params)?)
+    }
+
+    /// [`publish`](Self::publish) with nothing typed.
+    pub fn publish_message(&self, message: &Message) -> Result<(), Error> {
+        if self.0.gated.get().is_some_and(|gated| !gated.contains(message.method())) {
+            let method = message.method();
+            return Err(Error::not_allowed(format!(
+                "nobody can listen for `{method}`; declare a `ListenKey` for it"
+            )));
+        }
+        self.broadcast(message, false);
+        Ok(())
+    }
+
+    /// Tells those who subscribed to a resource that it has changed.
+    pub fn resource_updated(&self, uri: &str) {
+        self.broadcast(
+            &Message::raw(ResourceUpdated::METHOD, Payload::object().with("uri", uri)),
+            false,
+        );
+    }
+
+    pub(super) fn broadcast(&self, message: &Message, coalesce: bool) {
+        self.0.listeners.deliver(message, coalesce);
+        self.0
+            .relays
+            .read()
+            .iter()
+            .flat_map(|relays| relays.iter())
+            .for_each(|relay| relay(message));
+    }
+
+    /// Has `relay` see all that is published here, to carry it to other replicas. It must not wait.
+    pub fn relay(&self, relay: impl Fn(&Message) + Send + Sync + 'static) {
+        self.0
+            .relays
+            .write()
+            .iter_mut()
+            .next()
+            .expect("nothing panics while it writes")
+            .push(Box::new(relay));
+    }
+
+    /// Gives this server's listeners what another replica published. It is not relayed again.
+    pub fn deliver(&self, message: &Message) {
+        self.0.listeners.deliver(message, false);
+    }
+}
+
+impl fmt::Debug for Notifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Notifier").finish_non_exhaustive()
+    }
+}
+
+/// An accepted `subscriptions/listen` filter.
+pub(crate) struct Filter {
+    gates: Vec<Gate>,
+    pub(crate) has_foreign_key: bool,
+}
+
+struct Gate {
+    methods: Vec<&'static str>,
+    param: Option<String>,
+    values: HashSet<String>,
+}
+
+impl Filter {
+    pub(crate) fn new(accepted: &Payload, keys: &[ListenKey]) -> Self {
+        let gates = keys.iter().filter_map(|key| {
+            let value = &accepted[key.key.as_str()];
+            let values =
+                value.items().iter().filter_map(Payload::as_str).map(String::from).collect();
+            let is_on = key.param.is_some() || value.as_bool() == Some(true);
+            is_on.then(|| Gate { methods: key.methods.clone(), param: key.param.clone(), values })
+        });
+        let has_foreign_key =
+            accepted.members().any(|(name, _)| keys.iter().all(|key| key.key != name));
+        Self { gates: gates.collect(), has_foreign_key }
+    }
+
+    pub(crate) fn admits(&self, message: &Message) -> bool {
+        self.gates.iter().filter(|gate| gate.methods.contains(&message.method())).any(|gate| {
+            match &gate.param {
+                Some(param) => message.params[param.as_str()]
+                    .as_str()
+                    .is_some_and(|value| gate.values.contains(&*value)),
+                None => true,
+            }
+        })
+    }
+
+    pub(crate) fn resources(&mut self) -> &mut HashSet<String> {
+        let gate = self.gates.iter_mut().find(|gate| gate.methods == [ResourceUpdated::METHOD]);
+        &mut gate.expect("the core's keys are always there").values
+    }
+}
+
+/// Who a listener is: a listen request, or the handshake session on a connection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Stream(usize),
+    Session(u64),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Listeners(Arc<Mutex<HashMap<Key, Arc<Queue>>>>);
+
+struct Queue {
+    state: Mutex<(Filter, VecDeque<Arc<Message>>)>,
+    limit: usize,
+    filled: Notify,
+    broken: Cancellation,
+}
+
+impl Listeners {
+    /// Adds a listener, unless `session` has one already.
+    pub(crate) fn add(
+        &self,
+        filter: Filter,
+        limit: usize,
+        session: Option<u64>,
+    ) -> Option<Listener> {
+        let queue = Arc::new(Queue {
+            state: Mutex::new((filter, VecDeque::new())),
+            limit,
+            filled: Notify::new(),
+            broken: Cancellation::new(),
+        });
+        let key = session.map_or(Key::Stream(Arc::as_ptr(&queue).addr()), Key::Session);
+        let is_new = Arc::ptr_eq(lock(&self.0).entry(key).or_insert_with(|| queue.clone()), &queue);
+        is_new.then(|| Listener { listeners: self.clone(), key, queue })
+    }
+
+    pub(crate) fn with_session<T>(
+        &self,
+        session: u64,
+        change: impl FnOnce(&mut Filter) -> T,
+    ) -> Option<T> {
+        let queue = lock(&self.0).get(&Key::Session(session))?.clone();
+        Some(change(&mut lock(&queue.state).0))
+    }
+
+    pub(crate) fn wants_resource(&self, uri: &str) -> bool {
+        lock(&self.0).values().any(|queue| lock(&queue.state).0.resources().contains(uri))
+    }
+
+    #[cfg(feature = "http-client")]
+    pub(crate) fn end_all(&self, reason: Reason) {
+        lock(&self.0).values().for_each(|queue| queue.broken.cancel(reason));
+    }
+
+    /// With `coalesce`, a listener that has yet to get the same message does not get it twice.
+    pub(crate) fn deliver(&self, message: &Message, coalesce: bool) {
+        let mut shared = None;
+        for queue in lock(&self.0).values() {
+            let (filter, waiting) = &mut *lock(&queue.state);
+            if !filter.admits(message)
+                || (coalesce && waiting.iter().any(|other| **other == *message))
+            {
+                continue;
+            }
+            if waiting.len() >= queue.limit {
+                queue.broken.cancel(Reason::Stalled);
+            } else {
+                waiting
+                    .push_back(Arc::clone(shared.get_or_insert_with(|| Arc::new(message.clone()))));
+                queue.filled.notify_one();
+            }
+        }
+    }
+}
+
+/// Gets broadcasts until it is dropped.
+pub(crate) struct Listener {
+    listeners: Listeners,
+    key: Key,
+    queue: Arc<Queue>,
+}
+
+impl Listener {
+    /// Passes each message to `send` until `end`, and then those that are left. Fails with
+    /// [`Reason::Stalled`] once a message could not be queued.
+    pub(crate) async fn pump<F: Future<Output = ()>>(
+        &self,
+        end: impl Future,
+        send: impl Fn(Message) -> F,
+    ) -> Result<(), Reason> {
+        let pump = async {
+            let mut end = std::pin::pin!(end);
+            let mut has_ended = false;
+            loop {
+                let next = lock(&self.queue.state).1.pop_front();
+                match next {
+                    Some(message) => send(Arc::unwrap_or_clone(message)).await,
+                    None if has_ended => return,
+                    None => tokio::select! {
+                        () = self.queue.filled.notified() => {}
+                        _ = &mut end => has_ended = true,
+                    },
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            reason = self.queue.broken.cancelled() => Err(reason),
+            () = pump => Ok(()),
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        lock(&self.listeners.0).remove(&self.key);
+    }
+}

@@ -1,0 +1,288 @@
+//! Checks the collected contributions, and freezes them.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
+
+use super::{
+    BuildError, Config, Owner, Parts, Problem,
+    order::{self, Wishes},
+    table::Tabler,
+};
+use crate::{
+    Kind, Limits, ListenKey, Manifest, Payload, Revision,
+    engine::{Direction, Endpoint, Lifecycle},
+    protocol::{Revisions, Side, core},
+    provider::Mounted,
+};
+
+pub(super) fn endpoint(
+    side: Side,
+    mut parts: Parts,
+    info: Payload,
+    limits: Limits,
+    wishes: &[Wishes; 2],
+) -> Result<Endpoint, BuildError> {
+    let mut problems = mem::take(&mut parts.problems);
+    problems.extend(
+        limits
+            .fault()
+            .map(|cause| Problem::Setup { owner: Owner::Application, cause: cause.into() }),
+    );
+
+    let mut providers = mount(&mut parts);
+    let revisions = parts.owners[0].revisions;
+    if revisions.latest().is_none() {
+        let cause = "no protocol version is left that it and all that it mounts can speak".into();
+        problems.push(Problem::Setup { owner: Owner::Application, cause });
+    }
+    let manifests: Vec<Manifest> =
+        providers.iter().flatten().map(|mounted| mounted.manifest.clone()).collect();
+    let entries = register_entries(&mut parts, &manifests, &mut problems);
+    let methods = claim_methods(&parts, &providers, &mut problems);
+    check_additions(&parts, &mut problems);
+
+    let chains = [(Direction::Receiving, "receiving"), (Direction::Sending, "sending")].map(
+        |(direction, chain)| {
+            let declared =
+                parts.layers.iter().filter(|(_, named)| named.direction == direction).collect();
+            let mut faults = Vec::new();
+            let ordered = order::resolve(declared, &wishes[direction as usize], &mut faults);
+            problems.extend(faults.into_iter().map(|cause| Problem::Order { chain, cause }));
+            ordered
+        },
+    );
+    let tables = Revision::ALL.map(|revision| {
+        let providers = mem::take(&mut providers[revision as usize]);
+        Tabler { side, revision, parts: &parts, chains: &chains, providers }.table(&mut problems)
+    });
+
+    let role = if side == Side::Server { "server" } else { "client" };
+    let [name, version] = ["name", "version"].map(|key| info[key].as_str().unwrap_or_default());
+    let config = Config {
+        title: format!("{name} {version} ({role})"),
+        revisions,
+        extensions: parts
+            .owners
+            .iter()
+            .filter_map(|other| Some((other.owner.id()?.to_owned(), other.revisions)))
+            .collect(),
+        capabilities: tables.each_ref().map(|table| table.capabilities.clone()),
+        methods,
+        entries,
+        chains: chains
+            .map(|chain| chain.into_iter().map(|(_, named)| named.name.clone()).collect()),
+    };
+    check_requirements(&mut parts, &config, &mut problems);
+
+    // The same fault shows under each revision.
+    let mut seen = HashSet::new();
+    problems.retain(|problem| seen.insert(problem.to_string()));
+    if !problems.is_empty() {
+        return Err(BuildError(problems));
+    }
+    parts.serving.freeze(&tables);
+    let lifecycle = Lifecycle::new(parts.starts, parts.background, limits.shutdown_grace);
+    Ok(Endpoint {
+        side,
+        info,
+        limits,
+        revisions,
+        tables,
+        config,
+        lifecycle,
+        serving: parts.serving,
+    })
+}
+
+/// Reads the manifests, settles the revisions, and ties the providers to the lifecycle.
+fn mount(parts: &mut Parts) -> [Vec<Mounted>; Revision::ALL.len()] {
+    let providers = mem::take(&mut parts.providers);
+    let manifests: Vec<_> = providers
+        .iter()
+        .map(|(_, provider)| Revision::ALL.map(|revision| provider.describe(revision)))
+        .collect();
+    let mut revisions = parts.owners[0].revisions;
+    for ((owner, provider), manifests) in providers.iter().zip(&manifests) {
+        if *owner == 0 {
+            revisions = revisions
+                .iter()
+                .filter(|&revision| manifests[revision as usize].is_some())
+                .collect();
+        }
+        let Some(manifest) = manifests.iter().flatten().next() else { continue };
+        let (starting, stopping) = (provider.clone(), provider.clone());
+        let start = Box::pin(async move { Ok(starting.begin().await?) });
+        parts.starts.push((Owner::Mount(manifest.name.clone()).to_string(), start));
+        parts.background.push(Box::new(|stop| {
+            Box::pin(async move {
+                stop.cancelled().await;
+                stopping.end().await;
+            })
+        }));
+    }
+    for contributor in &mut parts.owners {
+        contributor.revisions = contributor.revisions.and(revisions);
+    }
+    Revision::ALL.map(|revision| {
+        let on = providers
+            .iter()
+            .zip(&manifests)
+            .filter(|((owner, _), _)| parts.owners[*owner].revisions.contains(revision));
+        on.filter_map(|((_, provider), manifests)| {
+            Some(Mounted {
+                manifest: manifests[revision as usize].clone()?,
+                provider: provider.clone(),
+            })
+        })
+        .collect()
+    })
+}
+
+fn register_entries(
+    parts: &mut Parts,
+    manifests: &[Manifest],
+    problems: &mut Vec<Problem>,
+) -> Vec<(Kind, Payload)> {
+    let registry = &parts.serving.registry;
+    for (owner, entry) in mem::take(&mut parts.entries) {
+        let contributor = &parts.owners[owner];
+        problems.extend(
+            registry
+                .register(entry, contributor.owner.clone(), contributor.revisions)
+                .err()
+                .map(|problem| *problem),
+        );
+    }
+    let (mut entries, mut owners) = (Vec::new(), HashMap::new());
+    let declared = manifests.iter().flat_map(|manifest| {
+        manifest.entries.iter().map(|(kind, definition)| {
+            (*kind, definition.clone(), Owner::Mount(manifest.name.clone()))
+        })
+    });
+    for (kind, definition, owner) in registry.definitions().into_iter().chain(declared) {
+        let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
+        match owners.insert((kind, id.clone()), owner.clone()) {
+            None => entries.push((kind, definition)),
+            // A manifest is read once for each revision.
+            Some(first) if first == owner => {}
+            Some(first) => {
+                problems.push(Problem::DuplicateEntry { kind, id, first, second: owner })
+            }
+        }
+    }
+    entries
+}
+
+fn claim_methods(
+    parts: &Parts,
+    providers: &[Vec<Mounted>],
+    problems: &mut Vec<Problem>,
+) -> Vec<(String, Owner)> {
+    let mut all = Vec::new();
+    for providers in providers {
+        let registered = parts.handlers.iter().map(|(owner, claim)| {
+            (&claim.method, parts.owners[*owner].owner.clone(), claim.is_input)
+        });
+        let mounted = providers.iter().flat_map(|Mounted { manifest, .. }| {
+            manifest
+                .methods
+                .iter()
+                .map(|method| (method, Owner::Mount(manifest.name.clone()), false))
+        });
+        let mut claimed: HashMap<&String, Owner> = HashMap::new();
+        for (method, owner, is_input) in registered.chain(mounted) {
+            if core::find(method).is_some() && !is_input {
+                problems.push(Problem::CoreMethod { method: method.clone(), owner });
+            } else if method.is_empty() {
+                problems
+                    .push(Problem::Setup { owner, cause: "one of its methods has no name".into() });
+            } else if let Some(first) = claimed.get(method) {
+                problems.push(Problem::DuplicateMethod {
+                    method: method.clone(),
+                    first: first.clone(),
+                    second: owner,
+                });
+            } else {
+                claimed.insert(method, owner.clone());
+                all.push((method.clone(), owner));
+            }
+        }
+    }
+    let mut seen = HashSet::new();
+    all.retain(|(method, _)| seen.insert(method.clone()));
+    all
+}
+
+/// Each addition to a contract is named by a phrase, and no phrase may come twice.
+fn check_additions(parts: &Parts, problems: &mut Vec<Problem>) {
+    let rules = |method: &str| format!("the set of rules for `{method}`");
+    let result_type = |method: &str, name: &str| format!("the result type `{name}` of `{method}`");
+    let listen_key = |key: &ListenKey| {
+        let gates = key.methods.iter().map(|method| format!("the listen key for `{method}`"));
+        gates.chain([format!("the listen key `{}`", key.key)]).collect::<Vec<_>>()
+    };
+
+    let core_rules = core::SPECS.iter().map(|spec| rules(spec.method));
+    let core_types = parts.result_types.iter().flat_map(|(_, (method, _))| {
+        ["complete", "input_required"].map(|name| result_type(method, name))
+    });
+    let core = core_rules
+        .chain(core_types)
+        .chain(ListenKey::core().iter().flat_map(listen_key).collect::<Vec<_>>());
+    let mut declared: HashMap<String, String> =
+        core.map(|addition| (addition, "the core protocol".to_owned())).collect();
+
+    let additions = (parts.rules.iter().map(|(owner, (method, _))| (owner, rules(method))))
+        .chain(
+            parts
+                .result_types
+                .iter()
+                .map(|(owner, (method, name))| (owner, result_type(method, name))),
+        )
+        .chain(parts.listen_keys.iter().flat_map(|(owner, key)| {
+            listen_key(key).into_iter().map(move |addition| (owner, addition))
+        }));
+    for (owner, addition) in additions {
+        let second = parts.owners[*owner].owner.clone();
+        if let Some(first) = declared.insert(addition.clone(), second.to_string()) {
+            problems.push(Problem::DuplicateAddition { addition, first, second });
+        }
+    }
+}
+
+fn check_requirements(parts: &mut Parts, config: &Config, problems: &mut Vec<Problem>) {
+    for contributor in &parts.owners {
+        for requirement in &contributor.requirements {
+            let unmet: Revisions = contributor
+                .revisions
+                .iter()
+                .filter(|&revision| !(requirement.test)(config, revision))
+                .collect();
+            if unmet.latest().is_none() {
+                continue;
+            }
+            let revisions = (unmet != contributor.revisions).then(|| unmet.to_string());
+            let fix = match revisions {
+                Some(_) => "provide it there too, or leave those versions out with `.revisions(…)`"
+                    .to_owned(),
+                None => requirement.fix.clone(),
+            };
+            let extension = contributor.owner.id().unwrap_or_default().to_owned();
+            problems.push(Problem::UnmetRequirement {
+                extension,
+                requirement: requirement.description.clone(),
+                revisions,
+                fix,
+            });
+        }
+    }
+    for (owner, check) in mem::take(&mut parts.checks) {
+        problems.extend(
+            check(config)
+                .err()
+                .map(|cause| Problem::Setup { owner: parts.owners[owner].owner.clone(), cause }),
+        );
+    }
+}

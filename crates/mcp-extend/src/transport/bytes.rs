@@ -1,0 +1,169 @@
+//! One message on each line of a byte stream.
+
+use std::{future::poll_fn, io, sync::Arc};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::{
+    Reason,
+    engine::{Connection, Origin, Outbox},
+    protocol::{
+        frame::{Frame, too_large},
+        skim::Skim,
+    },
+};
+
+/// How much is read at once.
+const CHUNK: usize = 64 << 10;
+/// A buffer that one message grew past this is given back.
+const RETAINED: usize = 1 << 20;
+
+/// Reads and writes in one task, so that a quick answer costs no wake-up of another thread.
+pub(super) async fn run(
+    connection: Arc<Connection>,
+    reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+    origin: Origin,
+) -> io::Result<()> {
+    let _closer = Closer(&connection);
+    let endpoint = &connection.endpoint;
+    let mut read_outcome = Ok(());
+    let reading = async {
+        let reason = tokio::select! {
+            biased;
+            outcome = read(&connection, reader, &origin) => {
+                read_outcome = outcome;
+                Reason::Disconnected
+            }
+            reason = endpoint.lifecycle.halted.cancelled() => reason,
+            reason = connection.closed.cancelled() => reason,
+        };
+        connection.drain(reason).await;
+        connection.close(reason);
+        // The writer ends as soon as it has flushed, unless the peer has stopped reading.
+        tokio::time::sleep(endpoint.limits.shutdown_grace).await;
+    };
+    let write_outcome = tokio::select! {
+        biased;
+        () = reading => Ok(()),
+        outcome = write(connection.outbox().expect("a byte stream has an outbox"), writer) => outcome,
+    };
+    read_outcome.and(write_outcome).or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe
+        | io::ErrorKind::ConnectionReset
+        | io::ErrorKind::NotConnected => Ok(()),
+        _ => Err(error),
+    })
+}
+
+struct Closer<'a>(&'a Connection);
+
+impl Drop for Closer<'_> {
+    fn drop(&mut self) {
+        self.0.close(Reason::Disconnected);
+    }
+}
+
+async fn write(outbox: &Outbox, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let mut batch = Vec::new();
+    while poll_fn(|cx| outbox.poll_take(cx, &mut batch)).await {
+        writer.write_all(&batch).await?;
+        writer.flush().await?;
+        batch.clear();
+        batch.shrink_to(RETAINED);
+    }
+    writer.shutdown().await
+}
+
+async fn read(
+    connection: &Arc<Connection>,
+    mut reader: impl AsyncRead + Unpin,
+    origin: &Origin,
+) -> io::Result<()> {
+    let limits = &connection.endpoint.limits;
+    let mut lines = Lines::new(limits.message_size, limits.nesting);
+    loop {
+        let has_ended = reader.read_buf(lines.space()).await? == 0;
+        if has_ended {
+            // The last line of a file need not have an end.
+            lines.space().push(b'\n');
+        }
+        while let Some((frame, bytes)) = lines.next() {
+            connection.receive(frame, bytes, origin).await;
+            tokio::task::coop::consume_budget().await;
+        }
+        if has_ended {
+            return Ok(());
+        }
+    }
+}
+
+/// Splits bytes into messages, holding no more of a line than the limit.
+struct Lines {
+    buffer: Vec<u8>,
+    /// Where the current line starts, and how far it is known to have no end.
+    start: usize,
+    searched: usize,
+    state: State,
+    limit: usize,
+    nesting: usize,
+}
+
+enum State {
+    Reading,
+    /// The line is too long, and we have yet to learn who is owed the error.
+    Skimming(Skim),
+    /// The line is too long, and has been refused.
+    Skipping,
+}
+
+impl Lines {
+    fn new(limit: usize, nesting: usize) -> Self {
+        Self { buffer: Vec::new(), start: 0, searched: 0, state: State::Reading, limit, nesting }
+    }
+
+    /// The buffer, with room to append to.
+    fn space(&mut self) -> &mut Vec<u8> {
+        self.buffer.drain(..self.start);
+        self.searched -= self.start;
+        self.start = 0;
+        if self.buffer.is_empty() {
+            self.buffer.shrink_to(RETAINED);
+        }
+        self.buffer.reserve(CHUNK);
+        &mut self.buffer
+    }
+
+    /// The next message and its size.
+    fn next(&mut self) -> Option<(Frame, usize)> {
+        while self.searched < self.buffer.len() {
+            let end = memchr::memchr(b'\n', &self.buffer[self.searched..])
+                .map(|offset| self.searched + offset);
+            let line = &self.buffer[self.start..end.unwrap_or(self.buffer.len())];
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            self.searched = end.map_or(self.buffer.len(), |end| end + 1);
+
+            let mut skim = match std::mem::replace(&mut self.state, State::Reading) {
+                State::Reading if line.len() > self.limit => Some(Skim::default()),
+                State::Reading if end.is_none() => return None,
+                State::Reading if line.trim_ascii().is_empty() => None,
+                State::Reading => {
+                    self.start = self.searched;
+                    return Some((Frame::parse(line, self.nesting), line.len()));
+                }
+                State::Skimming(skim) => Some(skim),
+                State::Skipping => None,
+            };
+            self.start = self.searched;
+            skim.iter_mut().for_each(|skim| skim.feed(line));
+            let decided = skim.take_if(|skim| end.is_some() || skim.is_decided());
+            if end.is_none() {
+                self.state = skim.map_or(State::Skipping, State::Skimming);
+            }
+            if let Some(skim) = decided {
+                return Some((skim.refuse(too_large(self.limit)), 0));
+            }
+        }
+        None
+    }
+}

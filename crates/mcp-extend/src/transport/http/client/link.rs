@@ -1,0 +1,394 @@
+//! A client's messages as HTTP requests, in either era.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{
+    HeaderMap, HeaderValue, Method, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
+};
+use reqwest::{Response, Url};
+use tokio::{sync::oneshot, task::AbortHandle, time};
+
+use super::{
+    Challenge, Credentials,
+    events::{self, Events, Resume, transport_error},
+    mirrors::Mirrors,
+};
+use crate::{
+    Call, Error, ErrorKind, Kind, Limits, Payload, Reason, Revision, client, code,
+    engine::{
+        Connection, Link, Origin, Tie,
+        incoming::{self, Arrival},
+        lock,
+    },
+    method::{CallTool, Initialize, Initialized, ListTools},
+    protocol::{
+        frame::{Frame, Outbound},
+        headers,
+    },
+    transport::http::{EVENTS, JSON, has_content_type},
+};
+
+const CHALLENGES: usize = 3;
+
+pub(crate) struct HttpLink {
+    client: reqwest::Client,
+    url: Url,
+    headers: HeaderMap,
+    credentials: Option<Arc<dyn Credentials>>,
+    mirrors: Mirrors,
+    session: Mutex<Option<HeaderValue>>,
+    /// Held while a session that the server has forgotten is replaced.
+    renewal: tokio::sync::Mutex<()>,
+    /// The task that reads the session's GET stream.
+    listener: Mutex<Option<AbortHandle>>,
+}
+
+fn link_of(connection: &Connection) -> &HttpLink {
+    match &connection.link {
+        Link::Http(link) => link,
+        Link::Stream(_) => unreachable!("only an HTTP connection is attended to here"),
+    }
+}
+
+fn revision_of(connection: &Connection) -> Revision {
+    connection.peer().map_or(Revision::LATEST, |peer| peer.revision)
+}
+
+/// Waits for the connection to be closed, and then ends its session.
+pub(crate) async fn attend(connection: Arc<Connection>) {
+    connection.closed.cancelled().await;
+    let link = link_of(&connection);
+    lock(&link.listener).take().into_iter().for_each(|listener| listener.abort());
+    let headers = link.head(revision_of(&connection));
+    if headers.contains_key(&headers::SESSION) {
+        let _ = time::timeout(
+            connection.endpoint.limits.shutdown_grace,
+            link.send(Method::DELETE, headers, None),
+        )
+        .await;
+    }
+}
+
+impl HttpLink {
+    pub(super) fn new(
+        client: reqwest::Client,
+        url: Url,
+        mut headers: HeaderMap,
+        credentials: Option<Arc<dyn Credentials>>,
+    ) -> Self {
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+        let (mirrors, session, renewal, listener) = Default::default();
+        Self { client, url, headers, credentials, mirrors, session, renewal, listener }
+    }
+
+    fn head(&self, revision: Revision) -> HeaderMap {
+        let mut head = HeaderMap::with_capacity(self.headers.len() + 5);
+        head.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        head.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
+        head.extend(lock(&self.session).clone().map(|session| (headers::SESSION.clone(), session)));
+        head
+    }
+
+    /// Sends one HTTP request, answering challenges to its credentials.
+    async fn send(
+        &self,
+        method: Method,
+        mut head: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response, Error> {
+        for challenges in 0.. {
+            let mut request = reqwest::Request::new(method.clone(), self.url.clone());
+            *request.body_mut() = body.clone().map(Into::into);
+            let Some(credentials) = &self.credentials else {
+                *request.headers_mut() = std::mem::take(&mut head);
+                return self.client.execute(request).await.map_err(transport_error);
+            };
+            *request.headers_mut() = head.clone();
+            let token = credentials.token().await?;
+            if let Some(token) = &token {
+                let invalid =
+                    |_| Error::local(ErrorKind::Unauthorized, "the token does not fit in a header");
+                let mut value =
+                    HeaderValue::try_from(format!("Bearer {token}")).map_err(invalid)?;
+                value.set_sensitive(true);
+                request.headers_mut().insert(AUTHORIZATION, value);
+            }
+            let response = self.client.execute(request).await.map_err(transport_error)?;
+            let challenge = Challenge {
+                status: response.status(),
+                headers: response.headers(),
+                token: token.as_deref(),
+            };
+            if !(is_challenge(challenge.status)
+                && challenges < CHALLENGES
+                && credentials.challenged(challenge).await?)
+            {
+                return Ok(response);
+            }
+        }
+        unreachable!("the challenges are counted")
+    }
+
+    /// Posts a call's message. If the server has forgotten the session, it does so again in a new one.
+    async fn post(&self, call: &Call, message: Outbound<'_>) -> Result<Response, Error> {
+        let connection = call.exchange().connection.as_ref().expect("a client has a connection");
+        let body = message.to_bytes();
+        let head = || {
+            let mut head = self.head(call.revision());
+            head.extend(call.extensions().get::<HeaderMap>().cloned().unwrap_or_default());
+            if call.is::<Initialize>() {
+                head.remove(&headers::SESSION);
+            } else if !call.revision().has_handshake() {
+                self.mirrors.write(call, &mut head)?;
+            }
+            Ok::<_, Error>(head)
+        };
+        let first = head()?;
+        let session = first.get(&headers::SESSION).cloned();
+        let response = self.send(Method::POST, first, Some(body.clone())).await?;
+        let is_forgotten = response.status() == StatusCode::NOT_FOUND
+            && !call.is::<Initialized>()
+            && connection.closing.reason().is_none();
+        let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
+        Box::pin(self.renew(connection, &session)).await?;
+        self.send(Method::POST, head()?, Some(body)).await
+    }
+
+    async fn renew(
+        &self,
+        connection: &Arc<Connection>,
+        forgotten: &HeaderValue,
+    ) -> Result<(), Error> {
+        let _renewal = self.renewal.lock().await;
+        if lock(&self.session).as_ref() != Some(forgotten) {
+            return Ok(());
+        }
+        let revision = revision_of(connection);
+        if client::initialize(connection, revision).await?.0.revision() != revision {
+            connection.close(Reason::Disconnected);
+            return Err(Error::transport("the server came back with another protocol version"));
+        }
+        // Subscriptions ended with the old session, and their owners must know.
+        connection.listeners.end_all(Reason::Disconnected);
+        Ok(())
+    }
+
+    pub(crate) async fn notify(&self, call: &Call) -> Result<(), Error> {
+        let connection = call.exchange().connection.as_ref().expect("a client has a connection");
+        let limits = &connection.endpoint.limits;
+        let posted = async {
+            accepted(self.post(call, Outbound::Message(None, call.message())).await?, limits).await
+        };
+        time::timeout(limits.request_timeout, posted).await.map_err(|_| Reason::TimedOut)??;
+        if call.is::<Initialized>() {
+            let (opened, is_open) = oneshot::channel();
+            let listener = tokio::spawn(listen(connection.clone(), opened)).abort_handle();
+            lock(&self.listener).replace(listener).into_iter().for_each(|earlier| earlier.abort());
+            // What the server sends before the stream is open may be lost. Some send its head late.
+            let _ = time::timeout(Duration::from_secs(1), is_open).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn respond(
+        &self,
+        connection: &Connection,
+        response: Outbound<'_>,
+    ) -> Result<(), Error> {
+        let limits = &connection.endpoint.limits;
+        let posted = async {
+            accepted(
+                self.send(
+                    Method::POST,
+                    self.head(revision_of(connection)),
+                    Some(response.to_bytes()),
+                )
+                .await?,
+                limits,
+            )
+            .await
+        };
+        time::timeout(limits.request_timeout, posted).await.map_err(|_| Reason::TimedOut)?
+    }
+
+    pub(crate) async fn request(
+        &self,
+        connection: &Arc<Connection>,
+        call: &Call,
+        tie: &Arc<Tie>,
+    ) -> Result<Payload, Error> {
+        let mut outcome = self.exchange(connection, call, tie).await;
+        if call.revision().has_handshake() {
+            return outcome;
+        }
+        // A tool's mirrored arguments are known only from its definition.
+        if call.is::<CallTool>()
+            && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
+        {
+            let peer = call.peer().unrelated();
+            if Box::pin(peer.pages(Kind::Tool.list_method(), Kind::Tool.list_key())).await.is_ok() {
+                outcome = Box::pin(self.exchange(connection, call, tie)).await;
+            }
+        }
+        if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
+            self.mirrors.learn(page);
+        }
+        outcome
+    }
+
+    async fn exchange(
+        &self,
+        connection: &Arc<Connection>,
+        call: &Call,
+        tie: &Arc<Tie>,
+    ) -> Result<Payload, Error> {
+        let limits = &connection.endpoint.limits;
+        let response = self.post(call, Outbound::Message(Some(&tie.id), call.message())).await?;
+        if !response.status().is_success() {
+            return Err(refusal(response, limits).await);
+        }
+        if call.is::<Initialize>() {
+            *lock(&self.session) = response.headers().get(&headers::SESSION).cloned();
+        }
+        if has_content_type(response.headers(), EVENTS) {
+            return Box::pin(self.follow(connection, tie, response)).await;
+        }
+        match Frame::parse(&events::whole(response, limits).await?, limits.nesting) {
+            Frame::Response(id, outcome) if id.as_ref().is_none_or(|id| *id == tie.id) => outcome,
+            _ => Err(Error::invalid("the server did not answer with a response to the request")),
+        }
+    }
+
+    /// Reads a request's stream up to its response. In a session, one that breaks off is taken up again.
+    async fn follow(
+        &self,
+        connection: &Arc<Connection>,
+        tie: &Arc<Tie>,
+        mut response: Response,
+    ) -> Result<Payload, Error> {
+        let (limits, revision) = (&connection.endpoint.limits, tie.exchange.peer.revision);
+        let mut resume = Resume::default();
+        loop {
+            let mut events = Events::new(response, limits);
+            let cause = loop {
+                match events.next(&mut resume, limits).await {
+                    Ok(Some((Frame::Response(id, outcome), _)))
+                        if id.as_ref().is_none_or(|id| *id == tie.id) =>
+                    {
+                        events.finish(limits);
+                        return outcome;
+                    }
+                    Ok(Some((Frame::Notification(message), _)))
+                        if !message.is::<crate::method::Cancelled>() =>
+                    {
+                        let arrival = Arrival {
+                            endpoint: &connection.endpoint,
+                            connection: Some(connection),
+                            origin: Origin::default(),
+                            outbox: None,
+                        };
+                        incoming::notified(arrival.notification(message, Some(tie.clone()))).await;
+                    }
+                    Ok(Some((frame, size))) => {
+                        connection.receive(frame, size, &Origin::default()).await
+                    }
+                    Ok(None) => {
+                        break Error::transport("the server's stream ended before its response");
+                    }
+                    Err(error) => break error,
+                }
+            };
+            if !(revision.has_handshake()
+                && resume.last_event.is_some()
+                && cause.kind() == ErrorKind::Transport)
+            {
+                return Err(cause);
+            }
+            time::sleep(resume.delay).await;
+            response = self.get(revision, &resume, limits).await?;
+        }
+    }
+
+    async fn get(
+        &self,
+        revision: Revision,
+        resume: &Resume,
+        limits: &Limits,
+    ) -> Result<Response, Error> {
+        let mut head = self.head(revision);
+        head.remove(CONTENT_TYPE);
+        head.insert(ACCEPT, HeaderValue::from_static(EVENTS));
+        if let Some(last_event) = &resume.last_event {
+            head.insert("last-event-id", last_event.clone());
+        }
+        let response = self.send(Method::GET, head, None).await?;
+        if response.status().is_success() && has_content_type(response.headers(), EVENTS) {
+            return Ok(response);
+        }
+        let status = response.status();
+        Err(refusal(response, limits).await.with_status(status))
+    }
+}
+
+/// Reads the session's GET stream, and opens it again whenever it ends, for as long as the server has one.
+async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
+    let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
+    let (mut resume, mut opened, mut failures) = (Resume::default(), Some(opened), 0);
+    while connection.closed.reason().is_none() {
+        let response = link.get(revision_of(&connection), &resume, limits).await;
+        opened.take();
+        match response {
+            Ok(response) => {
+                failures = 0;
+                let mut events = Events::new(response, limits);
+                while let Ok(Some((frame, size))) = events.next(&mut resume, limits).await {
+                    connection.receive(frame, size, &Origin::default()).await;
+                }
+            }
+            Err(error) => match error.http_status().filter(|status| !status.is_server_error()) {
+                Some(StatusCode::NOT_FOUND) => {
+                    return connection.listeners.end_all(Reason::Disconnected);
+                }
+                Some(_) => return,
+                None => failures += 1,
+            },
+        }
+        time::sleep(
+            resume.delay.max(Duration::from_millis(10)).saturating_mul(1 << failures.min(5)),
+        )
+        .await;
+    }
+}
+
+fn is_challenge(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+async fn accepted(response: Response, limits: &Limits) -> Result<(), Error> {
+    if response.status().is_success() { Ok(()) } else { Err(refusal(response, limits).await) }
+}
+
+/// The server's JSON-RPC error if the response holds one, and else its status.
+async fn refusal(response: Response, limits: &Limits) -> Error {
+    let status = response.status();
+    let body = events::whole(response, limits).await.unwrap_or_default();
+    let kind = if is_challenge(status) { ErrorKind::Unauthorized } else { ErrorKind::Transport };
+    let detail = match Frame::parse(&body, limits.nesting) {
+        Frame::Response(_, Err(error))
+            if error.kind() == ErrorKind::Peer && !is_challenge(status) =>
+        {
+            return error;
+        }
+        Frame::Response(_, Err(error)) if error.kind() == ErrorKind::Peer => {
+            format!(": {}", error.message())
+        }
+        _ => String::new(),
+    };
+    Error::local(kind, format!("the server answered HTTP {status}{detail}")).with_status(status)
+}

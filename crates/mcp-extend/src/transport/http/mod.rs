@@ -1,0 +1,26 @@
+//! Streamable HTTP: a tower service for servers, and a transport for clients.
+
+#[cfg(feature = "http-client")]
+pub(crate) mod client;
+#[cfg(feature = "http-server")]
+mod server;
+
+use http::{HeaderMap, header::CONTENT_TYPE};
+
+#[cfg(feature = "http-client")]
+pub use self::client::{Challenge, Credentials, HttpTransport};
+#[cfg(feature = "http-server")]
+pub use self::server::{HttpService, ResponseBody};
+
+const JSON: &str = "application/json";
+const EVENTS: &str = "text/event-stream";
+
+/// A media type without its parameters.
+fn essence(media_type: &str) -> &str {
+    media_type.split(';').next().unwrap_or_default().trim()
+}
+
+fn has_content_type(headers: &HeaderMap, expected: &str) -> bool {
+    let given = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    given.is_some_and(|given| essence(given).eq_ignore_ascii_case(expected))
+}

@@ -1,0 +1,198 @@
+//! Responses: empty, one JSON object, or a stream of events.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    future::poll_fn,
+    mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE},
+};
+use http_body::{Frame, SizeHint};
+use rmcp::model::RequestId;
+use tokio::time::{Sleep, sleep};
+
+use super::{Shared, session::Session};
+use crate::{
+    Server,
+    cancellation::CancelOnDrop,
+    engine::{Exchange, Outbox},
+    protocol::frame::{Answer, Outbound},
+    transport::http::{EVENTS, JSON},
+};
+
+const KEEP_ALIVE: &[u8] = b":\n\n";
+
+/// The body of an [`HttpService`](super::HttpService)'s response.
+pub struct ResponseBody(Kind);
+
+enum Kind {
+    Whole(Bytes),
+    Events(Box<Events>),
+}
+
+pub(super) fn empty(status: StatusCode) -> Response<ResponseBody> {
+    let mut response = Response::new(ResponseBody(Kind::Whole(Bytes::new())));
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn json(
+    status: StatusCode,
+    id: Option<&RequestId>,
+    answer: &Answer,
+) -> Response<ResponseBody> {
+    let mut response =
+        empty(status).map(|_| ResponseBody(Kind::Whole(Outbound::Response(id, answer).to_bytes())));
+    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
+    response
+}
+
+/// A session's stream for messages that belong to no request. It replaces the one before it.
+pub(super) fn standalone(shared: &Shared, session: Arc<Session>) -> Response<ResponseBody> {
+    let turn = session.attach();
+    let mut events = Events::of(shared, Source::Session(session, turn));
+    events.taken.extend_from_slice(KEEP_ALIVE);
+    events.into_response()
+}
+
+pub(super) struct Events {
+    source: Source,
+    taken: Vec<u8>,
+    keep_alive: Duration,
+    silence: Option<Pin<Box<Sleep>>>,
+    /// A response may outlive the service that made it.
+    _server: Server,
+}
+
+enum Source {
+    Request {
+        outbox: Arc<Outbox>,
+        hang_up: Option<CancelOnDrop>,
+        request: Arc<Exchange>,
+    },
+    /// With this stream's turn at reading.
+    Session(Arc<Session>, u64),
+}
+
+impl Events {
+    pub(super) fn new(
+        shared: &Shared,
+        outbox: Arc<Outbox>,
+        hang_up: Option<CancelOnDrop>,
+        request: Arc<Exchange>,
+    ) -> Self {
+        Self::of(shared, Source::Request { outbox, hang_up, request })
+    }
+
+    fn of(shared: &Shared, source: Source) -> Self {
+        Self {
+            source,
+            taken: Vec::new(),
+            keep_alive: shared.keep_alive,
+            silence: None,
+            _server: shared.server.clone(),
+        }
+    }
+
+    /// Waits for the first bytes, and tells whether there are any.
+    pub(super) async fn start(&mut self) -> bool {
+        poll_fn(|cx| self.poll_fill(cx)).await
+    }
+
+    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        if !self.taken.is_empty() {
+            return Poll::Ready(true);
+        }
+        let taken = match &self.source {
+            Source::Request { outbox, .. } => outbox.poll_take(cx, &mut self.taken),
+            Source::Session(session, turn) => session.poll_take(*turn, cx, &mut self.taken),
+        };
+        if taken.is_pending() {
+            ready!(
+                self.silence
+                    .get_or_insert_with(|| Box::pin(sleep(self.keep_alive)))
+                    .as_mut()
+                    .poll(cx)
+            );
+            // From here on the answer has to come as an event.
+            if let Source::Request { outbox, .. } = &self.source
+                && !outbox.mark_used()
+            {
+                return outbox.poll_take(cx, &mut self.taken);
+            }
+            self.taken.extend_from_slice(KEEP_ALIVE);
+        }
+        self.silence = None;
+        Poll::Ready(!self.taken.is_empty())
+    }
+
+    pub(super) fn into_response(self) -> Response<ResponseBody> {
+        let mut response = Response::new(ResponseBody(Kind::Events(Box::new(self))));
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENTS));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        response
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        match self {
+            Self::Request { outbox, hang_up, request } => {
+                if let Some(mut hang_up) = hang_up.take()
+                    && !request.is_open()
+                {
+                    hang_up.disarm();
+                }
+                outbox.close();
+            }
+            Self::Session(session, turn) => session.detach(*turn),
+        }
+    }
+}
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let bytes = match &mut self.0 {
+            Kind::Whole(bytes) => mem::take(bytes),
+            Kind::Events(events) => {
+                ready!(events.poll_fill(cx));
+                mem::take(&mut events.taken).into()
+            }
+        };
+        Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(&self.0, Kind::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Events(_) => SizeHint::default(),
+        }
+    }
+}
+
+impl fmt::Debug for ResponseBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+use std::{future::ready, time::Duration};
+
+use futures_util::future::Either;
+use http::{Request, StatusCode};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+};
+use tokio::{net::TcpListener, task::JoinSet, time};
+use tower_service::Service;
+
+use super::{HttpService, body};
+use crate::Error;
+
+impl HttpService {
+    /// Serves `/mcp` over HTTP/1.1, with no other routes or layers, until the server
+    /// [shuts down](crate::Server::shutdown).
+    pub async fn serve(self, listener: TcpListener) -> Result<(), Error> {
+        self.0.server.start().await?;
+        let endpoint = self.0.server.endpoint();
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.0.read_timeout);
+        let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
+
+        while let Ok(accepted) = endpoint.lifecycle.closing.run(listener.accept()).await {
+            while connections.try_join_next().is_some() {}
+            let Ok((socket, _)) = accepted
+                .inspect_err(|error| tracing::warn!(%error, "could not accept a connection"))
+            else {
+                // Usually descriptors have run out, which trying again at once would not mend.
+                time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let _ = socket.set_nodelay(true);
+            let service = self.clone();
+            let route = service_fn(move |request: Request<Incoming>| match request.uri().path() {
+                "/mcp" => Either::Left(service.clone().call(request)),
+                _ => Either::Right(ready(Ok(body::empty(StatusCode::NOT_FOUND)))),
+            });
+            connections.spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), route)));
+        }
+        drop(listener);
+        let overdue = async {
+            endpoint.lifecycle.halted.cancelled().await;
+            time::sleep(endpoint.limits.shutdown_grace).await;
+        };
+        tokio::select! {
+            () = graceful.shutdown() => {}
+            () = overdue => {}
+        }
+        Ok(())
+    }
+}

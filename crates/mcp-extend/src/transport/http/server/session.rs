@@ -1,0 +1,190 @@
+//! Handshake sessions: unguessable, bound to their caller, capped and expiring.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, Weak},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use http::{HeaderValue, StatusCode, request::Parts};
+use tokio::time::Instant;
+
+use super::{Refusal, Shared};
+use crate::{
+    Caller, Error, Reason, Revision, code,
+    engine::{Connection, Framing, Link, Outbox, incoming::unsupported_version, lock},
+    protocol::headers,
+};
+
+type Table = Mutex<HashMap<HeaderValue, Arc<Session>>>;
+
+#[derive(Clone, Default)]
+pub(super) struct Sessions(Arc<Table>);
+
+pub(super) struct Session {
+    pub(super) connection: Arc<Connection>,
+    id: HeaderValue,
+    caller: Option<Caller>,
+    /// What the GET stream reads.
+    outbox: Arc<Outbox>,
+    table: Weak<Table>,
+    state: Mutex<State>,
+}
+
+struct State {
+    last_used: Instant,
+    /// It has had more than its `initialize`.
+    was_used: bool,
+    /// Counts the GET streams; only the latest reads.
+    turn: u64,
+    is_attached: bool,
+}
+
+/// The revision that the version header names, if there is one.
+pub(super) fn header_revision(shared: &Shared, parts: &Parts) -> Result<Option<Revision>, Error> {
+    let Some(version) = parts.headers.get(&headers::VERSION) else { return Ok(None) };
+    let (endpoint, version) =
+        (shared.server.endpoint(), String::from_utf8_lossy(version.as_bytes()));
+    let revision =
+        Revision::find(&version).filter(|revision| endpoint.revisions.contains(*revision));
+    revision.map(Some).ok_or_else(|| unsupported_version(endpoint, &version))
+}
+
+impl Sessions {
+    /// The session that a request names. To another caller it does not exist.
+    pub(super) fn find(&self, shared: &Shared, parts: &Parts) -> Result<Arc<Session>, Refusal> {
+        header_revision(shared, parts).map_err(|error| Refusal::of_message(None, error))?;
+        let session =
+            parts.headers.get(&headers::SESSION).and_then(|id| lock(&self.0).get(id).cloned());
+        let session = session.filter(|session| {
+            session.caller.as_ref() == parts.extensions.get()
+                && session.connection.closed.reason().is_none()
+        });
+        session
+            .inspect(|session| session.touch())
+            .ok_or_else(|| Refusal::invalid(StatusCode::NOT_FOUND, "Session not found"))
+    }
+
+    /// Keeps a session that has been initialized, and gives its id.
+    pub(super) fn keep(
+        &self,
+        shared: &Shared,
+        session: Arc<Session>,
+    ) -> Result<HeaderValue, Error> {
+        let mut table = lock(&self.0);
+        let mut evicted = None;
+        if table.len() >= shared.max_sessions {
+            // Whoever opens sessions without end loses their own, and unused ones, first.
+            let idle = table.values().filter_map(|other| {
+                Some((other.caller != session.caller, other.idle()?, &other.id))
+            });
+            let full = || {
+                Error::new(
+                    code::OVERLOADED,
+                    format!("Too many sessions: the limit is {}", shared.max_sessions),
+                )
+            };
+            let id = idle.min().ok_or_else(full)?.2.clone();
+            evicted = table.remove(&id);
+        }
+        table.insert(session.id.clone(), session.clone());
+        drop(table);
+        evicted.into_iter().for_each(|evicted| evicted.end(Reason::Disconnected));
+        tokio::spawn(watch(
+            Arc::downgrade(&session),
+            session.connection.clone(),
+            shared.session_timeout,
+        ));
+        Ok(session.id.clone())
+    }
+}
+
+/// Ends a session that has been idle for too long, or whose server shuts down.
+async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Duration) {
+    let expiry = async {
+        let mut left = timeout;
+        while !left.is_zero() {
+            tokio::time::sleep(left).await;
+            let idle = session.upgrade().and_then(|session| session.idle());
+            left = idle.map_or(timeout, |(_, since)| timeout.saturating_sub(since.elapsed()));
+        }
+    };
+    let reason = tokio::select! {
+        () = expiry => Reason::Disconnected,
+        reason = connection.closed.cancelled() => reason,
+        reason = connection.endpoint.lifecycle.halted.cancelled() => {
+            connection.drain(reason).await;
+            reason
+        }
+    };
+    session.upgrade().into_iter().for_each(|session| session.end(reason));
+}
+
+impl Session {
+    pub(super) fn new(shared: &Shared, caller: Option<Caller>) -> Arc<Self> {
+        let endpoint = shared.server.endpoint();
+        let outbox = Arc::new(Outbox::new(Framing::Events, endpoint.limits.write_buffer));
+        outbox.set_attached(false);
+        let mut id = headers::encode(&format!("{:032x}", rand::random::<u128>()));
+        id.set_sensitive(true);
+        Arc::new(Self {
+            connection: Connection::new(endpoint, Link::Stream(outbox.clone())),
+            id,
+            caller,
+            outbox,
+            table: Arc::downgrade(&shared.sessions.0),
+            state: Mutex::new(State {
+                last_used: Instant::now(),
+                was_used: false,
+                turn: 0,
+                is_attached: false,
+            }),
+        })
+    }
+
+    pub(super) fn touch(&self) {
+        let mut state = lock(&self.state);
+        (state.last_used, state.was_used) = (Instant::now(), true);
+    }
+
+    /// Whether it was ever used and when last, unless it is in use now.
+    fn idle(&self) -> Option<(bool, Instant)> {
+        let is_running = self.connection.has_running();
+        let state = lock(&self.state);
+        (!is_running && !state.is_attached).then_some((state.was_used, state.last_used))
+    }
+
+    pub(super) fn end(&self, reason: Reason) {
+        let _removed = self.table.upgrade().and_then(|table| lock(&table).remove(&self.id));
+        self.connection.close(reason);
+    }
+
+    /// Gives a new GET stream its turn.
+    pub(super) fn attach(&self) -> u64 {
+        let mut state = lock(&self.state);
+        (state.turn, state.is_attached) = (state.turn + 1, true);
+        self.outbox.set_attached(true);
+        state.turn
+    }
+
+    pub(super) fn detach(&self, turn: u64) {
+        let mut state = lock(&self.state);
+        if state.turn == turn {
+            (state.last_used, state.is_attached) = (Instant::now(), false);
+            self.outbox.set_attached(false);
+        }
+    }
+
+    pub(super) fn poll_take(&self, turn: u64, cx: &Context<'_>, spare: &mut Vec<u8>) -> Poll<bool> {
+        let state = lock(&self.state);
+        if state.turn == turn { self.outbox.poll_take(cx, spare) } else { Poll::Ready(false) }
+    }
+}
+
+/// One whose `initialize` failed, or whose service is gone, must let go of what waits for its end.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.close(Reason::Disconnected);
+    }
+}
