@@ -1,6 +1,7 @@
 //! Calls the floor server through one of several clients, and prints what that cost as JSON.
 
 mod calls;
+mod native;
 mod rmcp;
 
 use bench_common::block_on;
@@ -20,6 +21,8 @@ struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Mode {
+    /// mcp-extend's client.
+    Native,
     /// The official SDK's client.
     Rmcp,
 }
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
     let Args { mode, plan, server } = Args::parse();
     block_on(async {
         let sample = match mode {
+            Mode::Native => plan.measure(native::connect(server).await?).await?,
             Mode::Rmcp => plan.measure(rmcp::connect(server).await?).await?,
         };
         println!("{}", serde_json::to_string(&sample)?);

@@ -1,11 +1,13 @@
 //! What all contenders share: the tool's arguments, the runtime, and the figures of a round.
 
 mod echo;
+mod extended;
 mod sample;
 
 use std::{net::SocketAddr, thread};
 
 pub use echo::{EchoArgs, LARGE_BYTES, Position, Record, Records, call_text};
+pub use extended::extended;
 pub use sample::{Sample, Stopwatch};
 use tokio::runtime::Builder;
 

@@ -3,6 +3,7 @@
 mod floor;
 mod handler;
 mod http;
+mod ours;
 mod rmcp;
 
 use bench_common::{Listen, block_on};
@@ -18,6 +19,8 @@ struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Mode {
+    /// mcp-extend with a tool of its own.
+    Native,
     /// The official SDK in its fastest set-up.
     Rmcp,
     /// A hand-written loop that checks nothing.
@@ -27,6 +30,7 @@ enum Mode {
 fn main() -> anyhow::Result<()> {
     let Args { mode, listen } = Args::parse();
     match mode {
+        Mode::Native => block_on(ours::serve(ours::native(), listen)),
         Mode::Rmcp => block_on(rmcp::serve(listen)),
         Mode::Floor => block_on(floor::serve(listen)),
     }

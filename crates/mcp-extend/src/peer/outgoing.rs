@@ -24,10 +24,7 @@ pub struct Outgoing<T> {
 
 impl<T: Body> Outgoing<T> {
     pub(crate) fn new(peer: &Peer, message: Result<Message, Error>) -> Self {
-        let options = Options {
-            expected: Some(|result| result.to_body::<T>().map(drop)),
-            ..Options::default()
-        };
+        let options = Options::default();
         Self { peer: peer.clone(), message, options, deadline: None, result: PhantomData }
     }
 
@@ -86,11 +83,17 @@ impl<T: Body> Outgoing<T> {
         Streaming::new(self.into_future(), messages)
     }
 
+    /// Decodes the result as a `U`. A type with just the members that you need is the fastest, and
+    /// [`Payload`] decodes nothing.
+    pub fn result_as<U: Body>(self) -> Outgoing<U> {
+        let Self { peer, message, options, deadline, .. } = self;
+        Outgoing { peer, message, options, deadline, result: PhantomData }
+    }
+
     /// Returns the first result whatever its `resultType`, undecoded, and answers no input.
     pub fn single_round(mut self) -> Outgoing<Payload> {
         self.options.single_round = true;
-        let Self { peer, message, options, deadline, .. } = self;
-        Outgoing { peer, message, options, deadline, result: PhantomData }
+        self.result_as()
     }
 }
 
@@ -98,7 +101,8 @@ impl<T: Body> IntoFuture for Outgoing<T> {
     type Output = Result<Response<T>, Error>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
-    fn into_future(self) -> Self::IntoFuture {
+    fn into_future(mut self) -> Self::IntoFuture {
+        self.options.expected = Some(|result| result.to_body::<T>().map(drop));
         Box::pin(async move {
             let cancellation = Cancellation::new();
             let mut call =
