@@ -88,15 +88,13 @@ pub struct Combination {
 impl Combination {
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         [Role::Server, Role::Client].into_iter().flat_map(|role| {
-            [Transport::Stdio, Transport::Http]
-                .into_iter()
-                .flat_map(move |transport| {
-                    [Version::Stateless, Version::Handshake].map(|version| Self {
-                        role,
-                        transport,
-                        version,
-                    })
+            [Transport::Stdio, Transport::Http].into_iter().flat_map(move |transport| {
+                [Version::Stateless, Version::Handshake].map(|version| Self {
+                    role,
+                    transport,
+                    version,
                 })
+            })
         })
     }
 

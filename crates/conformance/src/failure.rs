@@ -40,10 +40,9 @@ pub(crate) fn same(what: &str, observed: &Value, expected: impl Into<Value>) -> 
 pub(crate) fn includes(what: &str, observed: &Value, expected: &Value) -> Checked {
     let mut members = expected.as_object().into_iter().flatten();
     match members.find(|(name, value)| observed.get(name) != Some(value)) {
-        Some((name, value)) => Err(Failure::new(
-            format!("{what} to have {name:?}: {value}"),
-            observed,
-        )),
+        Some((name, value)) => {
+            Err(Failure::new(format!("{what} to have {name:?}: {value}"), observed))
+        }
         None => Ok(()),
     }
 }
@@ -51,10 +50,7 @@ pub(crate) fn includes(what: &str, observed: &Value, expected: &Value) -> Checke
 /// Requires that the object `observed` has no member `name`.
 pub(crate) fn lacks(what: &str, observed: &Value, name: &str) -> Checked {
     match observed.get(name) {
-        Some(_) => Err(Failure::new(
-            format!("{what} not to have {name:?}"),
-            observed,
-        )),
+        Some(_) => Err(Failure::new(format!("{what} not to have {name:?}"), observed)),
         None => Ok(()),
     }
 }

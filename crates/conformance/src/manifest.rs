@@ -37,25 +37,13 @@ pub struct Manifest {
     #[serde(default)]
     pub local: BTreeMap<LocalArea, Vec<String>>,
     /// How long a fixture may take to start and complete its first call.
-    #[serde(
-        rename = "start_seconds",
-        default = "secs::<30>",
-        deserialize_with = "seconds"
-    )]
+    #[serde(rename = "start_seconds", default = "secs::<30>", deserialize_with = "seconds")]
     pub start_timeout: Duration,
     /// How long the suite waits for any one message.
-    #[serde(
-        rename = "step_seconds",
-        default = "secs::<10>",
-        deserialize_with = "seconds"
-    )]
+    #[serde(rename = "step_seconds", default = "secs::<10>", deserialize_with = "seconds")]
     pub step_timeout: Duration,
     /// How long the set-up command, or an SDK-local command, may take.
-    #[serde(
-        rename = "command_seconds",
-        default = "secs::<900>",
-        deserialize_with = "seconds"
-    )]
+    #[serde(rename = "command_seconds", default = "secs::<900>", deserialize_with = "seconds")]
     pub command_timeout: Duration,
     /// Where commands run: the directory of the manifest.
     #[serde(skip)]
@@ -114,13 +102,9 @@ impl Manifest {
 
     /// Why `combination` is not tested, if it is not.
     pub(crate) fn omits(&self, combination: Combination) -> Option<String> {
-        let Combination {
-            transport, version, ..
-        } = combination;
+        let Combination { transport, version, .. } = combination;
         if !self.versions.contains(&version) {
-            return Some(format!(
-                "The manifest does not list protocol version {version}."
-            ));
+            return Some(format!("The manifest does not list protocol version {version}."));
         }
         let listed = self.transports.contains(&transport);
         (!listed).then(|| format!("The manifest does not list the {transport} transport."))
@@ -130,9 +114,7 @@ impl Manifest {
 fn known_contract<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     match u32::deserialize(from)? {
         1 => Ok(1),
-        other => Err(D::Error::custom(format!(
-            "this suite knows contract 1, not {other}"
-        ))),
+        other => Err(D::Error::custom(format!("this suite knows contract 1, not {other}"))),
     }
 }
 
@@ -147,9 +129,7 @@ fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<
 fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     match f64::deserialize(from)? {
         seconds if seconds > 0.0 && seconds <= 86_400.0 => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(D::Error::custom(
-            "a timeout is more than 0 and at most 86400 seconds",
-        )),
+        _ => Err(D::Error::custom("a timeout is more than 0 and at most 86400 seconds")),
     }
 }
 

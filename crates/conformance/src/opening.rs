@@ -40,11 +40,8 @@ pub(crate) fn with_client_meta(mut params: Value, seed: Seed) -> Value {
 }
 
 pub(crate) async fn open(session: &mut Session) -> Checked {
-    let ready = session
-        .wait("a ready event", |session| {
-            session.events("ready").next().cloned()
-        })
-        .await?;
+    let ready =
+        session.wait("a ready event", |session| session.events("ready").next().cloned()).await?;
     session.connect(&ready)?;
     let version = session.combination.version;
     match (session.combination.role, version) {
@@ -59,11 +56,7 @@ pub(crate) async fn open(session: &mut Session) -> Checked {
                 "clientInfo": implementation(),
             });
             let result = ask(session, "initialize", params).await?;
-            same(
-                "the protocol version",
-                &result["protocolVersion"],
-                json!(version),
-            )?;
+            same("the protocol version", &result["protocolVersion"], json!(version))?;
             session.notify("notifications/initialized", json!({}), None);
         }
     }
@@ -74,11 +67,7 @@ pub(crate) async fn open(session: &mut Session) -> Checked {
                 .get("protocolVersion")
                 .or(message["params"]["_meta"].get(PROTOCOL_VERSION))
         });
-        same(
-            "the protocol version",
-            spoken.last().unwrap_or(&Value::Null),
-            json!(version),
-        )?;
+        same("the protocol version", spoken.last().unwrap_or(&Value::Null), json!(version))?;
     }
     Ok(())
 }
@@ -86,13 +75,8 @@ pub(crate) async fn open(session: &mut Session) -> Checked {
 async fn ask(session: &mut Session, method: &str, params: Value) -> Checked<Value> {
     let id = session.request(method, params, None);
     let expected = format!("a result for {method}");
-    let response = session
-        .wait(&expected, |session| session.response(&id).cloned())
-        .await?;
-    response
-        .get("result")
-        .cloned()
-        .ok_or_else(|| Failure::new(expected, response))
+    let response = session.wait(&expected, |session| session.response(&id).cloned()).await?;
+    response.get("result").cloned().ok_or_else(|| Failure::new(expected, response))
 }
 
 /// The capabilities that the fixture put on the wire.
@@ -101,18 +85,12 @@ pub(crate) fn declared_capabilities(session: &mut Session) -> Value {
     let (method, pointer) = match (session.combination.role, session.combination.version) {
         (Role::Server, _) => (Value::Null, "/result/capabilities"),
         (Role::Client, Version::Handshake) => ("initialize".into(), "/params/capabilities"),
-        (Role::Client, Version::Stateless) => (
-            "tools/call".into(),
-            "/params/_meta/io.modelcontextprotocol~1clientCapabilities",
-        ),
+        (Role::Client, Version::Stateless) => {
+            ("tools/call".into(), "/params/_meta/io.modelcontextprotocol~1clientCapabilities")
+        }
     };
-    let mut messages = session
-        .received()
-        .filter(|message| message["method"] == method);
-    messages
-        .find_map(|message| message.pointer(pointer))
-        .cloned()
-        .unwrap_or_default()
+    let mut messages = session.received().filter(|message| message["method"] == method);
+    messages.find_map(|message| message.pointer(pointer)).cloned().unwrap_or_default()
 }
 
 /// Answers the requests that an SDK makes by itself.

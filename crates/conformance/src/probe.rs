@@ -34,11 +34,7 @@ pub(crate) struct Probe<'a> {
 impl<'a> Probe<'a> {
     /// A probe for messages from the client to the server.
     fn towards_server(session: &'a mut Session) -> Self {
-        Self {
-            direction: session.combination.role.client_to_server(),
-            session,
-            carrier: None,
-        }
+        Self { direction: session.combination.role.client_to_server(), session, carrier: None }
     }
 
     pub(crate) async fn open(
@@ -113,12 +109,7 @@ impl<'a> Probe<'a> {
     /// Sends the custom notification.
     pub(crate) fn notify(&mut self, params: Value) -> Message {
         let method = format!("{}/note", self.session.seed.method());
-        self.notify_within(
-            self.direction,
-            &method,
-            params,
-            self.carrier.clone().as_ref(),
-        )
+        self.notify_within(self.direction, &method, params, self.carrier.clone().as_ref())
     }
 
     /// Has the handler of `call`, which has arrived, report its progress.
@@ -151,8 +142,7 @@ impl<'a> Probe<'a> {
         let note = self.mark(direction, &mut params);
         match direction {
             Direction::Receiving => {
-                self.session
-                    .notify(method, params, within.and_then(|call| self.id(call)))
+                self.session.notify(method, params, within.and_then(|call| self.id(call)))
             }
             Direction::Sending => self.order_message("notify", &note, method, params, within),
         }
@@ -162,11 +152,7 @@ impl<'a> Probe<'a> {
     fn mark(&mut self, direction: Direction, params: &mut Value) -> Message {
         let key = format!("k{}", self.session.serial());
         params["_meta"][PROBE]["key"] = key.clone().into();
-        Message {
-            key,
-            direction,
-            id: None,
-        }
+        Message { key, direction, id: None }
     }
 
     fn order_message(
@@ -189,36 +175,26 @@ impl<'a> Probe<'a> {
                 outcome["key"] = call.key.clone().into();
                 self.session.order(outcome);
             }
-            Direction::Sending => self
-                .session
-                .respond(self.id(call).unwrap_or_default(), outcome),
+            Direction::Sending => self.session.respond(self.id(call).unwrap_or_default(), outcome),
         }
     }
 
     /// Has the caller give `call` up.
     pub(crate) fn cancel(&mut self, call: &Message) {
         match call.id.clone() {
-            None => self
-                .session
-                .order(json!({ "do": "cancel", "key": call.key })),
+            None => self.session.order(json!({ "do": "cancel", "key": call.key })),
             Some(id) if self.session.combination.cancels_by_closing() => {
                 self.session.close_stream(id)
             }
             Some(id) => {
                 let stream = self.carrier.as_ref().and_then(|carrier| self.id(carrier));
-                self.session.notify(
-                    "notifications/cancelled",
-                    json!({ "requestId": id }),
-                    stream,
-                );
+                self.session.notify("notifications/cancelled", json!({ "requestId": id }), stream);
             }
         }
     }
 
     fn id(&self, call: &Message) -> Option<Value> {
-        call.id
-            .clone()
-            .or_else(|| self.on_wire(call)?.get("id").cloned())
+        call.id.clone().or_else(|| self.on_wire(call)?.get("id").cloned())
     }
 
     /// `message` as the fixture put it on the wire.
@@ -230,11 +206,8 @@ impl<'a> Probe<'a> {
     pub(crate) async fn arrival(&mut self, message: &Message) -> Checked<Value> {
         let expected = "the message to reach its handler";
         let arrived = |session: &Session| {
-            let ended = || {
-                message
-                    .outcome(session)
-                    .map(|outcome| Err(Failure::new(expected, outcome)))
-            };
+            let ended =
+                || message.outcome(session).map(|outcome| Err(Failure::new(expected, outcome)));
             message.arrival(session).map(Ok).or_else(ended)
         };
         self.session.wait(expected, arrived).await?
@@ -242,20 +215,14 @@ impl<'a> Probe<'a> {
 
     /// Waits for the caller to get an object with the `result`, `error` or local `failure` of `call`.
     pub(crate) async fn outcome(&mut self, call: &Message) -> Checked<Value> {
-        self.session
-            .wait("the caller to get an outcome", |session| {
-                call.outcome(session)
-            })
-            .await
+        self.session.wait("the caller to get an outcome", |session| call.outcome(session)).await
     }
 
     /// Like [`Self::outcome`], for a call that must not get as far as its handler.
     pub(crate) async fn early_outcome(&mut self, call: &Message) -> Checked<Value> {
         let expected = "an outcome without the handler";
         self.session
-            .wait(expected, |session| {
-                call.arrival(session).or_else(|| call.outcome(session))
-            })
+            .wait(expected, |session| call.arrival(session).or_else(|| call.outcome(session)))
             .await?;
         self.never_arrived(call)?;
         self.outcome(call).await
@@ -287,13 +254,9 @@ impl<'a> Probe<'a> {
         let expected = format!("the caller to get progress notification {count} before the result");
         let enough = |session: &Session| {
             let messages = call.progress(session);
-            let ended = || {
-                call.outcome(session)
-                    .map(|outcome| Err(Failure::new(&expected, outcome)))
-            };
-            (messages.len() >= count)
-                .then(|| Ok(messages.into()))
-                .or_else(ended)
+            let ended =
+                || call.outcome(session).map(|outcome| Err(Failure::new(&expected, outcome)));
+            (messages.len() >= count).then(|| Ok(messages.into())).or_else(ended)
         };
         self.session.wait(&expected, enough).await?
     }
@@ -314,9 +277,7 @@ impl<'a> Probe<'a> {
             }),
         };
         self.session
-            .wait("the cancellation to reach the handler", |session| {
-                seen(session).then_some(())
-            })
+            .wait("the cancellation to reach the handler", |session| seen(session).then_some(()))
             .await
     }
 
@@ -334,9 +295,7 @@ impl<'a> Probe<'a> {
     ) -> Checked<Vec<Value>> {
         let expected = format!("{count} {name} events for {}", message.key);
         self.session
-            .wait(&expected, |session| {
-                message.events(session, name).nth(count - 1).map(drop)
-            })
+            .wait(&expected, |session| message.events(session, name).nth(count - 1).map(drop))
             .await?;
         Ok(self.events(name, message))
     }
@@ -348,15 +307,11 @@ impl Message {
         session: &'a Session,
         name: &'a str,
     ) -> impl Iterator<Item = &'a Value> {
-        session
-            .events(name)
-            .filter(|event| event["key"] == self.key)
+        session.events(name).filter(|event| event["key"] == self.key)
     }
 
     fn on_wire<'a>(&self, session: &'a Session) -> Option<&'a Value> {
-        session
-            .received()
-            .find(|message| message["params"]["_meta"][PROBE]["key"] == self.key)
+        session.received().find(|message| message["params"]["_meta"][PROBE]["key"] == self.key)
     }
 
     fn arrival(&self, session: &Session) -> Option<Value> {
@@ -383,18 +338,14 @@ impl Message {
                 })
                 .map(|message| message["params"]["message"].clone())
                 .collect(),
-            Direction::Sending => self
-                .events(session, "progress")
-                .map(|event| event["message"].clone())
-                .collect(),
+            Direction::Sending => {
+                self.events(session, "progress").map(|event| event["message"].clone()).collect()
+            }
         }
     }
 }
 
 /// The result in `outcome`, which must not be an error.
 pub(crate) fn result_of(outcome: Value) -> Checked<Value> {
-    outcome
-        .get("result")
-        .cloned()
-        .ok_or_else(|| Failure::new("a result", outcome))
+    outcome.get("result").cloned().ok_or_else(|| Failure::new("a result", outcome))
 }

@@ -35,36 +35,20 @@ impl Process {
     ) -> Checked<Self> {
         let failure =
             |cause: &dyn std::fmt::Display| Failure::new(format!("{command:?} to start"), cause);
-        let (program, arguments) = command
-            .split_first()
-            .ok_or_else(|| failure(&"the command is empty"))?;
+        let (program, arguments) =
+            command.split_first().ok_or_else(|| failure(&"the command is empty"))?;
         // Platforms disagree on whether a relative program is found from the child's directory.
-        let program = if program.contains('/') {
-            directory.join(program)
-        } else {
-            program.into()
-        };
+        let program = if program.contains('/') { directory.join(program) } else { program.into() };
         let mut command = Command::new(program);
-        command
-            .args(arguments)
-            .current_dir(directory)
-            .envs(env.iter().cloned())
-            .kill_on_drop(true);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.args(arguments).current_dir(directory).envs(env.iter().cloned()).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         command.process_group(0);
 
         let mut child = command.spawn().map_err(|error| failure(&error))?;
         let stderr = child.stderr.take().expect("stderr is piped");
-        let mut process = Self {
-            group: child.id(),
-            child,
-            tail: Arc::default(),
-            readers: JoinSet::new(),
-        };
+        let mut process =
+            Self { group: child.id(), child, tail: Arc::default(), readers: JoinSet::new() };
         process.keep_tail(stderr);
         Ok(process)
     }
@@ -80,11 +64,7 @@ impl Process {
 
     /// Treats standard output as diagnostics, like standard error.
     pub(crate) fn log_stdout(&mut self) {
-        let stdout = self
-            .child
-            .stdout
-            .take()
-            .expect("stdout is piped, and taken once");
+        let stdout = self.child.stdout.take().expect("stdout is piped, and taken once");
         self.keep_tail(stdout);
     }
 
@@ -104,10 +84,7 @@ impl Process {
     /// Takes the end of what the process has logged since the last call.
     pub(crate) fn take_output(&self) -> Vec<String> {
         let tail = std::mem::take(&mut *self.tail.lock().expect("no holder panics"));
-        String::from_utf8_lossy(&tail)
-            .lines()
-            .map(|line| format!("output     {line}"))
-            .collect()
+        String::from_utf8_lossy(&tail).lines().map(|line| format!("output     {line}")).collect()
     }
 
     /// Waits for the process to end by itself.
@@ -119,10 +96,8 @@ impl Process {
     pub(crate) async fn stop(&mut self) {
         self.kill_group();
         let _ = self.child.kill().await;
-        let _ = timeout(LAST_WORDS, async {
-            while self.readers.join_next().await.is_some() {}
-        })
-        .await;
+        let _ =
+            timeout(LAST_WORDS, async { while self.readers.join_next().await.is_some() {} }).await;
     }
 
     fn kill_group(&mut self) {

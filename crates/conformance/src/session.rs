@@ -76,16 +76,9 @@ impl Session {
         let mut session = Self::spawn(manifest, combination, mode, seed).await?;
         if let Err(failure) = opening::open(&mut session).await {
             session.broken = true;
-            let expected = format!(
-                "the fixture to start in {mode} mode, with {}",
-                failure.expected
-            );
-            return Err(session
-                .explain(Failure {
-                    expected,
-                    ..failure
-                })
-                .await);
+            let expected =
+                format!("the fixture to start in {mode} mode, with {}", failure.expected);
+            return Err(session.explain(Failure { expected, ..failure }).await);
         }
         session.opening = std::mem::take(&mut session.log);
         session.timeout = manifest.step_timeout;
@@ -98,16 +91,9 @@ impl Session {
         mode: Mode,
         seed: Seed,
     ) -> Checked<Self> {
-        let Combination {
-            role,
-            transport,
-            version,
-        } = combination;
+        let Combination { role, transport, version } = combination;
         let fixture = manifest.fixture(role).ok_or_else(|| {
-            Failure::new(
-                format!("a {role} fixture"),
-                format!("the manifest has no [{role}]"),
-            )
+            Failure::new(format!("a {role} fixture"), format!("the manifest has no [{role}]"))
         })?;
         let (inbox, incoming) = mpsc::channel(MAX_RECORDS);
         let (wire, outbox) = mpsc::unbounded_channel();
@@ -192,16 +178,9 @@ impl Session {
     /// Sends a request and returns its id. Ids are numbers and strings by turns.
     pub(crate) fn request(&mut self, method: &str, params: Value, stream: Option<Value>) -> Value {
         let count = self.request_ids.len() + 1;
-        let id = if count.is_multiple_of(2) {
-            json!(format!("r{count}"))
-        } else {
-            json!(count)
-        };
+        let id = if count.is_multiple_of(2) { json!(format!("r{count}")) } else { json!(count) };
         self.request_ids.insert(id.clone());
-        self.send(
-            json!({ "id": id, "method": method, "params": self.stamp(params) }),
-            stream,
-        );
+        self.send(json!({ "id": id, "method": method, "params": self.stamp(params) }), stream);
         id
     }
 
@@ -210,10 +189,7 @@ impl Session {
     }
 
     pub(crate) fn notify(&mut self, method: &str, params: Value, stream: Option<Value>) {
-        self.send(
-            json!({ "method": method, "params": self.stamp(params) }),
-            stream,
-        );
+        self.send(json!({ "method": method, "params": self.stamp(params) }), stream);
     }
 
     /// Answers the fixture's request `id` with `outcome`, an object with a `result` or an `error`.
@@ -234,10 +210,7 @@ impl Session {
 
     pub(crate) fn order(&mut self, order: Value) {
         self.log.push(Record::Ordered(order.clone()));
-        let _ = self.control.send(Outgoing::Message {
-            message: order,
-            stream: None,
-        });
+        let _ = self.control.send(Outgoing::Message { message: order, stream: None });
     }
 
     fn stamp(&self, params: Value) -> Value {
@@ -302,8 +275,7 @@ impl Session {
     }
 
     pub(crate) fn response(&self, id: &Value) -> Option<&Value> {
-        self.received()
-            .find(|message| link::is_response(message) && message["id"] == *id)
+        self.received().find(|message| link::is_response(message) && message["id"] == *id)
     }
 
     /// The events called `name` that the fixture has reported during this check.
@@ -319,16 +291,9 @@ impl Session {
         if self.broken {
             self.stop().await;
         }
-        let exchange = self
-            .log
-            .iter()
-            .map(Record::to_string)
-            .chain(self.process.take_output())
-            .collect();
-        Failure {
-            exchange,
-            ..failure
-        }
+        let exchange =
+            self.log.iter().map(Record::to_string).chain(self.process.take_output()).collect();
+        Failure { exchange, ..failure }
     }
 
     pub(crate) async fn stop(&mut self) {

@@ -33,11 +33,7 @@ pub enum SuiteError {
 impl Suite {
     /// A run of all checks.
     pub fn new(manifest: Manifest, seed: Seed) -> Self {
-        Self {
-            manifest,
-            seed,
-            only: Vec::new(),
-        }
+        Self { manifest, seed, only: Vec::new() }
     }
 
     /// Limits the run to the checks with these identifiers. No identifiers means all checks.
@@ -50,22 +46,12 @@ impl Suite {
     ///
     /// Dropping the future kills every process that it started.
     pub async fn run(self) -> Result<Report, SuiteError> {
-        let ids = || {
-            checks()
-                .map(|check| check.id.into())
-                .chain(LocalArea::ALL.map(LocalArea::id))
-        };
-        if let Some(unknown) = self
-            .only
-            .iter()
-            .find(|id| !ids().any(|known| known == **id))
-        {
+        let ids = || checks().map(|check| check.id.into()).chain(LocalArea::ALL.map(LocalArea::id));
+        if let Some(unknown) = self.only.iter().find(|id| !ids().any(|known| known == **id)) {
             return Err(SuiteError::UnknownCheck(unknown.clone()));
         }
         if !self.manifest.setup.is_empty() {
-            process::run(&self.manifest.setup, &self.manifest)
-                .await
-                .map_err(SuiteError::Setup)?;
+            process::run(&self.manifest.setup, &self.manifest).await.map_err(SuiteError::Setup)?;
         }
         let combinations =
             join_all(Combination::all().map(|combination| self.test(combination))).await;
@@ -76,25 +62,11 @@ impl Suite {
                 entry.direction == Some(Direction::Sending),
             )
         });
-        for area in LocalArea::ALL
-            .into_iter()
-            .filter(|area| self.selects(&area.id()))
-        {
+        for area in LocalArea::ALL.into_iter().filter(|area| self.selects(&area.id())) {
             entries.push(area.run(&self.manifest).await);
         }
-        let Manifest {
-            sdk,
-            versions,
-            transports,
-            ..
-        } = self.manifest;
-        Ok(Report {
-            sdk,
-            versions,
-            transports,
-            seed: self.seed,
-            entries,
-        })
+        let Manifest { sdk, versions, transports, .. } = self.manifest;
+        Ok(Report { sdk, versions, transports, seed: self.seed, entries })
     }
 
     fn selects(&self, id: &str) -> bool {
@@ -102,31 +74,19 @@ impl Suite {
     }
 
     async fn test(&self, combination: Combination) -> Vec<Entry> {
-        let mut fixture = Runner {
-            suite: self,
-            combination,
-            session: None,
-            cannot_start: None,
-        };
+        let mut fixture = Runner { suite: self, combination, session: None, cannot_start: None };
         let mut entries = Vec::new();
         for mode in [Mode::Plain, Mode::Middleware, Mode::Full] {
             for check in checks().filter(|check| check.mode == mode && self.selects(check.id)) {
                 for &direction in check.scope.directions() {
-                    let ruled_out = check
-                        .scope
-                        .ruled_out(combination, direction)
-                        .map(String::from);
+                    let ruled_out = check.scope.ruled_out(combination, direction).map(String::from);
                     let verdict = match self.manifest.omits(combination).or(ruled_out) {
                         Some(reason) => Verdict::Inapplicable(reason),
                         None => fixture.run(check, direction).await.into(),
                     };
                     let entry =
                         Entry::new(check.id.into(), check.group, check.requirement, verdict);
-                    entries.push(Entry {
-                        combination: Some(combination),
-                        direction,
-                        ..entry
-                    });
+                    entries.push(Entry { combination: Some(combination), direction, ..entry });
                 }
             }
             fixture.stop().await;
@@ -168,14 +128,9 @@ impl Runner<'_> {
         }
         let session = match self.session.take().filter(|session| !session.broken) {
             Some(session) => session,
-            None => Session::start(
-                &self.suite.manifest,
-                self.combination,
-                mode,
-                self.suite.seed,
-            )
-            .await
-            .inspect_err(|failure| self.cannot_start = Some(failure.clone()))?,
+            None => Session::start(&self.suite.manifest, self.combination, mode, self.suite.seed)
+                .await
+                .inspect_err(|failure| self.cannot_start = Some(failure.clone()))?,
         };
         Ok(self.session.insert(session))
     }

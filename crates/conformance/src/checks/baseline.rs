@@ -27,11 +27,7 @@ super::list! { Baseline:
 async fn no_method(probe: &mut Probe<'_>) -> Checked {
     let call = probe.call(note("question"));
     let outcome = probe.early_outcome(&call).await?;
-    same(
-        "the error code",
-        &outcome["error"]["code"],
-        METHOD_NOT_FOUND,
-    )
+    same("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
 }
 
 /// An SDK may declare extensions of its own, so only the contract's are ruled out.

@@ -29,10 +29,7 @@ fn has_object(what: &str, observed: &Value, name: &str) -> Checked {
     if observed[name].is_object() {
         return Ok(());
     }
-    Err(Failure::new(
-        format!("{what} to have the object {name:?}"),
-        observed,
-    ))
+    Err(Failure::new(format!("{what} to have the object {name:?}"), observed))
 }
 
 async fn declared(probe: &mut Probe<'_>) -> Checked {
@@ -43,19 +40,11 @@ async fn declared(probe: &mut Probe<'_>) -> Checked {
 
 async fn settings(probe: &mut Probe<'_>) -> Checked {
     let expected = json!({ "nonce": probe.nonce(), "limits": { "depth": 2, "kinds": ["a", "b"], "strict": false } });
-    same(
-        "alpha's settings",
-        &declared_extensions(probe)[ALPHA],
-        expected,
-    )
+    same("alpha's settings", &declared_extensions(probe)[ALPHA], expected)
 }
 
 async fn empty_settings(probe: &mut Probe<'_>) -> Checked {
-    same(
-        "beta's settings",
-        &declared_extensions(probe)[BETA],
-        json!({}),
-    )
+    same("beta's settings", &declared_extensions(probe)[BETA], json!({}))
 }
 
 async fn unrelated(probe: &mut Probe<'_>) -> Checked {
@@ -81,12 +70,7 @@ async fn peer(probe: &mut Probe<'_>) -> Checked {
         }
         Role::Client => {
             probe.session.recall_opening();
-            probe
-                .session
-                .events("ready")
-                .next()
-                .cloned()
-                .unwrap_or_default()
+            probe.session.events("ready").next().cloned().unwrap_or_default()
         }
     };
     same(

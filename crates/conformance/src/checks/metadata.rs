@@ -26,11 +26,7 @@ fn annotated(meta: &Value) -> Value {
 
 fn carries(what: &str, note: &Value, meta: &Value) -> Checked {
     includes(&format!("the _meta of {what}"), &note["_meta"], meta)?;
-    includes(
-        &format!("the nested _meta of {what}"),
-        &note["item"]["_meta"],
-        meta,
-    )
+    includes(&format!("the nested _meta of {what}"), &note["item"]["_meta"], meta)
 }
 
 async fn edited(probe: &mut Probe<'_>) -> Checked {
@@ -45,11 +41,7 @@ async fn edited(probe: &mut Probe<'_>) -> Checked {
     for (what, note) in [("the params", params), ("the result", result)] {
         carries(what, &note, &after)?;
         lacks(&format!("the _meta of {what}"), &note["_meta"], REMOVED)?;
-        lacks(
-            &format!("the nested _meta of {what}"),
-            &note["item"]["_meta"],
-            REMOVED,
-        )?;
+        lacks(&format!("the nested _meta of {what}"), &note["item"]["_meta"], REMOVED)?;
     }
     Ok(())
 }
@@ -87,15 +79,9 @@ async fn preserved_notification(probe: &mut Probe<'_>) -> Checked {
 }
 
 async fn not_copied(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(with_meta(
-        note("question"),
-        json!({ "com.example/private": probe.nonce() }),
-    ));
+    let call =
+        probe.call(with_meta(note("question"), json!({ "com.example/private": probe.nonce() })));
     let (_, result) = probe.complete(&call, note("answer")).await?;
-    lacks(
-        "the _meta of the result",
-        &result["_meta"],
-        "com.example/private",
-    )?;
+    lacks("the _meta of the result", &result["_meta"], "com.example/private")?;
     lacks("the _meta of the result", &result["_meta"], PROBE)
 }

@@ -30,16 +30,8 @@ fn payload(probe: &Probe, count: i64) -> Value {
 }
 
 fn delivered(what: &str, observed: &Value, sent: &Value) -> Checked {
-    same(
-        &format!("the message of {what}"),
-        &observed["message"],
-        sent["message"].clone(),
-    )?;
-    includes(
-        &format!("the item of {what}"),
-        &observed["item"],
-        &sent["item"],
-    )
+    same(&format!("the message of {what}"), &observed["message"], sent["message"].clone())?;
+    includes(&format!("the item of {what}"), &observed["item"], &sent["item"])
 }
 
 async fn request(probe: &mut Probe<'_>) -> Checked {
@@ -47,11 +39,7 @@ async fn request(probe: &mut Probe<'_>) -> Checked {
     let call = probe.call(question.clone());
     let (params, result) = probe.complete(&call, answer.clone()).await?;
     if let Some(request) = probe.on_wire(&call) {
-        same(
-            "the method",
-            &request["method"],
-            probe.session.seed.method(),
-        )?;
+        same("the method", &request["method"], probe.session.seed.method())?;
     }
     delivered("the params", &params, &question)?;
     delivered("the result", &result, &answer)
@@ -92,26 +80,16 @@ async fn correlation(probe: &mut Probe<'_>) -> Checked {
     }
     for (n, call) in calls.iter().enumerate() {
         let result = result_of(probe.outcome(call).await?)?;
-        same(
-            &format!("the result of call {n}"),
-            &result["message"],
-            format!("answer {n}"),
-        )?;
+        same(&format!("the result of call {n}"), &result["message"], format!("answer {n}"))?;
     }
     Ok(())
 }
 
 async fn unknown_method(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call_method(
-        &format!("{}/unknown", probe.session.seed.method()),
-        note("question"),
-    );
+    let call =
+        probe.call_method(&format!("{}/unknown", probe.session.seed.method()), note("question"));
     let outcome = probe.early_outcome(&call).await?;
-    same(
-        "the error code",
-        &outcome["error"]["code"],
-        METHOD_NOT_FOUND,
-    )
+    same("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
 }
 
 async fn notification(probe: &mut Probe<'_>) -> Checked {
@@ -119,11 +97,7 @@ async fn notification(probe: &mut Probe<'_>) -> Checked {
     let sent = probe.notify(news.clone());
     let params = probe.arrival(&sent).await?;
     if let Some(message) = probe.on_wire(&sent) {
-        same(
-            "the method",
-            &message["method"],
-            format!("{}/note", probe.session.seed.method()),
-        )?;
+        same("the method", &message["method"], format!("{}/note", probe.session.seed.method()))?;
     }
     delivered("the params", &params, &news)
 }
@@ -132,11 +106,7 @@ async fn no_response(probe: &mut Probe<'_>) -> Checked {
     let sent = probe.notify(note("news"));
     probe.arrival(&sent).await?;
     if probe.direction == Direction::Sending {
-        return lacks(
-            "the notification",
-            probe.on_wire(&sent).unwrap_or(&Value::Null),
-            "id",
-        );
+        return lacks("the notification", probe.on_wire(&sent).unwrap_or(&Value::Null), "id");
     }
     Probe::round_trip(probe.session).await?;
     let session = &*probe.session;

@@ -52,60 +52,34 @@ async fn result_order(probe: &mut Probe<'_>) -> Checked {
 
 async fn core_request(probe: &mut Probe<'_>) -> Checked {
     let call = probe.call_core(json!({}));
-    let (params, result) = probe
-        .complete(&call, core_result(probe, &json!({})).0)
-        .await?;
+    let (params, result) = probe.complete(&call, core_result(probe, &json!({})).0).await?;
     signed("the request", &params, chain(probe.direction))?;
     signed("the result", &result, outward(probe.direction))
 }
 
 async fn edit_params(probe: &mut Probe<'_>) -> Checked {
     let (params, _) = exchange(probe, plan("app", "edit")).await?;
-    same(
-        "the message of the params",
-        &params["message"],
-        format!("question{}", probe.nonce()),
-    )
+    same("the message of the params", &params["message"], format!("question{}", probe.nonce()))
 }
 
 async fn edit_result(probe: &mut Probe<'_>) -> Checked {
     let (_, result) = exchange(probe, plan("alpha2", "edit")).await?;
-    same(
-        "the message of the result",
-        &result["message"],
-        format!("answer{}", probe.nonce()),
-    )
+    same("the message of the result", &result["message"], format!("answer{}", probe.nonce()))
 }
 
 /// Requires that the layers from `layer` outward, and no others, ended in turn with the error `code`, or none.
 async fn unwound(probe: &mut Probe<'_>, call: &Message, layer: &str, code: Value) -> Checked {
     let layers = outward_from(layer, probe.direction);
     let exits = probe.await_events("exit", call, layers.len()).await?;
-    same(
-        "the layers that ended",
-        &column(&exits, "layer"),
-        layers.clone(),
-    )?;
-    same(
-        "the error codes that they saw",
-        &column(&exits, "error"),
-        vec![code; layers.len()],
-    )
+    same("the layers that ended", &column(&exits, "layer"), layers.clone())?;
+    same("the error codes that they saw", &column(&exits, "error"), vec![code; layers.len()])
 }
 
 async fn early_return(probe: &mut Probe<'_>) -> Checked {
     let call = probe.call(with_meta(note("question"), plan("alpha2", "answer")));
     let result = result_of(probe.early_outcome(&call).await?)?;
-    same(
-        "the message of the result",
-        &result["message"],
-        probe.nonce(),
-    )?;
-    signed(
-        "the result",
-        &result,
-        outward_from("alpha2", probe.direction),
-    )?;
+    same("the message of the result", &result["message"], probe.nonce())?;
+    signed("the result", &result, outward_from("alpha2", probe.direction))?;
     unwound(probe, &call, "alpha2", Value::Null).await?;
     Probe::round_trip(probe.session).await?;
     probe.never_arrived(&call)
@@ -114,11 +88,7 @@ async fn early_return(probe: &mut Probe<'_>) -> Checked {
 async fn refusal(probe: &mut Probe<'_>) -> Checked {
     let call = probe.call(with_meta(note("question"), plan("app", "refuse")));
     let outcome = probe.early_outcome(&call).await?;
-    includes(
-        "the error",
-        &outcome["error"],
-        &json!({ "code": 3371, "message": probe.nonce() }),
-    )?;
+    includes("the error", &outcome["error"], &json!({ "code": 3371, "message": probe.nonce() }))?;
     unwound(probe, &call, "app", 3371.into()).await?;
     Probe::round_trip(probe.session).await?;
     probe.never_arrived(&call)
@@ -126,11 +96,7 @@ async fn refusal(probe: &mut Probe<'_>) -> Checked {
 
 async fn fail(probe: &mut Probe<'_>, meta: Value) -> Checked<(Message, Value)> {
     let call = probe.call(with_meta(note("question"), meta));
-    signed(
-        "the request",
-        &probe.arrival(&call).await?,
-        chain(probe.direction),
-    )?;
+    signed("the request", &probe.arrival(&call).await?, chain(probe.direction))?;
     probe.reply(&call, json!({ "error": error(probe) }));
     let outcome = probe.outcome(&call).await?;
     Ok((call, outcome))
@@ -146,11 +112,7 @@ async fn error_outward(probe: &mut Probe<'_>) -> Checked {
 async fn recovery(probe: &mut Probe<'_>) -> Checked {
     let (_, outcome) = fail(probe, plan("app", "recover")).await?;
     let result = result_of(outcome)?;
-    same(
-        "the message of the result",
-        &result["message"],
-        probe.nonce(),
-    )?;
+    same("the message of the result", &result["message"], probe.nonce())?;
     signed("the result", &result, outward_from("app", probe.direction))
 }
 
@@ -159,11 +121,7 @@ async fn isolation(probe: &mut Probe<'_>) -> Checked {
     let own_key = |n: usize| format!("com.example/call{n}");
     let mut calls = Vec::new();
     for n in 0..OVERLAP {
-        let mut meta = if n % 2 == 0 {
-            plan("app", "edit")
-        } else {
-            json!({})
-        };
+        let mut meta = if n % 2 == 0 { plan("app", "edit") } else { json!({}) };
         meta[own_key(n)] = n.into();
         calls.push(probe.call(with_meta(note(format!("call {n}")), meta)));
     }
@@ -174,29 +132,11 @@ async fn isolation(probe: &mut Probe<'_>) -> Checked {
         let (params, result) = probe.complete(call, note(format!("call {n}"))).await?;
         signed(&format!("request {n}"), &params, chain(probe.direction))?;
         signed(&format!("result {n}"), &result, outward(probe.direction))?;
-        let message = format!(
-            "call {n}{}",
-            if n % 2 == 0 {
-                probe.nonce()
-            } else {
-                String::new()
-            }
-        );
-        for (what, payload) in [
-            (format!("request {n}"), params),
-            (format!("result {n}"), result),
-        ] {
-            same(
-                &format!("the message of {what}"),
-                &payload["message"],
-                message.clone(),
-            )?;
+        let message = format!("call {n}{}", if n % 2 == 0 { probe.nonce() } else { String::new() });
+        for (what, payload) in [(format!("request {n}"), params), (format!("result {n}"), result)] {
+            same(&format!("the message of {what}"), &payload["message"], message.clone())?;
             for other in (0..OVERLAP).filter(|other| *other != n) {
-                lacks(
-                    &format!("the _meta of {what}"),
-                    &payload["_meta"],
-                    &own_key(other),
-                )?;
+                lacks(&format!("the _meta of {what}"), &payload["_meta"], &own_key(other))?;
             }
         }
     }
@@ -207,11 +147,7 @@ async fn notification(probe: &mut Probe<'_>) -> Checked {
     let sent = probe.notify(with_meta(note("news"), plan("beta", "edit")));
     let params = probe.arrival(&sent).await?;
     signed("the notification", &params, chain(probe.direction))?;
-    same(
-        "the message of the notification",
-        &params["message"],
-        format!("news{}", probe.nonce()),
-    )
+    same("the message of the notification", &params["message"], format!("news{}", probe.nonce()))
 }
 
 async fn suppression(probe: &mut Probe<'_>) -> Checked {
@@ -221,14 +157,7 @@ async fn suppression(probe: &mut Probe<'_>) -> Checked {
     Probe::round_trip(probe.session).await?;
     probe.never_arrived(&dropped)?;
     // It must be the layer that stopped it.
-    let passed: Vec<_> = outward_from("app", probe.direction)
-        .into_iter()
-        .rev()
-        .collect();
+    let passed: Vec<_> = outward_from("app", probe.direction).into_iter().rev().collect();
     let entered = probe.await_events("enter", &dropped, passed.len()).await?;
-    same(
-        "the layers that saw the notification",
-        &column(&entered, "layer"),
-        passed,
-    )
+    same("the layers that saw the notification", &column(&entered, "layer"), passed)
 }

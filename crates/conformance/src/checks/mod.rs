@@ -97,11 +97,7 @@ impl Scope {
         combination: Combination,
         direction: Option<Direction>,
     ) -> Option<&'static str> {
-        let Combination {
-            role,
-            transport,
-            version,
-        } = combination;
+        let Combination { role, transport, version } = combination;
         let from_server = direction != Some(role.client_to_server());
         match self {
             Self::Connection | Self::Notifications => None,

@@ -30,11 +30,7 @@ super::list! { Streaming:
 pub(super) async fn in_mid_stream(probe: &mut Probe<'_>, call: Message) -> Checked<Message> {
     probe.arrival(&call).await?;
     probe.progress(&call, "first", json!({}))?;
-    same(
-        "the progress messages",
-        &probe.streamed(&call, 1).await?,
-        vec!["first"],
-    )?;
+    same("the progress messages", &probe.streamed(&call, 1).await?, vec!["first"])?;
     Ok(call)
 }
 
@@ -51,11 +47,7 @@ async fn finish(probe: &mut Probe<'_>, call: &Message) -> Checked {
 async fn incremental(probe: &mut Probe<'_>) -> Checked {
     let call = streaming_call(probe).await?;
     probe.progress(&call, "second", json!({}))?;
-    same(
-        "the progress messages",
-        &probe.streamed(&call, 2).await?,
-        vec!["first", "second"],
-    )?;
+    same("the progress messages", &probe.streamed(&call, 2).await?, vec!["first", "second"])?;
     finish(probe, &call).await
 }
 
@@ -71,11 +63,7 @@ async fn order(probe: &mut Probe<'_>) -> Checked {
     if result_follows_at_once {
         probe.reply(&call, json!({ "result": note("answer") }));
     }
-    same(
-        "the progress messages",
-        &probe.streamed(&call, messages.len()).await?,
-        messages,
-    )?;
+    same("the progress messages", &probe.streamed(&call, messages.len()).await?, messages)?;
     if result_follows_at_once {
         probe.outcome(&call).await.map(drop)
     } else {
@@ -87,18 +75,10 @@ async fn edited(probe: &mut Probe<'_>) -> Checked {
     let call = streaming_call(probe).await?;
     let second = probe.progress(&call, "second", plan("alpha2", "edit"))?;
     let expected = json!(["first", format!("second{}", probe.nonce())]);
-    same(
-        "the progress messages",
-        &probe.streamed(&call, 2).await?,
-        expected,
-    )?;
+    same("the progress messages", &probe.streamed(&call, 2).await?, expected)?;
     let layers = chain(probe.direction.opposite());
     let entered = probe.await_events("enter", &second, layers.len()).await?;
-    same(
-        "the layers that saw the notification",
-        &column(&entered, "layer"),
-        layers,
-    )?;
+    same("the layers that saw the notification", &column(&entered, "layer"), layers)?;
     finish(probe, &call).await
 }
 
@@ -108,11 +88,7 @@ async fn suppressed(probe: &mut Probe<'_>) -> Checked {
     probe.progress(&call, "third", json!({}))?;
     probe.streamed(&call, 2).await?;
     finish(probe, &call).await?;
-    same(
-        "the progress messages",
-        &probe.streamed(&call, 2).await?,
-        vec!["first", "third"],
-    )
+    same("the progress messages", &probe.streamed(&call, 2).await?, vec!["first", "third"])
 }
 
 async fn cancellation(probe: &mut Probe<'_>) -> Checked {
@@ -149,10 +125,7 @@ async fn cleaned_up(probe: &mut Probe<'_>, call: &Message) -> Checked {
     if layers.iter().all(ended_once) {
         return Ok(());
     }
-    Err(Failure::new(
-        "each layer to end once",
-        column(&exits, "layer"),
-    ))
+    Err(Failure::new("each layer to end once", column(&exits, "layer")))
 }
 
 async fn cancel_and_clean_up(probe: &mut Probe<'_>, call: &Message) -> Checked {
@@ -183,9 +156,7 @@ async fn subscription(probe: &mut Probe<'_>) -> Checked {
     let expected = "the subscription to be acknowledged";
     probe
         .session
-        .wait(expected, |session| {
-            session.received().any(is_acknowledgement).then_some(())
-        })
+        .wait(expected, |session| session.received().any(is_acknowledgement).then_some(()))
         .await?;
     cancel_and_clean_up(probe, &call).await
 }

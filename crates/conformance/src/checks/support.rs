@@ -22,11 +22,7 @@ pub(super) fn chain(direction: Direction) -> Vec<&'static str> {
 
 /// The layers outside `layer` and `layer` itself, in the order that an outcome passes them.
 pub(super) fn outward_from(layer: &str, direction: Direction) -> Vec<&'static str> {
-    chain(direction)
-        .into_iter()
-        .rev()
-        .skip_while(|name| *name != layer)
-        .collect()
+    chain(direction).into_iter().rev().skip_while(|name| *name != layer).collect()
 }
 
 /// All layers in the order that an outcome passes them.
@@ -80,11 +76,7 @@ pub(super) fn error(probe: &Probe) -> Value {
 
 /// Requires that exactly `layers`, in that order, have signed `payload`.
 pub(super) fn signed(what: &str, payload: &Value, layers: Vec<&str>) -> Checked {
-    same(
-        &format!("the trail of {what}"),
-        &payload["_meta"][TRAIL],
-        layers,
-    )
+    same(&format!("the trail of {what}"), &payload["_meta"][TRAIL], layers)
 }
 
 /// The member `name` of each of `events`.

@@ -27,9 +27,7 @@ pub(crate) async fn connect(url: String, version: Version, mut outbox: Outbox, i
     connector.set_nodelay(true);
     let endpoint = Endpoint {
         // A connection for each request: closing one cancels nothing else, and none goes stale.
-        client: Client::builder(TokioExecutor::new())
-            .pool_max_idle_per_host(0)
-            .build(connector),
+        client: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector),
         url,
         version,
         session: Arc::default(),
@@ -72,29 +70,21 @@ struct Endpoint {
 
 impl Endpoint {
     async fn post(self, message: Value) {
-        let mut request = self
-            .request(Method::POST)
-            .header(CONTENT_TYPE, "application/json");
+        let mut request = self.request(Method::POST).header(CONTENT_TYPE, "application/json");
         if self.version == Version::Stateless {
-            for (header, value) in [
-                ("mcp-method", &message["method"]),
-                ("mcp-name", &message["params"]["name"]),
-            ] {
+            for (header, value) in
+                [("mcp-method", &message["method"]), ("mcp-name", &message["params"]["name"])]
+            {
                 if let Some(value) = value.as_str() {
                     request = request.header(header, value);
                 }
             }
         }
-        let exchange = async {
-            self.read(self.send(request, message.to_string()).await?)
-                .await
-        };
+        let exchange = async { self.read(self.send(request, message.to_string()).await?).await };
         if let Err(error) = exchange.await {
             let _ = self
                 .inbox
-                .send(Incoming::Fault(format!(
-                    "a POST to the fixture failed: {error}"
-                )))
+                .send(Incoming::Fault(format!("a POST to the fixture failed: {error}")))
                 .await;
         }
     }

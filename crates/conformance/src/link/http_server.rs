@@ -27,10 +27,7 @@ struct Endpoint {
 }
 
 pub(crate) async fn serve(listener: TcpListener, mut outbox: Outbox, inbox: Inbox) {
-    let endpoint = Endpoint {
-        streams: Arc::default(),
-        inbox,
-    };
+    let endpoint = Endpoint { streams: Arc::default(), inbox };
     let app = Router::new()
         .route("/mcp", post(receive))
         .layer(DefaultBodyLimit::max(MESSAGE_BYTES))
@@ -38,10 +35,7 @@ pub(crate) async fn serve(listener: TcpListener, mut outbox: Outbox, inbox: Inbo
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let route = async {
         while let Some(outgoing) = outbox.recv().await {
-            if let Outgoing::Message {
-                message,
-                stream: Some(id),
-            } = outgoing
+            if let Outgoing::Message { message, stream: Some(id) } = outgoing
                 && let Some(stream) = endpoint.streams.lock().expect("no holder panics").get(&id)
             {
                 let _ = stream.send(message);
@@ -67,26 +61,15 @@ async fn receive(State(endpoint): State<Endpoint>, body: Bytes) -> Response {
 impl Endpoint {
     fn open_stream(&self, id: Value) -> Response {
         let (sender, messages) = mpsc::unbounded_channel();
-        self.streams
-            .lock()
-            .expect("no holder panics")
-            .insert(id.clone(), sender);
-        let open = OpenStream {
-            id,
-            messages,
-            answered: false,
-            inbox: self.inbox.clone(),
-        };
+        self.streams.lock().expect("no holder panics").insert(id.clone(), sender);
+        let open = OpenStream { id, messages, answered: false, inbox: self.inbox.clone() };
         Sse::new(stream::unfold(open, |mut open| async {
             if open.answered {
                 return None;
             }
             let message = open.messages.recv().await?;
             open.answered = is_response(&message);
-            Some((
-                Ok::<_, Infallible>(Event::default().data(message.to_string())),
-                open,
-            ))
+            Some((Ok::<_, Infallible>(Event::default().data(message.to_string())), open))
         }))
         .into_response()
     }

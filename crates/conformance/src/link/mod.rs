@@ -16,10 +16,7 @@ pub(crate) type Outbox = mpsc::UnboundedReceiver<Outgoing>;
 
 pub(crate) enum Outgoing {
     /// A message, and the id of the peer's request on whose stream it travels.
-    Message {
-        message: Value,
-        stream: Option<Value>,
-    },
+    Message { message: Value, stream: Option<Value> },
     /// Closes the HTTP stream of the suite's request with this id.
     Close(Value),
 }
@@ -63,10 +60,7 @@ impl Incoming {
 }
 
 fn excerpt(bytes: &[u8]) -> String {
-    format!(
-        "{:?}",
-        String::from_utf8_lossy(&bytes[..bytes.len().min(200)])
-    )
+    format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(200)]))
 }
 
 /// The id of `message`, if it is a request.

@@ -43,11 +43,8 @@ fn check(entry: &Entry) -> Value {
         "details": details,
     });
     if let Some(failure) = entry.verdict.failure() {
-        check["errorMessage"] = format!(
-            "Expected {}; observed: {}",
-            failure.expected, failure.observed
-        )
-        .into();
+        check["errorMessage"] =
+            format!("Expected {}; observed: {}", failure.expected, failure.observed).into();
         check["logs"] = json!(failure.exchange);
     }
     check

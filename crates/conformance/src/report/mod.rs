@@ -33,10 +33,7 @@ impl Report {
     /// How many entries passed, failed, were not tested and do not apply.
     fn totals(&self) -> [usize; 4] {
         ["SUCCESS", "FAILURE", "WARNING", "SKIPPED"].map(|status| {
-            self.entries
-                .iter()
-                .filter(|entry| entry.verdict.status() == status)
-                .count()
+            self.entries.iter().filter(|entry| entry.verdict.status() == status).count()
         })
     }
 }

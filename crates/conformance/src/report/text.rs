@@ -26,11 +26,8 @@ impl Report {
     }
 
     fn render(&self, block: fn(&Block) -> Vec<String>) -> String {
-        let blocks = self
-            .blocks()
-            .iter()
-            .map(|each| block(each).join("\n") + "\n")
-            .collect::<Vec<_>>();
+        let blocks =
+            self.blocks().iter().map(|each| block(each).join("\n") + "\n").collect::<Vec<_>>();
         blocks.join("\n")
     }
 
@@ -48,30 +45,20 @@ impl Report {
             )),
         ];
         let reasons = self.reasons();
-        let (wire, local): (Vec<_>, Vec<_>) = self
-            .entries
-            .iter()
-            .partition(|entry| entry.combination.is_some());
+        let (wire, local): (Vec<_>, Vec<_>) =
+            self.entries.iter().partition(|entry| entry.combination.is_some());
         let combinations = Combination::all().map(|each| each.to_string().replace(' ', "\n"));
-        for (entries, columns) in [
-            (wire, combinations.collect()),
-            (local, vec!["SDK-local".to_owned()]),
-        ] {
+        for (entries, columns) in
+            [(wire, combinations.collect()), (local, vec!["SDK-local".to_owned()])]
+        {
             if !entries.is_empty() {
                 blocks.push(table(&entries, columns, &reasons));
             }
         }
         blocks.extend(
-            reasons
-                .iter()
-                .zip(1..)
-                .map(|(reason, n)| Block::Paragraph(format!("({n}) {reason}"))),
+            reasons.iter().zip(1..).map(|(reason, n)| Block::Paragraph(format!("({n}) {reason}"))),
         );
-        blocks.extend(
-            self.entries
-                .chunk_by(|a, b| a.id == b.id)
-                .flat_map(failures),
-        );
+        blocks.extend(self.entries.chunk_by(|a, b| a.id == b.id).flat_map(failures));
 
         let [passed, failed, untested, inapplicable] = self.totals();
         blocks.push(Block::Paragraph(format!(
@@ -84,11 +71,7 @@ impl Report {
 
     fn reasons(&self) -> Vec<&str> {
         let mut reasons = Vec::new();
-        for reason in self
-            .entries
-            .iter()
-            .filter_map(|entry| entry.verdict.reason())
-        {
+        for reason in self.entries.iter().filter_map(|entry| entry.verdict.reason()) {
             if !reasons.contains(&reason) {
                 reasons.push(reason);
             }
@@ -98,11 +81,7 @@ impl Report {
 }
 
 fn list(items: &[impl ToString]) -> String {
-    items
-        .iter()
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(" and ")
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
 }
 
 fn table(entries: &[&Entry], columns: Vec<String>, reasons: &[&str]) -> Block {
@@ -113,17 +92,11 @@ fn table(entries: &[&Entry], columns: Vec<String>, reasons: &[&str]) -> Block {
         Verdict::Untested(reason) => format!("UNTESTED ({})", footnote(reason)),
         Verdict::Inapplicable(reason) => format!("n/a ({})", footnote(reason)),
     };
-    let rows = entries.chunks(columns.len()).map(|row| {
-        [row[0].row()]
-            .into_iter()
-            .chain(row.iter().map(cell))
-            .collect()
-    });
+    let rows = entries
+        .chunks(columns.len())
+        .map(|row| [row[0].row()].into_iter().chain(row.iter().map(cell)).collect());
     Block::Table(
-        [[vec!["Check".into()], columns.clone()].concat()]
-            .into_iter()
-            .chain(rows)
-            .collect(),
+        [[vec!["Check".into()], columns.clone()].concat()].into_iter().chain(rows).collect(),
     )
 }
 
@@ -154,23 +127,14 @@ fn failures(entries: &[Entry]) -> Vec<Block> {
         lines.extend(
             (hidden > 0).then(|| format!("  ({hidden} earlier lines are in the JSON report)")),
         );
-        lines.extend(
-            failure.exchange[hidden..]
-                .iter()
-                .map(|line| format!("  {line}")),
-        );
+        lines.extend(failure.exchange[hidden..].iter().map(|line| format!("  {line}")));
         Block::Verbatim(lines)
     });
-    let Entry {
-        id, requirement, ..
-    } = &entries[0];
-    [
-        Block::Heading(format!("Failed: {id}")),
-        Block::Paragraph((*requirement).into()),
-    ]
-    .into_iter()
-    .chain(details)
-    .collect()
+    let Entry { id, requirement, .. } = &entries[0];
+    [Block::Heading(format!("Failed: {id}")), Block::Paragraph((*requirement).into())]
+        .into_iter()
+        .chain(details)
+        .collect()
 }
 
 impl Block {
@@ -178,17 +142,12 @@ impl Block {
         match self {
             Self::Heading(text) => vec![printable(text), "=".repeat(text.chars().count())],
             Self::Paragraph(text) => vec![text.clone()],
-            Self::Verbatim(lines) => lines
-                .iter()
-                .map(|line| format!("    {}", printable(line)))
-                .collect(),
+            Self::Verbatim(lines) => {
+                lines.iter().map(|line| format!("    {}", printable(line))).collect()
+            }
             Self::Table(rows) => {
                 let width = |n: usize| {
-                    rows.iter()
-                        .flat_map(|row| row[n].lines())
-                        .map(str::len)
-                        .max()
-                        .unwrap_or(0)
+                    rows.iter().flat_map(|row| row[n].lines()).map(str::len).max().unwrap_or(0)
                 };
                 let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
                 let line = |row: &[String], n: usize| {
@@ -199,9 +158,7 @@ impl Block {
                     cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
                 };
                 let lines = rows.iter().flat_map(|row| {
-                    (0..)
-                        .map(|n| line(row, n))
-                        .take_while(|line| !line.is_empty())
+                    (0..).map(|n| line(row, n)).take_while(|line| !line.is_empty())
                 });
                 lines.collect()
             }
@@ -212,16 +169,9 @@ impl Block {
         match self {
             Self::Heading(text) => {
                 let escape = |c: char| {
-                    if "\\`*_[]<>&#|~".contains(c) {
-                        format!("\\{c}")
-                    } else {
-                        c.into()
-                    }
+                    if "\\`*_[]<>&#|~".contains(c) { format!("\\{c}") } else { c.into() }
                 };
-                vec![format!(
-                    "## {}",
-                    printable(text).chars().map(escape).collect::<String>()
-                )]
+                vec![format!("## {}", printable(text).chars().map(escape).collect::<String>())]
             }
             // An indented block is code in Markdown too, and no text can close it.
             Self::Paragraph(_) | Self::Verbatim(_) => self.text(),
@@ -240,12 +190,6 @@ impl Block {
 /// Escapes the control characters in what a fixture wrote, so that it cannot drive the terminal.
 fn printable(text: &str) -> String {
     text.chars()
-        .map(|c| {
-            if c.is_control() {
-                c.escape_default().to_string()
-            } else {
-                c.into()
-            }
-        })
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
         .collect()
 }

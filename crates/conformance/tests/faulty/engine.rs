@@ -29,10 +29,7 @@ impl Engine {
         match (message["method"].as_str(), id) {
             (Some("initialize" | "server/discover"), Some(id)) => {
                 self.client_capabilities = params["capabilities"].clone();
-                send(
-                    json!({ "id": id, "result": opening::introduction() }),
-                    Some(&id),
-                );
+                send(json!({ "id": id, "result": opening::introduction() }), Some(&id));
             }
             (Some("notifications/initialized"), _) => {}
             (Some("notifications/cancelled"), _) => self.cancelled(&params["requestId"]),
@@ -52,10 +49,7 @@ impl Engine {
 
     /// The id of the latest `tools/call`, within which a server sends its own messages.
     fn carrier(&self) -> Option<&Value> {
-        let carrier = self
-            .open
-            .iter()
-            .rfind(|open| open.passage.method == "tools/call");
+        let carrier = self.open.iter().rfind(|open| open.passage.method == "tools/call");
         carrier.map(|open| &open.id)
     }
 
@@ -76,17 +70,10 @@ impl Engine {
             misbehave();
         }
         if fault("state-shared") {
-            self.open
-                .iter()
-                .for_each(|open| copy_meta(&open.passage.params, &mut params));
+            self.open.iter().for_each(|open| copy_meta(&open.passage.params, &mut params));
         }
         let (passage, early) = Passage::enter(chain, method, params);
-        let open = Open {
-            chain,
-            id,
-            passage,
-            buffer: Vec::new(),
-        };
+        let open = Open { chain, id, passage, buffer: Vec::new() };
         match early.or_else(|| self.dispatch(&open)) {
             Some(outcome) => open.finish(outcome),
             None => self.open.push(open),
@@ -95,12 +82,7 @@ impl Engine {
 
     /// Sends a request or gives it to its handler. Returns the outcome of one that cannot be handled.
     fn dispatch(&mut self, open: &Open) -> Option<Value> {
-        let Passage {
-            key,
-            method,
-            params,
-            ..
-        } = &open.passage;
+        let Passage { key, method, params, .. } = &open.passage;
         let error = |code: i32| Some(json!({ "error": { "code": code, "message": method } }));
         let is_custom = *method == setting("METHOD")
             && (setting("MODE") == "full" || fault("method-always-on"));
@@ -108,10 +90,7 @@ impl Engine {
             _ if open.chain == Chain::Sending => {
                 let mut params = opening::stamp(params.clone());
                 params["_meta"]["progressToken"] = key.clone();
-                send(
-                    json!({ "id": open.id, "method": method, "params": params }),
-                    self.carrier(),
-                );
+                send(json!({ "id": open.id, "method": method, "params": params }), self.carrier());
             }
             "subscriptions/listen" => send(
                 json!({ "method": "notifications/subscriptions/acknowledged" }),
@@ -144,11 +123,7 @@ impl Engine {
         };
         if fault("answers-in-arrival-order") {
             let method = &self.open[index].passage.method;
-            index = self
-                .open
-                .iter()
-                .position(|open| open.passage.method == *method)
-                .unwrap();
+            index = self.open.iter().position(|open| open.passage.method == *method).unwrap();
         }
         let outcome = match message.get("result") {
             Some(result) => json!({ "result": result }),
@@ -195,10 +170,8 @@ impl Engine {
     }
 
     fn progress(&mut self, params: Value, suppressed: bool) {
-        let Some(index) = self
-            .open
-            .iter()
-            .position(|open| open.passage.key == params["progressToken"])
+        let Some(index) =
+            self.open.iter().position(|open| open.passage.key == params["progressToken"])
         else {
             return;
         };
@@ -228,10 +201,9 @@ impl Open {
     fn flush(&mut self) {
         for params in self.buffer.drain(..) {
             match self.chain {
-                Chain::Receiving => send(
-                    json!({ "method": PROGRESS, "params": params }),
-                    Some(&self.id),
-                ),
+                Chain::Receiving => {
+                    send(json!({ "method": PROGRESS, "params": params }), Some(&self.id))
+                }
                 Chain::Sending => report(
                     json!({ "event": "progress", "key": self.id, "message": params["message"] }),
                 ),
@@ -264,10 +236,7 @@ fn misbehave() {
         println!("debug: got a call");
     }
     while fault("flood") {
-        println!(
-            "{}",
-            json!({ "jsonrpc": "2.0", "method": "notifications/message" })
-        );
+        println!("{}", json!({ "jsonrpc": "2.0", "method": "notifications/message" }));
     }
     while fault("hang") {
         std::thread::park();

@@ -54,12 +54,7 @@ impl Passage {
     pub(crate) fn enter(chain: Chain, method: &str, mut params: Value) -> (Self, Option<Value>) {
         decode(&mut params);
         let key = params["_meta"][PROBE]["key"].clone();
-        let mut passage = Self {
-            key,
-            method: method.into(),
-            params,
-            inside: Vec::new(),
-        };
+        let mut passage = Self { key, method: method.into(), params, inside: Vec::new() };
         for layer in layers(chain, method) {
             report(json!({ "event": "enter", "key": passage.key, "layer": layer }));
             passage.inside.push(layer);
@@ -125,10 +120,7 @@ impl Passage {
 
     fn act(&self, layer: &str) -> &str {
         let probe = &self.params["_meta"][PROBE];
-        probe["act"]
-            .as_str()
-            .filter(|_| probe["at"] == layer)
-            .unwrap_or("")
+        probe["act"].as_str().filter(|_| probe["at"] == layer).unwrap_or("")
     }
 }
 
@@ -137,26 +129,16 @@ fn own_answer() -> Value {
 }
 
 fn sign(payload: &mut Value, layer: &str) {
-    let mut trail = payload["_meta"][TRAIL]
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
+    let mut trail = payload["_meta"][TRAIL].as_array().cloned().unwrap_or_default();
     trail.push(layer.into());
     payload["_meta"][TRAIL] = trail.into();
 }
 
 fn edit(payload: &mut Value) {
-    payload["message"] = format!(
-        "{}{}",
-        payload["message"].as_str().unwrap(),
-        setting("NONCE")
-    )
-    .into();
+    payload["message"] =
+        format!("{}{}", payload["message"].as_str().unwrap(), setting("NONCE")).into();
     edit_meta(payload);
-    if let Some(item) = payload
-        .get_mut("item")
-        .filter(|_| !fault("nested-edit-lost"))
-    {
+    if let Some(item) = payload.get_mut("item").filter(|_| !fault("nested-edit-lost")) {
         edit_meta(item);
     }
 }
@@ -165,10 +147,7 @@ fn edit_meta(object: &mut Value) {
     object["_meta"]["test.sep3371/added"] = setting("NONCE").into();
     object["_meta"]["test.sep3371/changed"] = setting("NONCE").into();
     if !fault("removal-ignored") {
-        object["_meta"]
-            .as_object_mut()
-            .unwrap()
-            .remove("test.sep3371/removed");
+        object["_meta"].as_object_mut().unwrap().remove("test.sep3371/removed");
     }
 }
 
@@ -187,9 +166,8 @@ fn decode(payload: &mut Value) {
         meta.retain(|name, _| !name.starts_with("com.example/"));
     }
     for nested in ["/item", "/content/0", "/roots/0"] {
-        if let Some(Value::Object(nested)) = payload
-            .pointer_mut(nested)
-            .filter(|_| fault("nested-meta-dropped"))
+        if let Some(Value::Object(nested)) =
+            payload.pointer_mut(nested).filter(|_| fault("nested-meta-dropped"))
         {
             nested.remove("_meta");
         }

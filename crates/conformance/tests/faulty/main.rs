@@ -37,29 +37,20 @@ fn fault(name: &str) -> bool {
 }
 
 fn report(message: Value) {
-    let _ = CONTROL.wait().send(Outgoing::Message {
-        message,
-        stream: None,
-    });
+    let _ = CONTROL.wait().send(Outgoing::Message { message, stream: None });
 }
 
 /// Sends `message`. An HTTP server puts it on the stream of the request `stream`.
 fn send(mut message: Value, stream: Option<&Value>) {
     message["jsonrpc"] = "2.0".into();
-    let _ = WIRE.wait().send(Outgoing::Message {
-        message,
-        stream: stream.cloned(),
-    });
+    let _ = WIRE.wait().send(Outgoing::Message { message, stream: stream.cloned() });
 }
 
 fn send_cancellation(id: Value, stream: Option<&Value>) {
     if setting("TRANSPORT") == "http" && opening::is_stateless() {
         let _ = WIRE.wait().send(Outgoing::Close(id));
     } else {
-        send(
-            json!({ "method": "notifications/cancelled", "params": { "requestId": id } }),
-            stream,
-        );
+        send(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }), stream);
     }
 }
 
@@ -73,12 +64,7 @@ fn outbox(of: &OnceLock<UnboundedSender<Outgoing>>) -> Outbox {
 async fn start_transport(outbox: Outbox, inbox: Inbox) -> Option<u16> {
     if setting("TRANSPORT") == "stdio" {
         let stdio = (tokio::io::stdin(), tokio::io::stdout());
-        tokio::spawn(link::lines::exchange(
-            stdio,
-            Incoming::message,
-            outbox,
-            inbox,
-        ));
+        tokio::spawn(link::lines::exchange(stdio, Incoming::message, outbox, inbox));
     } else if fault("other-port") {
         return env::args().nth(3)?.parse().ok();
     } else if is_server() {
@@ -88,12 +74,7 @@ async fn start_transport(outbox: Outbox, inbox: Inbox) -> Option<u16> {
         return Some(port);
     } else {
         let version = serde_json::from_value(setting("VERSION").into()).unwrap();
-        tokio::spawn(link::http_client::connect(
-            setting("URL"),
-            version,
-            outbox,
-            inbox,
-        ));
+        tokio::spawn(link::http_client::connect(setting("URL"), version, outbox, inbox));
     }
     None
 }
@@ -101,9 +82,8 @@ async fn start_transport(outbox: Outbox, inbox: Inbox) -> Option<u16> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let (inbox, mut incoming) = mpsc::channel(1000);
-    let control = TcpStream::connect(format!("127.0.0.1:{}", setting("CONTROL_PORT")))
-        .await
-        .unwrap();
+    let control =
+        TcpStream::connect(format!("127.0.0.1:{}", setting("CONTROL_PORT"))).await.unwrap();
     control.set_nodelay(true).unwrap();
     let order = |line: &[u8]| Incoming::Event(serde_json::from_slice(line).unwrap());
     tokio::spawn(link::lines::exchange(

@@ -11,11 +11,8 @@ pub(crate) fn is_stateless() -> bool {
 }
 
 fn capabilities() -> Value {
-    let mut capabilities = if is_server() {
-        json!({ "tools": {} })
-    } else {
-        json!({ "roots": {} })
-    };
+    let mut capabilities =
+        if is_server() { json!({ "tools": {} }) } else { json!({ "roots": {} }) };
     if setting("MODE") != "full" && !fault("always-declared") {
         return capabilities;
     }
@@ -46,11 +43,7 @@ fn capabilities() -> Value {
 pub(crate) fn extensions_of(capabilities: &Value) -> Value {
     let mut extensions = capabilities["extensions"].clone();
     if fault("peer-settings-dropped") {
-        extensions
-            .as_object_mut()
-            .unwrap()
-            .values_mut()
-            .for_each(|settings| *settings = json!({}));
+        extensions.as_object_mut().unwrap().values_mut().for_each(|settings| *settings = json!({}));
     }
     extensions
 }
@@ -65,11 +58,7 @@ pub(crate) fn stamp(mut params: Value) -> Value {
 
 /// Both the params of `initialize` and the result of either opening request.
 pub(crate) fn introduction() -> Value {
-    let version = if fault("other-version") {
-        "2025-06-18".into()
-    } else {
-        setting("VERSION")
-    };
+    let version = if fault("other-version") { "2025-06-18".into() } else { setting("VERSION") };
     json!({ "protocolVersion": version, "capabilities": capabilities() })
 }
 
@@ -80,10 +69,9 @@ pub(crate) fn begin(port: Option<u16>) {
             json!({ "id": "opening", "method": "server/discover", "params": stamp(json!({})) }),
             None,
         ),
-        (false, false) => send(
-            json!({ "id": "opening", "method": "initialize", "params": introduction() }),
-            None,
-        ),
+        (false, false) => {
+            send(json!({ "id": "opening", "method": "initialize", "params": introduction() }), None)
+        }
     }
 }
 

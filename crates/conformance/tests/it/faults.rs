@@ -12,248 +12,64 @@ use crate::{all_failed, faulty, run};
 type Case = (&'static str, &'static str, &'static str);
 
 const WRONG_MESSAGES: &[Case] = &[
-    (
-        "custom-request",
-        "text-mangled",
-        "the message of the params",
-    ),
-    (
-        "custom-invalid-params",
-        "params-unchecked",
-        "not to reach its handler",
-    ),
-    (
-        "custom-invalid-result",
-        "result-unchecked",
-        "not to have \"result\"",
-    ),
+    ("custom-request", "text-mangled", "the message of the params"),
+    ("custom-invalid-params", "params-unchecked", "not to reach its handler"),
+    ("custom-invalid-result", "result-unchecked", "not to have \"result\""),
     ("custom-error", "error-data-dropped", "to have \"data\""),
-    (
-        "custom-correlation",
-        "answers-in-arrival-order",
-        "the result of call 0",
-    ),
+    ("custom-correlation", "answers-in-arrival-order", "the result of call 0"),
     ("custom-unknown-method", "unknown-method-succeeds", "-32601"),
-    (
-        "custom-notification",
-        "text-mangled",
-        "the message of the params",
-    ),
-    (
-        "custom-notification-no-response",
-        "notification-answered",
-        "notification",
-    ),
-    (
-        "capability-declared",
-        "empty-settings-undeclared",
-        "test.sep3371/beta",
-    ),
-    (
-        "capability-settings",
-        "false-setting-dropped",
-        "alpha's settings",
-    ),
-    (
-        "capability-empty-settings",
-        "dependencies-declared",
-        "beta's settings",
-    ),
-    (
-        "capability-unrelated-kept",
-        "core-capabilities-overwritten",
-        "the declared capabilities",
-    ),
-    (
-        "capability-unrelated-kept",
-        "own-entry-overwritten",
-        "test.sep3371/app",
-    ),
-    (
-        "capability-peer-readable",
-        "peer-settings-dropped",
-        "the peer's extensions",
-    ),
-    (
-        "capability-per-request",
-        "capabilities-cached",
-        "the extensions that the handler read",
-    ),
-    (
-        "middleware-order",
-        "order-swapped",
-        "the trail of the request",
-    ),
-    (
-        "middleware-order",
-        "layer-installed-twice",
-        "the trail of the request",
-    ),
-    (
-        "middleware-order",
-        "custom-bypasses",
-        "the trail of the request",
-    ),
-    (
-        "middleware-result-order",
-        "results-in-request-order",
-        "the trail of the result",
-    ),
-    (
-        "middleware-core-request",
-        "core-bypasses",
-        "the trail of the request",
-    ),
-    (
-        "middleware-edit-params",
-        "params-edit-lost",
-        "the message of the params",
-    ),
-    (
-        "middleware-edit-result",
-        "result-edit-lost",
-        "the message of the result",
-    ),
-    (
-        "middleware-early-return",
-        "early-answer-ignored",
-        "not to reach its handler",
-    ),
-    (
-        "middleware-refusal",
-        "refusal-ignored",
-        "not to reach its handler",
-    ),
-    (
-        "middleware-error-outward",
-        "errors-bypass",
-        "the layers that ended",
-    ),
+    ("custom-notification", "text-mangled", "the message of the params"),
+    ("custom-notification-no-response", "notification-answered", "notification"),
+    ("capability-declared", "empty-settings-undeclared", "test.sep3371/beta"),
+    ("capability-settings", "false-setting-dropped", "alpha's settings"),
+    ("capability-empty-settings", "dependencies-declared", "beta's settings"),
+    ("capability-unrelated-kept", "core-capabilities-overwritten", "the declared capabilities"),
+    ("capability-unrelated-kept", "own-entry-overwritten", "test.sep3371/app"),
+    ("capability-peer-readable", "peer-settings-dropped", "the peer's extensions"),
+    ("capability-per-request", "capabilities-cached", "the extensions that the handler read"),
+    ("middleware-order", "order-swapped", "the trail of the request"),
+    ("middleware-order", "layer-installed-twice", "the trail of the request"),
+    ("middleware-order", "custom-bypasses", "the trail of the request"),
+    ("middleware-result-order", "results-in-request-order", "the trail of the result"),
+    ("middleware-core-request", "core-bypasses", "the trail of the request"),
+    ("middleware-edit-params", "params-edit-lost", "the message of the params"),
+    ("middleware-edit-result", "result-edit-lost", "the message of the result"),
+    ("middleware-early-return", "early-answer-ignored", "not to reach its handler"),
+    ("middleware-refusal", "refusal-ignored", "not to reach its handler"),
+    ("middleware-error-outward", "errors-bypass", "the layers that ended"),
     ("middleware-error-recovery", "recovery-ignored", "a result"),
-    (
-        "middleware-isolation",
-        "state-shared",
-        "not to have \"com.example/call0\"",
-    ),
-    (
-        "middleware-notification",
-        "notifications-bypass",
-        "the trail of the notification",
-    ),
-    (
-        "middleware-notification-suppressed",
-        "suppression-ignored",
-        "not to reach its handler",
-    ),
-    (
-        "meta-edited",
-        "removal-ignored",
-        "not to have \"test.sep3371/removed\"",
-    ),
+    ("middleware-isolation", "state-shared", "not to have \"com.example/call0\""),
+    ("middleware-notification", "notifications-bypass", "the trail of the notification"),
+    ("middleware-notification-suppressed", "suppression-ignored", "not to reach its handler"),
+    ("meta-edited", "removal-ignored", "not to have \"test.sep3371/removed\""),
     ("meta-edited", "nested-edit-lost", "the nested _meta"),
     ("meta-preserved", "meta-dropped", "the _meta of the params"),
     ("meta-preserved", "nested-meta-dropped", "the nested _meta"),
-    (
-        "meta-preserved-core",
-        "nested-meta-dropped",
-        "to have \"_meta\"",
-    ),
-    (
-        "meta-preserved-notification",
-        "meta-dropped",
-        "the _meta of the notification",
-    ),
-    (
-        "meta-not-copied",
-        "meta-copied",
-        "not to have \"com.example/private\"",
-    ),
+    ("meta-preserved-core", "nested-meta-dropped", "to have \"_meta\""),
+    ("meta-preserved-notification", "meta-dropped", "the _meta of the notification"),
+    ("meta-not-copied", "meta-copied", "not to have \"com.example/private\""),
     ("stream-order", "stream-reordered", "the progress messages"),
-    (
-        "stream-edited",
-        "progress-bypasses",
-        "the progress messages",
-    ),
-    (
-        "stream-suppressed",
-        "suppression-ignored",
-        "the progress messages",
-    ),
-    (
-        "stream-suppressed",
-        "suppression-ends-stream",
-        "progress notification 2",
-    ),
-    (
-        "stream-cleanup-on-cancel",
-        "cleanup-twice",
-        "each layer to end once",
-    ),
-    (
-        "stream-cleanup-on-completion",
-        "cleanup-early",
-        "ended before the request",
-    ),
-    (
-        "stream-subscription",
-        "listen-bypasses",
-        "the layers around the request",
-    ),
-    (
-        "off-no-method",
-        "method-always-on",
-        "not to reach its handler",
-    ),
-    (
-        "off-no-declaration",
-        "always-declared",
-        "not to have \"test.sep3371/alpha\"",
-    ),
-    (
-        "standalone-middleware",
-        "middleware-needs-extension",
-        "the trail of the request",
-    ),
-    (
-        "standalone-no-method",
-        "method-always-on",
-        "not to reach its handler",
-    ),
-    (
-        "standalone-no-declaration",
-        "always-declared",
-        "not to have \"test.sep3371/alpha\"",
-    ),
+    ("stream-edited", "progress-bypasses", "the progress messages"),
+    ("stream-suppressed", "suppression-ignored", "the progress messages"),
+    ("stream-suppressed", "suppression-ends-stream", "progress notification 2"),
+    ("stream-cleanup-on-cancel", "cleanup-twice", "each layer to end once"),
+    ("stream-cleanup-on-completion", "cleanup-early", "ended before the request"),
+    ("stream-subscription", "listen-bypasses", "the layers around the request"),
+    ("off-no-method", "method-always-on", "not to reach its handler"),
+    ("off-no-declaration", "always-declared", "not to have \"test.sep3371/alpha\""),
+    ("standalone-middleware", "middleware-needs-extension", "the trail of the request"),
+    ("standalone-no-method", "method-always-on", "not to reach its handler"),
+    ("standalone-no-declaration", "always-declared", "not to have \"test.sep3371/alpha\""),
     ("plain-core-call", "meta-dropped", "the _meta of the params"),
-    (
-        "plain-core-call",
-        "middleware-always-on",
-        "not to have \"test.sep3371/trail\"",
-    ),
+    ("plain-core-call", "middleware-always-on", "not to have \"test.sep3371/trail\""),
 ];
 
 /// Faults that show as a message that never comes.
 const MISSING_MESSAGES: &[Case] = &[
-    (
-        "custom-notification",
-        "notification-lost",
-        "to reach its handler",
-    ),
-    (
-        "stream-incremental",
-        "stream-buffered",
-        "progress notification 1",
-    ),
-    (
-        "stream-cancellation",
-        "cancellation-lost",
-        "the cancellation",
-    ),
-    (
-        "stream-cleanup-on-cancel",
-        "cleanup-skipped",
-        "4 exit events",
-    ),
+    ("custom-notification", "notification-lost", "to reach its handler"),
+    ("stream-incremental", "stream-buffered", "progress notification 1"),
+    ("stream-cancellation", "cancellation-lost", "the cancellation"),
+    ("stream-cleanup-on-cancel", "cleanup-skipped", "4 exit events"),
     ("plain-core-stream", "cancellation-lost", "the cancellation"),
 ];
 
@@ -266,11 +82,7 @@ async fn assert_found(&(check, fault, expectation): &Case, patience: Duration) {
     }
     let report = run(manifest, &[check]).await;
     for failure in all_failed(&report) {
-        assert!(
-            failure.expected.contains(expectation),
-            "{fault}:\n{}",
-            report.to_text()
-        );
+        assert!(failure.expected.contains(expectation), "{fault}:\n{}", report.to_text());
     }
 }
 
@@ -302,12 +114,7 @@ async fn wrong_messages_fail_their_check_wherever_it_applies() {
 
 #[tokio::test]
 async fn missing_messages_fail_their_check_wherever_it_applies() {
-    join_all(
-        MISSING_MESSAGES
-            .iter()
-            .map(|case| assert_found(case, Duration::from_secs(5))),
-    )
-    .await;
+    join_all(MISSING_MESSAGES.iter().map(|case| assert_found(case, Duration::from_secs(5)))).await;
 }
 
 #[test]
@@ -331,23 +138,13 @@ fn every_group_has_checks() {
         Group::Streaming,
         Group::Baseline,
     ] {
-        assert!(
-            checks().filter(|check| check.group == group).count() >= 5,
-            "{group}"
-        );
+        assert!(checks().filter(|check| check.group == group).count() >= 5, "{group}");
     }
 }
 
 #[tokio::test]
 async fn shared_state_shows_only_when_calls_overlap() {
-    assert!(
-        run(
-            faulty("state-shared"),
-            &["meta-preserved", "meta-not-copied"]
-        )
-        .await
-        .passed()
-    );
+    assert!(run(faulty("state-shared"), &["meta-preserved", "meta-not-copied"]).await.passed());
 }
 
 #[tokio::test]

@@ -28,32 +28,16 @@ async fn observed(answer: (StatusCode, &'static str)) -> String {
 
     let mut manifest = faulty("none");
     (manifest.transports, manifest.versions) = (vec![Transport::Http], vec![Version::Handshake]);
-    let command = [
-        env!("CARGO_BIN_EXE_sep3371-faulty-fixture"),
-        "server",
-        "other-port",
-        &port,
-    ];
-    manifest.server = Some(Fixture {
-        command: command.map(String::from).into(),
-    });
+    let command = [env!("CARGO_BIN_EXE_sep3371-faulty-fixture"), "server", "other-port", &port];
+    manifest.server = Some(Fixture { command: command.map(String::from).into() });
     let report = run(manifest, &["capability-declared"]).await;
-    report
-        .entries
-        .iter()
-        .find_map(|entry| entry.verdict.failure())
-        .unwrap()
-        .observed
-        .clone()
+    report.entries.iter().find_map(|entry| entry.verdict.failure()).unwrap().observed.clone()
 }
 
 #[tokio::test]
 async fn a_response_to_a_notification_fails() {
     let observed = observed((StatusCode::OK, r#"{"jsonrpc":"2.0","id":null,"result":{}}"#)).await;
-    assert!(
-        observed.contains("status 200 OK with the body"),
-        "{observed}"
-    );
+    assert!(observed.contains("status 200 OK with the body"), "{observed}");
 }
 
 #[tokio::test]

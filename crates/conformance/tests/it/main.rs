@@ -46,16 +46,10 @@ async fn run(manifest: Manifest, only: &[&str]) -> Report {
 
 /// The failures of a report in which everything that applies must have failed.
 fn all_failed(report: &Report) -> Vec<&Failure> {
-    let applicable = report
-        .entries
-        .iter()
-        .filter(|entry| entry.verdict.status() != "SKIPPED");
+    let applicable = report.entries.iter().filter(|entry| entry.verdict.status() != "SKIPPED");
     let failures: Vec<_> = applicable
         .map(|entry| {
-            entry
-                .verdict
-                .failure()
-                .unwrap_or_else(|| panic!("{} did not fail", entry.name()))
+            entry.verdict.failure().unwrap_or_else(|| panic!("{} did not fail", entry.name()))
         })
         .collect();
     assert!(!failures.is_empty() && !report.passed());

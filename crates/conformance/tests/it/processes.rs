@@ -16,9 +16,7 @@ fn shell(script: &str) -> Vec<String> {
 
 fn scripted(script: &str) -> Manifest {
     let mut manifest = faulty("none");
-    manifest.server = Some(Fixture {
-        command: shell(script),
-    });
+    manifest.server = Some(Fixture { command: shell(script) });
     manifest.client = manifest.server.clone();
     manifest
 }
@@ -33,21 +31,14 @@ async fn assert_observed(manifest: Manifest, observed: &str) {
 async fn a_crash_shows_the_status_and_the_last_output() {
     for failure in all_failed(&run(faulty("crash"), &["custom-request"]).await) {
         assert_eq!(failure.observed, "the fixture ended (exit status: 7)");
-        assert!(
-            failure.exchange.last().unwrap().ends_with("last words"),
-            "{failure:#?}"
-        );
+        assert!(failure.exchange.last().unwrap().ends_with("last words"), "{failure:#?}");
     }
 }
 
 #[tokio::test]
 async fn the_check_after_a_crash_gets_a_new_fixture() {
     let report = run(faulty("crash"), &["custom-request", "capability-declared"]).await;
-    for entry in report
-        .entries
-        .iter()
-        .filter(|entry| entry.verdict.status() != "SKIPPED")
-    {
+    for entry in report.entries.iter().filter(|entry| entry.verdict.status() != "SKIPPED") {
         assert_eq!(
             entry.verdict.failure().is_some(),
             entry.id == "sep-3371-custom-request",
@@ -59,27 +50,15 @@ async fn the_check_after_a_crash_gets_a_new_fixture() {
 
 #[tokio::test]
 async fn junk_is_quoted() {
-    assert_observed(
-        faulty("junk"),
-        "not a JSON-RPC message: \"debug: got a call\"",
-    )
-    .await;
-    assert_observed(
-        scripted("echo '{\"id\":1}'; exec cat"),
-        "not a JSON-RPC message",
-    )
-    .await;
+    assert_observed(faulty("junk"), "not a JSON-RPC message: \"debug: got a call\"").await;
+    assert_observed(scripted("echo '{\"id\":1}'; exec cat"), "not a JSON-RPC message").await;
     assert_observed(scripted("printf '\\377\\n'; exec cat"), "not UTF-8").await;
 }
 
 #[tokio::test]
 async fn endless_output_is_cut_short() {
     assert_observed(faulty("flood"), "more than 2000 messages").await;
-    assert_observed(
-        scripted("exec cat /dev/zero"),
-        "a line of more than 1048576 bytes",
-    )
-    .await;
+    assert_observed(scripted("exec cat /dev/zero"), "a line of more than 1048576 bytes").await;
 }
 
 #[tokio::test]
@@ -92,17 +71,12 @@ async fn a_hang_in_a_check_times_out() {
 #[tokio::test]
 async fn a_missing_program_or_fixture_fails() {
     let mut manifest = faulty("none");
-    manifest.server = Some(Fixture {
-        command: vec!["./no-such-fixture".into()],
-    });
+    manifest.server = Some(Fixture { command: vec!["./no-such-fixture".into()] });
     manifest.client = None;
     let report = run(manifest, &["capability-declared"]).await;
     let failures = all_failed(&report);
     assert!(failures[0].expected.contains("no-such-fixture"));
-    assert_eq!(
-        failures.last().unwrap().observed,
-        "the manifest has no [client]"
-    );
+    assert_eq!(failures.last().unwrap().observed, "the manifest has no [client]");
 }
 
 #[tokio::test]
@@ -111,24 +85,13 @@ async fn a_failed_set_up_ends_the_run_with_its_output() {
     manifest.setup = shell("echo no compiler; exit 3");
     let error = Suite::new(manifest, Seed(1)).run().await.unwrap_err();
     assert!(matches!(error, SuiteError::Setup(_)));
-    assert!(
-        error
-            .to_string()
-            .contains("exit status: 3\noutput     no compiler"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("exit status: 3\noutput     no compiler"), "{error}");
 }
 
 /// A fixture that starts a child and hangs. Both hold the pipe open, so its end means that both are dead.
 fn hanging_family(directory: &Path) -> (Manifest, pipe::Receiver, pipe::Sender) {
     let path = directory.join("pipe");
-    assert!(
-        std::process::Command::new("mkfifo")
-            .arg(&path)
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
     let receiver = pipe::OpenOptions::new().open_receiver(&path).unwrap();
     let sender = pipe::OpenOptions::new().open_sender(&path).unwrap();
     let mut manifest =
@@ -153,10 +116,7 @@ async fn a_fixture_that_never_starts_fails_every_check_and_is_killed_with_its_ch
     let ids = mcp_extend_conformance::checks().map(|check| check.id);
     let report = Suite::new(manifest, Seed(1)).only(ids).run().await.unwrap();
     for failure in all_failed(&report) {
-        assert_eq!(
-            failure.expected,
-            "the fixture to start in plain mode, with a ready event"
-        );
+        assert_eq!(failure.expected, "the fixture to start in plain mode, with a ready event");
     }
     drop(own_end);
     assert_all_dead(pipe).await;

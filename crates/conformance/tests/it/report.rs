@@ -5,34 +5,20 @@ use crate::{faulty, run};
 
 #[tokio::test]
 async fn json_has_an_entry_for_each_combination_in_the_official_shape() {
-    let report = run(faulty("order-swapped"), &["middleware-order"])
-        .await
-        .to_json();
+    let report = run(faulty("order-swapped"), &["middleware-order"]).await.to_json();
     assert_eq!(report["sdk"], json!({ "name": "raw", "version": "0.0" }));
-    assert_eq!(
-        report["protocolVersions"],
-        json!(["2026-07-28", "2025-11-25"])
-    );
-    assert_eq!(
-        (&report["transports"], &report["seed"]),
-        (&json!(["stdio"]), &json!(1))
-    );
+    assert_eq!(report["protocolVersions"], json!(["2026-07-28", "2025-11-25"]));
+    assert_eq!((&report["transports"], &report["seed"]), (&json!(["stdio"]), &json!(1)));
     assert_eq!(
         report["summary"],
         json!({ "SUCCESS": 0, "FAILURE": 6, "WARNING": 0, "SKIPPED": 10 })
     );
 
     let checks = report["checks"].as_array().unwrap();
-    assert_eq!(
-        checks[0]["name"],
-        "sep-3371-middleware-order, receiving (server stdio 2026-07-28)"
-    );
+    assert_eq!(checks[0]["name"], "sep-3371-middleware-order, receiving (server stdio 2026-07-28)");
     for check in checks {
         assert_eq!(check["id"], "sep-3371-middleware-order");
-        assert_eq!(
-            check["details"]["reason"].is_string(),
-            check["status"] == "SKIPPED"
-        );
+        assert_eq!(check["details"]["reason"].is_string(), check["status"] == "SKIPPED");
         assert_eq!(
             check["errorMessage"].is_string() && check["logs"].is_array(),
             check["status"] == "FAILURE"
@@ -67,27 +53,19 @@ async fn a_failure_shows_the_requirement_the_expectation_and_the_exchange() {
 #[tokio::test]
 async fn local_results_count_and_their_output_stays_text() {
     let mut manifest = faulty("none");
-    manifest
-        .local
-        .insert(LocalArea::Registration, vec!["true".into()]);
+    manifest.local.insert(LocalArea::Registration, vec!["true".into()]);
     manifest.local.insert(
         LocalArea::Context,
-        ["sh", "-c", "printf '\\033[2J```'; exit 1"]
-            .map(String::from)
-            .into(),
+        ["sh", "-c", "printf '\\033[2J```'; exit 1"].map(String::from).into(),
     );
-    for (area, status) in [
-        ("registration", "SUCCESS"),
-        ("context", "FAILURE"),
-        ("settings", "WARNING"),
-    ] {
+    for (area, status) in
+        [("registration", "SUCCESS"), ("context", "FAILURE"), ("settings", "WARNING")]
+    {
         let report = run(manifest.clone(), &[&format!("local-{area}")]).await;
         assert_eq!(report.entries[0].verdict.status(), status);
         assert_eq!(report.passed(), status == "SUCCESS");
         assert_eq!(
-            report
-                .to_markdown()
-                .contains("      output     \\u{1b}[2J```"),
+            report.to_markdown().contains("      output     \\u{1b}[2J```"),
             status == "FAILURE"
         );
     }
