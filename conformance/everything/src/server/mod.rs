@@ -1,0 +1,24 @@
+//! What the suite's server scenarios call. Their descriptions give each name and text.
+#![expect(deprecated, reason = "logging, sampling and roots are deprecated, and still tested")]
+
+mod asking;
+mod content;
+mod prompts;
+mod resources;
+mod rounds;
+mod tools;
+
+use std::time::Duration;
+
+use mcp_extend::{Builder, Server, model::CacheScope};
+
+pub(crate) fn builder() -> anyhow::Result<Builder<Server>> {
+    let mut server = Server::builder("everything", env!("CARGO_PKG_VERSION"))
+        .cache_lists(Duration::from_secs(60), CacheScope::Public);
+    server = tools::add(server);
+    server = prompts::add(server);
+    server = resources::add(server);
+    server = asking::add(server);
+    server = rounds::add(server);
+    Ok(server)
+}
