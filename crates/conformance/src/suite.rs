@@ -1,6 +1,7 @@
 //! Runs every check in every combination.
 
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
 use crate::combination::Mode;
 use crate::failure::Checked;
@@ -10,6 +11,9 @@ use crate::{
     Check, Combination, Direction, Entry, Failure, LocalArea, Manifest, Report, Seed, Verdict,
     checks, process,
 };
+
+/// After this many checks in a row have run out of time, a fixture is not waited for again.
+const MAX_TIMEOUTS: usize = 5;
 
 /// One run of the suite against the fixtures of a manifest.
 #[derive(Debug)]
@@ -74,7 +78,8 @@ impl Suite {
     }
 
     async fn test(&self, combination: Combination) -> Vec<Entry> {
-        let mut fixture = Runner { suite: self, combination, session: None, cannot_start: None };
+        let mut fixture =
+            Runner { suite: self, combination, session: None, timeouts: 0, given_up: None };
         let mut entries = Vec::new();
         for mode in [Mode::Plain, Mode::Middleware, Mode::Full] {
             for check in checks().filter(|check| check.mode == mode && self.selects(check.id)) {
@@ -100,14 +105,17 @@ struct Runner<'a> {
     suite: &'a Suite,
     combination: Combination,
     session: Option<Session>,
-    /// Modes only add, so a fixture that cannot start is not waited for again.
-    cannot_start: Option<Failure>,
+    /// How many checks in a row have run out of time.
+    timeouts: usize,
+    /// Why the remaining checks fail untried. Modes only add, so a later one would fare no better.
+    given_up: Option<Failure>,
 }
 
 impl Runner<'_> {
     async fn run(&mut self, check: &Check, direction: Option<Direction>) -> Checked {
         let session = self.session(check.mode).await?;
         session.log.clear();
+        let began = Instant::now();
         let attempt = async {
             let mut probe = Probe::open(session, direction).await?;
             let checked = (check.run)(&mut probe).await;
@@ -116,21 +124,30 @@ impl Runner<'_> {
             }
             checked.and(probe.close().await)
         };
-        match attempt.await {
-            Ok(()) => Ok(()),
-            Err(failure) => Err(session.explain(failure).await),
+        let Err(failure) = attempt.await else {
+            self.timeouts = 0;
+            return Ok(());
+        };
+        let failure = session.explain(failure).await;
+        let timed_out = began.elapsed() >= self.suite.manifest.step_timeout;
+        self.timeouts = if timed_out { self.timeouts + 1 } else { 0 };
+        if self.timeouts == MAX_TIMEOUTS {
+            let observed =
+                format!("it hung in {MAX_TIMEOUTS} checks in a row, so this one was not tried");
+            self.given_up = Some(Failure::new("a fixture that answers", observed));
         }
+        Err(failure)
     }
 
     async fn session(&mut self, mode: Mode) -> Checked<&mut Session> {
-        if let Some(failure) = &self.cannot_start {
+        if let Some(failure) = &self.given_up {
             return Err(failure.clone());
         }
         let session = match self.session.take().filter(|session| !session.broken) {
             Some(session) => session,
             None => Session::start(&self.suite.manifest, self.combination, mode, self.suite.seed)
                 .await
-                .inspect_err(|failure| self.cannot_start = Some(failure.clone()))?,
+                .inspect_err(|failure| self.given_up = Some(failure.clone()))?,
         };
         Ok(self.session.insert(session))
     }

@@ -69,6 +69,24 @@ async fn a_hang_in_a_check_times_out() {
 }
 
 #[tokio::test]
+async fn a_fixture_that_keeps_hanging_is_given_up() {
+    let mut manifest = faulty("hang");
+    manifest.step_timeout = Duration::from_millis(50);
+    let checks = [
+        "meta-edited",
+        "meta-preserved",
+        "meta-not-copied",
+        "stream-incremental",
+        "stream-order",
+        "stream-edited",
+    ];
+    let report = run(manifest, &checks).await;
+    let failures = all_failed(&report);
+    assert!(failures[0].observed.contains("had not happened"));
+    assert!(failures.last().unwrap().observed.contains("hung in 5 checks in a row"));
+}
+
+#[tokio::test]
 async fn a_missing_program_or_fixture_fails() {
     let mut manifest = faulty("none");
     manifest.server = Some(Fixture { command: vec!["./no-such-fixture".into()] });
