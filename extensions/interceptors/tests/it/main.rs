@@ -1,0 +1,8 @@
+//! The extension, against real peers over both transports and in both eras.
+
+mod chain;
+mod host;
+mod input;
+mod messages;
+mod remote;
+mod support;
