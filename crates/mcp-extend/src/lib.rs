@@ -78,6 +78,8 @@ mod handler;
 mod input;
 mod limits;
 mod middleware;
+#[cfg(feature = "oauth")]
+pub mod oauth;
 mod payload;
 mod peer;
 mod protocol;

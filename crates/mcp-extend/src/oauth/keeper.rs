@@ -1,0 +1,123 @@
+//! Holds the token, and runs the flow for one request at a time.
+
+use std::{sync::Mutex, time::Instant};
+
+use futures_util::future::BoxFuture;
+use http::{StatusCode, header::WWW_AUTHENTICATE};
+use rmcp::transport::auth::WWWAuthenticateParams;
+
+use super::{
+    flow::{Cause, Flow, Need, Token},
+    target::Target,
+    unauthorized,
+};
+use crate::{
+    Error,
+    engine::lock,
+    http::{Challenge, Credentials},
+};
+
+pub(super) struct Keeper {
+    target: Target,
+    /// Apart from the state, so that requests go on while a person signs in for more scopes.
+    token: Mutex<Option<Token>>,
+    state: tokio::sync::Mutex<State>,
+    restored: tokio::sync::OnceCell<()>,
+}
+
+struct State {
+    flow: Box<dyn Flow>,
+    challenge: Option<String>,
+    failure: Option<(Instant, Error)>,
+}
+
+impl Keeper {
+    pub(super) fn new(target: Target, flow: Box<dyn Flow>) -> Self {
+        let state = State { flow, challenge: None, failure: None }.into();
+        Self { target, token: Mutex::default(), state, restored: Default::default() }
+    }
+
+    async fn restore(&self) -> Result<(), Error> {
+        let token = self.state.lock().await.flow.restore(&self.target).await;
+        *lock(&self.token) = token.map_err(unauthorized)?;
+        Ok(())
+    }
+
+    /// If this fails the old token stays in use, and the server's refusal of it starts the flow.
+    async fn renew_if_expiring(&self) {
+        let expiring = || lock(&self.token).clone().filter(Token::is_expiring);
+        let Some(Ok(mut state)) = expiring().map(|_| self.state.try_lock()) else { return };
+        let Some(old) = expiring() else { return };
+        let need = Need {
+            cause: Cause::Expiring,
+            challenge: state.challenge.clone(),
+            held: old.scopes.clone(),
+            wanted: Vec::new(),
+        };
+        let new = state.flow.obtain(&self.target, &need).await.unwrap_or_else(|_| {
+            // Without the cause, in which an authorization server may quote what it was sent.
+            tracing::warn!("an expiring access token could not be renewed");
+            None
+        });
+        *lock(&self.token) = Some(new.unwrap_or(Token { renew_at: None, ..old }));
+    }
+
+    async fn answer(&self, challenge: Challenge<'_>) -> Result<bool, Error> {
+        let values = challenge.headers.get_all(WWW_AUTHENTICATE).iter();
+        let values: Vec<_> =
+            values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        let header = values.join(", ");
+        let params = WWWAuthenticateParams::parse(&header, self.target.url());
+        let cause = match (challenge.status, challenge.is_repeated) {
+            (StatusCode::UNAUTHORIZED, false) => Cause::Refused,
+            (StatusCode::UNAUTHORIZED, true) => Cause::RefusedAgain,
+            _ if params.is_insufficient_scope() => Cause::MoreScopes,
+            _ => return Ok(false),
+        };
+
+        let arrived = Instant::now();
+        let mut state = self.state.lock().await;
+        let (secret, held) = lock(&self.token).clone().map(|it| (it.secret, it.scopes)).unzip();
+        if secret.as_deref() != challenge.token {
+            return Ok(true);
+        }
+        // A person who has just declined is not asked again for each request that waited.
+        if let Some((_, error)) = state.failure.as_ref().filter(|(time, _)| *time > arrived) {
+            return Err(error.clone());
+        }
+        let wanted = params.scope.iter().flat_map(|scope| scope.split_whitespace());
+        let need = Need {
+            cause,
+            challenge: Some(header).filter(|header| !header.is_empty()),
+            held: held.unwrap_or_default(),
+            wanted: wanted.map(String::from).collect(),
+        };
+        if cause == Cause::MoreScopes && need.wanted.iter().all(|scope| need.held.contains(scope)) {
+            return Ok(false);
+        }
+
+        state.challenge.clone_from(&need.challenge);
+        match state.flow.obtain(&self.target, &need).await {
+            Ok(token) => Ok(token.map(|token| *lock(&self.token) = Some(token)).is_some()),
+            Err(cause) => {
+                let error = unauthorized(cause).with_status(challenge.status);
+                state.failure = Some((Instant::now(), error.clone()));
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Credentials for Keeper {
+    fn token(&self) -> BoxFuture<'_, Result<Option<String>, Error>> {
+        Box::pin(async {
+            self.restored.get_or_try_init(|| self.restore()).await?;
+            self.renew_if_expiring().await;
+            Ok(lock(&self.token).as_ref().map(|token| token.secret.clone()))
+        })
+    }
+
+    fn challenged<'a>(&'a self, challenge: Challenge<'a>) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(self.answer(challenge))
+    }
+}

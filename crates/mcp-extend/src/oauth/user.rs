@@ -1,0 +1,132 @@
+//! The authorization code flow, and its refresh tokens.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationCallback, AuthorizationManager, AuthorizationRequest,
+    AuthorizationSession, CredentialStore, OAuthClientConfig,
+};
+
+use super::{
+    flow::{Cause, Flow, Need, Token, unlogged},
+    target::Target,
+};
+use crate::BoxError;
+
+type SignIn = Box<dyn Fn(String) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
+
+pub(super) struct User {
+    request: AuthorizationRequest,
+    sign_in: SignIn,
+    /// The manager of the last sign-in, which has the client's registration.
+    registered: Option<Arc<AuthorizationManager>>,
+    /// Whether the present token came from a sign-in, so that another would do no better.
+    is_fresh: bool,
+}
+
+#[async_trait]
+impl Flow for User {
+    async fn restore(&self, target: &Target) -> Result<Option<Token>, BoxError> {
+        let Some(stored) = target.store.load().await? else { return Ok(None) };
+        let age = Duration::from_secs(stored.token_received_at.unwrap_or_default());
+        let issued = SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH);
+        Ok(stored
+            .token_response
+            .map(|response| Token::issued(&response, stored.granted_scopes, issued)))
+    }
+
+    async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
+        match need.cause {
+            Cause::Expiring => return self.refresh(target, need).await,
+            Cause::Refused => {
+                if let Ok(Some(token)) = self.refresh(target, need).await {
+                    return Ok(Some(token));
+                }
+            }
+            Cause::RefusedAgain if self.is_fresh => return Ok(None),
+            Cause::RefusedAgain | Cause::MoreScopes => {}
+        }
+        self.authorize(target, need).await.map(Some)
+    }
+}
+
+impl User {
+    pub(super) fn new(request: AuthorizationRequest, sign_in: SignIn) -> Self {
+        Self { request, sign_in, registered: None, is_fresh: false }
+    }
+
+    async fn refresh(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
+        self.is_fresh = false;
+        let manager = match &self.registered {
+            Some(manager) => manager.clone(),
+            None => match self.stored_client(target, need).await? {
+                Some(manager) => Arc::new(manager),
+                None => return Ok(None),
+            },
+        };
+        // A refresh token may be good only once, so its successor is saved even if the request that
+        // wanted it is cancelled.
+        match tokio::spawn(async move { manager.refresh_token().await }).await? {
+            Ok(response) => {
+                Ok(Some(Token::issued(&response, need.held.clone(), SystemTime::now())))
+            }
+            Err(AuthError::AuthorizationRequired) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// A manager for the client that an earlier run signed in with.
+    async fn stored_client(
+        &self,
+        target: &Target,
+        need: &Need,
+    ) -> Result<Option<AuthorizationManager>, BoxError> {
+        let Some(stored) = target.store.load().await? else { return Ok(None) };
+        let mut client = OAuthClientConfig::new(stored.client_id, &self.request.redirect_uri);
+        client.client_secret.clone_from(&self.request.client_secret);
+        let mut manager = discover(target, need).await?;
+        manager.configure_client(client)?;
+        Ok(Some(manager))
+    }
+
+    async fn authorize(&mut self, target: &Target, need: &Need) -> Result<Token, BoxError> {
+        let mut scopes = need.scopes(&self.request.scopes);
+        let (manager, url) = match &self.registered {
+            Some(manager) if need.cause == Cause::MoreScopes => {
+                manager.reset_scope_upgrade_attempts().await;
+                (manager.clone(), manager.request_scope_upgrade(&scopes.join(" ")).await?)
+            }
+            _ => {
+                let manager = discover(target, need).await?;
+                if scopes.is_empty() {
+                    scopes = manager.select_initial_scopes(&[]).await;
+                }
+                let request =
+                    self.request.clone().with_initial_scope_selection().with_scopes(&scopes);
+                let session = AuthorizationSession::new(manager, request).await;
+                let session = session.map_err(|(_, error)| error)?;
+                (Arc::new(session.auth_manager), session.auth_url)
+            }
+        };
+
+        let AuthorizationCallback { code, csrf_token, issuer, .. } =
+            AuthorizationCallback::from_redirect_url(&(self.sign_in)(url).await?)?;
+        let exchange =
+            manager.exchange_code_for_token_with_issuer(&code, &csrf_token, issuer.as_deref());
+        let response = unlogged(exchange).await?;
+        self.registered = Some(manager);
+        self.is_fresh = true;
+        Ok(Token::issued(&response, scopes, SystemTime::now()))
+    }
+}
+
+async fn discover(target: &Target, need: &Need) -> Result<AuthorizationManager, BoxError> {
+    let mut manager = target.discover(need).await?;
+    manager.set_credential_store(target.store.clone());
+    Ok(manager)
+}
