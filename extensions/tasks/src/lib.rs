@@ -1,1 +1,28 @@
-//! mcp-extend-tasks
+#![doc = include_str!("../README.md")]
+
+mod client;
+mod server;
+pub mod store;
+mod wire;
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+pub use mcp_extend::model::TaskStatus;
+pub use mcp_extend_storage::{Relay, Storage};
+
+pub use self::{
+    client::{FollowTasks, KeepHandle, Started, TaskClient, TaskHandle},
+    server::{Mode, Options, TaskContext, Tasks},
+    wire::{ID, Task, method},
+};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}

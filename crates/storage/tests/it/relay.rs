@@ -65,7 +65,7 @@ async fn a_new_replica_gets_no_old_news(location: &str) {
 #[cfg(feature = "postgres")]
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn nothing_is_missed_while_reconnecting() {
+async fn postgres_loses_nothing_while_reconnecting() {
     use mcp_extend_storage::{Storage, sqlx, testing::postgres_url};
 
     let location = postgres_url().await;

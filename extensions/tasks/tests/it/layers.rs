@@ -1,0 +1,70 @@
+//! Asking for a task dodges no layer, wherever that stands.
+
+use mcp_extend::{Call, Context, Error, Layer, Next, Payload, Reply, Server, method::CallTool};
+use mcp_extend_tasks::{Mode, TaskContext, TaskStatus};
+use mcp_extend_testkit::{self as kit, Way};
+
+use crate::fixture::*;
+
+/// A server for each place that `layer` can ask for, added before Tasks and after it.
+fn placements(layer: Layer, gate: &Gate) -> Vec<Server> {
+    let tasks = || tasks().tool("hold", Mode::Always).options(|options| options.max_running = 1);
+    let servers = [layer.clone().outermost(), layer.clone(), layer.innermost()].map(|layer| {
+        let server = || tools(kit::server(), gate);
+        [
+            server().receiving("mine", layer.clone()).extension(tasks()),
+            server().extension(tasks()).receiving("mine", layer),
+        ]
+    });
+    servers.into_iter().flatten().map(|server| server.build().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn guards_run_before_a_task_is_made() {
+    async fn guard(call: Call<CallTool>, _: Next<CallTool>) -> Result<Reply<CallTool>, Error> {
+        assert!(!call.become_task().await?, "only a handler can ask");
+        Err(Error::new(403, "Forbidden"))
+    }
+    let gate = Gate::new();
+    for server in placements(Layer::new(guard), &gate) {
+        for way in Way::STATELESS {
+            let client = way.connect(client(), &server).await;
+            let call = || client.call_tool("hold", ()).extension(mcp_extend_tasks::KeepHandle);
+            assert_eq!(call().single_round().await.unwrap_err().code(), 403);
+            assert_eq!(call().capabilities(Payload::object()).await.unwrap_err().code(), 403);
+        }
+    }
+    assert_eq!(gate.runs(), 0);
+}
+
+#[tokio::test]
+async fn results_errors_and_answered_rounds_are_redacted_before_they_are_stored() {
+    async fn redact(call: Call<CallTool>, next: Next<CallTool>) -> Result<Reply<CallTool>, Error> {
+        let reply = next.run(call).await.map_err(|error| Error::new(error.code(), "***"))?;
+        let text = reply.to_json().replace("secret", "***").replace("NAME", "***");
+        Ok(Payload::parse(&text)?.into())
+    }
+    for server in placements(Layer::new(redact), &Gate::new()) {
+        for way in Way::STATELESS {
+            let client = way.connect(client(), &server).await;
+            assert_eq!(text(&start(&client, "quick").await.result().await.unwrap()), "the ***");
+            assert_eq!(text(&start(&client, "ask").await.result().await.unwrap()), "***");
+            let failed = reaches(&start(&client, "rpc_error").await, TaskStatus::Failed).await;
+            assert!(!format!("{failed:?}").contains("secret"), "{failed:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_calls_another_gets_its_result() {
+    async fn outer(_: (), cx: Context) -> Result<String, Error> {
+        let call = cx.subrequest("tools/call", Payload::object().with("name", "quick"));
+        Ok(cx.dispatch(call).await?["content"][0]["text"].to_string())
+    }
+    for way in Way::STATELESS {
+        let server = tools(kit::server(), &Gate::new()).tool("outer", "", outer);
+        let server = server.extension(tasks().tool("quick", Mode::Always)).build().unwrap();
+        let client = way.connect(client(), &server).await;
+        assert_eq!(text(&start(&client, "outer").await.result().await.unwrap()), "\"the secret\"");
+    }
+}

@@ -1,0 +1,17 @@
+//! Tests marked `ignore` need PostgreSQL, nginx or Node; `.ci/checks` runs them.
+
+mod client;
+mod crash;
+mod fixture;
+mod input;
+mod interop;
+mod layers;
+mod lifecycle;
+mod listen;
+mod modes;
+mod process;
+#[cfg(feature = "postgres")]
+mod replicas;
+mod sharing;
+mod store;
+mod wire;
