@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{
     Body, Call, Cancellation, Error, Message, Notification, Notifier, Payload, Peer, Reply,
     Revision,
-    engine::{Direction, Endpoint, Exchange, Tie},
+    engine::{Direction, Endpoint, Exchange, Tie, gate},
     method::{Log, Method, Progress},
     payload::key,
 };
@@ -141,6 +141,12 @@ impl Context {
         self.0.depth > 0
     }
 
+    /// Whether the server that has the call is mounted in another, whose sending chain is the one
+    /// that runs.
+    pub fn is_mounted(&self) -> bool {
+        self.0.inner_server.is_some()
+    }
+
     /// Whether the message is leaving, so that this is the sending chain.
     pub fn is_outgoing(&self) -> bool {
         self.exchange().direction == Direction::Sending
@@ -256,6 +262,12 @@ impl Context {
         }
     }
 
+    /// What the peer would get if this request ended with `outcome`: a result, or a JSON-RPC error
+    /// object. This is for a layer that answers early, and delivers the real outcome another way.
+    pub fn to_answer(&self, outcome: Result<Reply, Error>) -> Result<Payload, Payload> {
+        gate::answer(self.exchange(), outcome)
+    }
+
     /// A request for another method on behalf of the same caller, to [`dispatch`](Self::dispatch)
     /// or to give to a [`Provider`](crate::Provider). It has this call's `_meta` and typed map.
     pub fn subrequest(&self, method: &str, mut params: Payload) -> Call {
@@ -267,9 +279,11 @@ impl Context {
         Call::new(context)
     }
 
-    /// Runs a [`subrequest`](Self::subrequest) through this side's receiving chain and handlers.
-    pub async fn dispatch(&self, call: Call) -> Result<Reply, Error> {
-        self.endpoint().run(Direction::Receiving, call).await
+    /// Runs a [`subrequest`](Self::subrequest) as if the peer had sent it: through the receiving
+    /// chain and handlers of the outermost server, so that no guard is passed by.
+    pub async fn dispatch(&self, mut call: Call) -> Result<Reply, Error> {
+        call.0.0.inner_server = None;
+        self.exchange().endpoint.run(Direction::Receiving, call).await
     }
 }
 

@@ -7,6 +7,9 @@ use crate::{Call, Context, Error, Kind, Payload, Reply, Revision, code};
 /// A source of answers behind the chains: a dynamic list, an `rmcp` handler, an upstream server,
 /// or another [`Server`](crate::Server). Add one with [`mount`](crate::Setup::mount).
 ///
+/// Registered entries come first, then the providers of extensions, then the application's, each in
+/// the order added.
+///
 /// A provider answers [`Error::method_not_found`] to whatever it does not serve. It is given:
 ///
 /// | Message | When |

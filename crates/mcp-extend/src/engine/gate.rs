@@ -160,7 +160,7 @@ fn stamp_subscription(request: &Exchange, payload: &mut Payload) {
 }
 
 /// Shapes the outcome of a request for the revision that the peer speaks.
-pub(super) fn answer(request: &Exchange, outcome: Result<Reply, Error>) -> Answer {
+pub(crate) fn answer(request: &Exchange, outcome: Result<Reply, Error>) -> Answer {
     outcome.and_then(|reply| result(request, reply)).map_err(|error| {
         let is_retired =
             error.code() == code::RESOURCE_NOT_FOUND && !request.peer.revision.has_handshake();

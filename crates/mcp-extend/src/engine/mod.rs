@@ -3,7 +3,7 @@
 mod connection;
 mod endpoint;
 mod exchange;
-mod gate;
+pub(crate) mod gate;
 pub(crate) mod incoming;
 mod lane;
 mod lifecycle;

@@ -63,8 +63,6 @@ impl Outbox {
         message: Outbound<'_>,
         is_wanted: impl FnOnce() -> bool,
     ) -> Result<(), Error> {
-        // A producer that never has to wait must still let the writer, and a cancellation, run.
-        tokio::task::coop::consume_budget().await;
         self.room().await;
         self.push_if(message, is_wanted)
     }

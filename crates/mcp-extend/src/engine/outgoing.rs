@@ -91,6 +91,8 @@ fn prepare(
 
 /// Sends a notification on behalf of `from`.
 pub(crate) async fn notify(from: &Arc<Exchange>, message: Message) -> Result<(), Error> {
+    // A producer that never has to wait must still let the writer, and its own cancellation, run.
+    tokio::task::coop::consume_budget().await;
     let mut exchange = from.follow(Direction::Sending, &message, from.cancellation.child());
     if message.is::<Cancelled>() {
         // It is sent because its request was cancelled, and must not share that fate.
@@ -164,12 +166,21 @@ pub(super) async fn send_request(contract: &Contract, mut call: Call) -> Result<
         biased;
         () = carried => unreachable!("only the answer ends the wait"),
         outcome = answer => outcome.unwrap_or_else(|_| Err(Reason::Disconnected.into())),
-        () = tokio::time::sleep(timeout), if !exchange.untimed => {
+        () = expiry(connection, timeout), if !exchange.untimed => {
             waiting.reason = Reason::TimedOut;
             Err(Reason::TimedOut.into())
         }
     };
     outcome.map(Reply::trusted)
+}
+
+#[cfg_attr(not(feature = "http-client"), expect(unused_variables))]
+async fn expiry(connection: &Connection, timeout: std::time::Duration) {
+    tokio::time::sleep(timeout).await;
+    #[cfg(feature = "http-client")]
+    if let Link::Http(link) = &connection.link {
+        Box::pin(link.allow_for_sign_in(timeout)).await;
+    }
 }
 
 /// Cancels a request whose answer is no longer awaited.

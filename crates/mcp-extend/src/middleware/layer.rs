@@ -24,9 +24,11 @@ pub struct Layer {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Position {
+    First,
     Outermost,
     AsAdded,
     Innermost,
+    Last,
 }
 
 impl Layer {
@@ -64,6 +66,22 @@ impl Layer {
     #[must_use]
     pub fn innermost(mut self) -> Self {
         self.position = Position::Innermost;
+        self
+    }
+
+    /// Stands outside even the [`outermost`](Self::outermost) layers. This is for a layer that takes
+    /// over the running of the chain, which is only right if all others are inside it.
+    #[must_use]
+    pub fn first(mut self) -> Self {
+        self.position = Position::First;
+        self
+    }
+
+    /// Stands inside even the [`innermost`](Self::innermost) layers. This is for a layer that must
+    /// know that all others have let the call pass.
+    #[must_use]
+    pub fn last(mut self) -> Self {
+        self.position = Position::Last;
         self
     }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     fmt,
-    sync::{Arc, Mutex, OnceLock, RwLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError, RwLock},
 };
 
 use tokio::sync::Notify;
@@ -13,7 +13,20 @@ use crate::{
     method::ResourceUpdated,
 };
 
-type Relay = Box<dyn Fn(&Message) + Send + Sync>;
+type Tap = Box<dyn Fn(&Message) + Send + Sync>;
+
+#[derive(Default)]
+struct Taps(RwLock<Vec<Tap>>);
+
+impl Taps {
+    fn add(&self, tap: Tap) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).push(tap);
+    }
+
+    fn show(&self, message: &Message) {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(|tap| tap(message));
+    }
+}
 
 /// Publishes change notifications to all who listen for them, on listen streams and in handshake
 /// sessions. Publishing never waits; a listener that falls too far behind is ended with an error.
@@ -23,7 +36,8 @@ pub struct Notifier(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     listeners: Listeners,
-    relays: RwLock<Vec<Relay>>,
+    observers: Taps,
+    relays: Taps,
     /// The notifications that some listen key gates, once the server is built.
     gated: OnceLock<HashSet<&'static str>>,
 }
@@ -67,29 +81,29 @@ impl Notifier {
     }
 
     pub(super) fn broadcast(&self, message: &Message, coalesce: bool) {
+        self.spread(message, coalesce);
+        self.0.relays.show(message);
+    }
+
+    fn spread(&self, message: &Message, coalesce: bool) {
+        self.0.observers.show(message);
         self.0.listeners.deliver(message, coalesce);
-        self.0
-            .relays
-            .read()
-            .iter()
-            .flat_map(|relays| relays.iter())
-            .for_each(|relay| relay(message));
+    }
+
+    /// Has `observer` see every change, published or delivered, before any listener does. It must
+    /// not wait.
+    pub fn observe(&self, observer: impl Fn(&Message) + Send + Sync + 'static) {
+        self.0.observers.add(Box::new(observer));
     }
 
     /// Has `relay` see all that is published here, to carry it to other replicas. It must not wait.
     pub fn relay(&self, relay: impl Fn(&Message) + Send + Sync + 'static) {
-        self.0
-            .relays
-            .write()
-            .iter_mut()
-            .next()
-            .expect("nothing panics while it writes")
-            .push(Box::new(relay));
+        self.0.relays.add(Box::new(relay));
     }
 
     /// Gives this server's listeners what another replica published. It is not relayed again.
     pub fn deliver(&self, message: &Message) {
-        self.0.listeners.deliver(message, false);
+        self.spread(message, false);
     }
 }
 

@@ -70,6 +70,9 @@ pub(super) fn endpoint(
             .collect(),
         capabilities: tables.each_ref().map(|table| table.capabilities.clone()),
         methods,
+        open_lists: Kind::ALL.map(|kind| {
+            manifests.iter().any(|manifest| manifest.capabilities.get(kind.capability()).is_some())
+        }),
         entries,
         chains: chains
             .map(|chain| chain.into_iter().map(|(_, named)| named.name.clone()).collect()),
@@ -98,7 +101,9 @@ pub(super) fn endpoint(
 
 /// Reads the manifests, settles the revisions, and ties the providers to the lifecycle.
 fn mount(parts: &mut Parts) -> [Vec<Mounted>; Revision::ALL.len()] {
-    let providers = mem::take(&mut parts.providers);
+    let mut providers = mem::take(&mut parts.providers);
+    // An extension knows exactly what is its own, where the application's handler may answer anything.
+    providers.sort_by_key(|(owner, _)| *owner == 0);
     let manifests: Vec<_> = providers
         .iter()
         .map(|(_, provider)| Revision::ALL.map(|revision| provider.describe(revision)))

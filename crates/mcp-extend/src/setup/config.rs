@@ -12,6 +12,7 @@ pub struct Config {
     pub(super) capabilities: [Payload; Revision::ALL.len()],
     pub(super) methods: Vec<(String, Owner)>,
     pub(super) entries: Vec<(Kind, Payload)>,
+    pub(super) open_lists: [bool; Kind::ALL.len()],
     pub(super) chains: [Vec<String>; 2],
 }
 
@@ -49,6 +50,11 @@ impl Config {
             .iter()
             .filter(move |(other, _)| *other == kind)
             .map(|(_, definition)| definition)
+    }
+
+    /// Whether [`entries`](Self::entries) is the whole list at start, since no provider offers this kind.
+    pub fn is_closed(&self, kind: Kind) -> bool {
+        !self.open_lists[kind as usize]
     }
 
     /// The names in the receiving chain, outermost first.

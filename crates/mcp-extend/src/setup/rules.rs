@@ -10,10 +10,10 @@ use crate::{
         CallTool, GetPrompt, Listen, PromptsChanged, ReadResource, ResourceUpdated,
         ResourcesChanged, ToolsChanged,
     },
-    protocol::Revisions,
+    protocol::{Revisions, headers::Mirror},
 };
 
-type SchemaOf = Arc<dyn Fn(&Payload) -> Option<Payload> + Send + Sync>;
+type SchemaOf = Arc<dyn Fn(&Context) -> Option<Payload> + Send + Sync>;
 
 /// What transports and revisions must know about a custom method. See [`Setup::rules`](crate::Setup::rules).
 #[derive(Clone)]
@@ -47,13 +47,18 @@ impl Rules {
     }
 
     /// Over HTTP the `arguments` param is mirrored in `Mcp-Param-*` headers, as a tool's is.
-    /// `schema_of` finds the input schema, with its `x-mcp-header` annotations, for given params.
+    /// `schema_of` finds the input schema, with its `x-mcp-header` annotations, for a call.
     pub fn param_headers(
         mut self,
-        schema_of: impl Fn(&Payload) -> Option<Payload> + Send + Sync + 'static,
+        schema_of: impl Fn(&Context) -> Option<Payload> + Send + Sync + 'static,
     ) -> Self {
         self.schema_of = Some(Arc::new(schema_of));
         self
+    }
+
+    /// Checks the `x-mcp-header` annotations of a schema for [`param_headers`](Self::param_headers).
+    pub fn check_param_headers(schema: &Payload) -> Result<(), Error> {
+        Mirror::all(schema).map(drop).map_err(Error::invalid)
     }
 
     /// The method exists only in these protocol versions.

@@ -43,8 +43,8 @@ pub(super) async fn run(
         // The writer ends as soon as it has flushed, unless the peer has stopped reading.
         tokio::time::sleep(endpoint.limits.shutdown_grace).await;
     };
+    // Not biased: whichever came first could use up the task's budget every time, and starve the other.
     let write_outcome = tokio::select! {
-        biased;
         () = reading => Ok(()),
         outcome = write(connection.outbox().expect("a byte stream has an outbox"), writer) => outcome,
     };

@@ -63,7 +63,10 @@ impl Transport {
             }
             #[cfg(feature = "http-client")]
             Way::Http(transport) => {
-                let connection = Connection::new(endpoint, Link::Http(Box::new(transport.link()?)));
+                let connection = Connection::new(
+                    endpoint,
+                    Link::Http(Box::new(transport.link(&endpoint.limits)?)),
+                );
                 return Ok(Opened::new(
                     &connection,
                     http::client::attend(connection.clone()).map(|()| None),

@@ -11,7 +11,11 @@ use http::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
 };
 use reqwest::{Response, Url};
-use tokio::{sync::oneshot, task::AbortHandle, time};
+use tokio::{
+    sync::{RwLock, oneshot},
+    task::AbortHandle,
+    time::{self, Instant},
+};
 
 use super::{
     Challenge, Credentials,
@@ -19,17 +23,19 @@ use super::{
     mirrors::Mirrors,
 };
 use crate::{
-    Call, Error, ErrorKind, Kind, Limits, Payload, Reason, Revision, client, code,
+    Call, Error, ErrorKind, Kind, Limits, Message, Payload, Reason, Revision, client, code,
     engine::{
         Connection, Link, Origin, Tie,
         incoming::{self, Arrival},
         lock,
     },
     method::{CallTool, Initialize, Initialized, ListTools},
+    payload::key,
     protocol::{
         frame::{Frame, Outbound},
         headers,
     },
+    provider::all_pages,
     transport::http::{EVENTS, JSON, has_content_type},
 };
 
@@ -44,6 +50,10 @@ pub(crate) struct HttpLink {
     session: Mutex<Option<HeaderValue>>,
     /// Held while a session that the server has forgotten is replaced.
     renewal: tokio::sync::Mutex<()>,
+    /// Shared by the requests whose credentials are being renewed.
+    sign_ins: RwLock<()>,
+    signed_in: Mutex<Option<Instant>>,
+    input_timeout: Duration,
     /// The task that reads the session's GET stream.
     listener: Mutex<Option<AbortHandle>>,
 }
@@ -80,11 +90,52 @@ impl HttpLink {
         url: Url,
         mut headers: HeaderMap,
         credentials: Option<Arc<dyn Credentials>>,
+        input_timeout: Duration,
     ) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        let (mirrors, session, renewal, listener) = Default::default();
-        Self { client, url, headers, credentials, mirrors, session, renewal, listener }
+        let (mirrors, session, renewal, listener, sign_ins, signed_in) = Default::default();
+        Self {
+            client,
+            url,
+            headers,
+            credentials,
+            mirrors,
+            session,
+            renewal,
+            sign_ins,
+            signed_in,
+            input_timeout,
+            listener,
+        }
+    }
+
+    /// Once a wait of `timeout` is over, waits on until that long after the last sign-in.
+    pub(crate) async fn allow_for_sign_in(&self, timeout: Duration) {
+        loop {
+            drop(self.sign_ins.write().await);
+            let deadline = lock(&self.signed_in).and_then(|time| time.checked_add(timeout));
+            match deadline.filter(|deadline| *deadline > Instant::now()) {
+                Some(deadline) => time::sleep_until(deadline).await,
+                None => return,
+            }
+        }
+    }
+
+    /// Limits the wait for a POST that has no response of its own to wait for.
+    async fn within(
+        &self,
+        limits: &Limits,
+        posted: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let expiry = async {
+            time::sleep(limits.request_timeout).await;
+            self.allow_for_sign_in(limits.request_timeout).await;
+        };
+        tokio::select! {
+            outcome = posted => outcome,
+            () = expiry => Err(Reason::TimedOut.into()),
+        }
     }
 
     fn head(&self, revision: Revision) -> HeaderMap {
@@ -120,15 +171,18 @@ impl HttpLink {
                 request.headers_mut().insert(AUTHORIZATION, value);
             }
             let response = self.client.execute(request).await.map_err(transport_error)?;
-            let challenge = Challenge {
-                status: response.status(),
-                headers: response.headers(),
-                token: token.as_deref(),
-            };
-            if !(is_challenge(challenge.status)
-                && challenges < CHALLENGES
-                && credentials.challenged(challenge).await?)
-            {
+            let (status, headers) = (response.status(), response.headers());
+            // Closing a client must not open a browser.
+            if !is_challenge(status) || challenges == CHALLENGES || method == Method::DELETE {
+                return Ok(response);
+            }
+            let challenge =
+                Challenge { status, headers, token: token.as_deref(), is_repeated: challenges > 0 };
+            let _signing_in = self.sign_ins.read().await;
+            let answer = time::timeout(self.input_timeout, credentials.challenged(challenge));
+            let again = answer.await.map_err(|_| Reason::TimedOut)??;
+            *lock(&self.signed_in) = Some(Instant::now());
+            if !again {
                 return Ok(response);
             }
         }
@@ -185,7 +239,7 @@ impl HttpLink {
         let posted = async {
             accepted(self.post(call, Outbound::Message(None, call.message())).await?, limits).await
         };
-        time::timeout(limits.request_timeout, posted).await.map_err(|_| Reason::TimedOut)??;
+        self.within(limits, posted).await?;
         if call.is::<Initialized>() {
             let (opened, is_open) = oneshot::channel();
             let listener = tokio::spawn(listen(connection.clone(), opened)).abort_handle();
@@ -214,7 +268,7 @@ impl HttpLink {
             )
             .await
         };
-        time::timeout(limits.request_timeout, posted).await.map_err(|_| Reason::TimedOut)?
+        self.within(limits, posted).await
     }
 
     pub(crate) async fn request(
@@ -230,11 +284,9 @@ impl HttpLink {
         // A tool's mirrored arguments are known only from its definition.
         if call.is::<CallTool>()
             && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
+            && Box::pin(list_tools_like(call)).await.is_ok()
         {
-            let peer = call.peer().unrelated();
-            if Box::pin(peer.pages(Kind::Tool.list_method(), Kind::Tool.list_key())).await.is_ok() {
-                outcome = Box::pin(self.exchange(connection, call, tie)).await;
-            }
+            outcome = Box::pin(self.exchange(connection, call, tie)).await;
         }
         if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
             self.mirrors.learn(page);
@@ -364,6 +416,20 @@ async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
         )
         .await;
     }
+}
+
+/// Lists the tools as `call` sees them: its `_meta`, capabilities and headers may select which.
+async fn list_tools_like(call: &Call) -> Result<Vec<Payload>, Error> {
+    let mut meta = call.meta().clone();
+    meta.remove(&key::PROGRESS_TOKEN);
+    let headers = call.extensions().get::<HeaderMap>().cloned().unwrap_or_default();
+    let page = |params: Payload| {
+        let message = Message::raw(Kind::Tool.list_method(), params.with(&key::META, meta.clone()));
+        let request = call.peer().request(message).extension(headers.clone());
+        let request = request.capabilities(meta[&*key::CLIENT_CAPABILITIES].clone());
+        async { Ok(request.await?.into_inner()) }
+    };
+    all_pages(Kind::Tool.list_key(), call.endpoint().limits.pages, page).await
 }
 
 fn is_challenge(status: StatusCode) -> bool {

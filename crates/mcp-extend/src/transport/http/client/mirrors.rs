@@ -57,9 +57,7 @@ impl Mirrors {
         };
         if let Some(tool) = cx.params()["name"].as_str().filter(|_| cx.is::<CallTool>()) {
             lock(&self.0).get(&*tool).into_iter().for_each(|mirrors| put_all(mirrors));
-        } else if let Some(schema) =
-            rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx.params()))
-        {
+        } else if let Some(schema) = rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx)) {
             put_all(&Mirror::all(&schema).map_err(Error::invalid)?);
         }
         Ok(())

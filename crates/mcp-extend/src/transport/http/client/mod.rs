@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
 pub(crate) use self::link::{HttpLink, attend};
-use crate::Error;
+use crate::{Error, Limits};
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).
 ///
@@ -61,7 +61,7 @@ impl HttpTransport {
         self
     }
 
-    pub(crate) fn link(&self) -> Result<HttpLink, Error> {
+    pub(crate) fn link(&self, limits: &Limits) -> Result<HttpLink, Error> {
         let url = reqwest::Url::parse(&self.url)
             .map_err(|cause| Error::transport(format!("the URL is invalid: {cause}")))?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -74,7 +74,13 @@ impl HttpTransport {
                 .build()
                 .map_err(Error::transport)?,
         };
-        Ok(HttpLink::new(client, url, self.headers.clone(), self.credentials.clone()))
+        Ok(HttpLink::new(
+            client,
+            url,
+            self.headers.clone(),
+            self.credentials.clone(),
+            limits.input_timeout,
+        ))
     }
 }
 
@@ -91,7 +97,8 @@ pub trait Credentials: Send + Sync + 'static {
     fn token(&self) -> BoxFuture<'_, Result<Option<String>, Error>>;
 
     /// Deals with a 401 or 403, and tells whether to try again. One request is challenged at most
-    /// three times.
+    /// three times. The wait counts against the [time for input](crate::Limits::input_timeout), and
+    /// not against the default timeout of requests.
     fn challenged<'a>(&'a self, challenge: Challenge<'a>) -> BoxFuture<'a, Result<bool, Error>> {
         let _ = challenge;
         Box::pin(ready(Ok(false)))
@@ -107,6 +114,8 @@ pub struct Challenge<'a> {
     pub headers: &'a HeaderMap,
     /// The token that was refused. Another request may have renewed it since.
     pub token: Option<&'a str>,
+    /// Whether this request was challenged before.
+    pub is_repeated: bool,
 }
 
 impl fmt::Debug for Challenge<'_> {

@@ -138,7 +138,7 @@ pub(super) async fn routing_headers(cx: &Context) -> Result<(), Error> {
             Some(tool) => Ok(server::find(Kind::Tool, &tool, cx)
                 .await?
                 .map(|tool| tool["inputSchema"].clone())),
-            None => Ok(rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx.params()))),
+            None => Ok(rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx))),
         }
     };
     let schema = AssertUnwindSafe(schema).catch_unwind().await;
