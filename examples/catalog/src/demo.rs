@@ -1,7 +1,7 @@
 //! A tour: a server and a client in one process.
 
 use anyhow::Context;
-use mcp_extend::Client;
+use mcp_extend::{Client, method::Progress};
 use search::{Search, SearchClient};
 
 use crate::{catalog, documents};
@@ -14,9 +14,15 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     println!("\n== A search for {query:?}, with its progress (the JSON lines are the audit log)");
     let client = Client::builder("tour", "1.0").extension(Search).build()?.connect(&server).await?;
     let mut search = client.search(query).stream();
-    while let Some(progress) = search.message().await {
-        let params = progress.params();
-        println!("progress {} of {}: {}", params["progress"], params["total"], params["message"]);
+    while let Some(message) = search.message().await {
+        if let Some(step) = message.decode::<Progress>()? {
+            println!(
+                "progress {} of {}: {}",
+                step.progress,
+                step.total.unwrap_or_default(),
+                step.message.unwrap_or_default()
+            );
+        }
     }
     let result = search.finish().await?;
     for hit in &result.hits {

@@ -1,0 +1,216 @@
+//! Streamable HTTP, against hand-written requests.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+fn call(name: &str, arguments: Value) -> Value {
+    request(1, "tools/call", json!({"name": name, "arguments": arguments}))
+}
+
+#[tokio::test]
+async fn host_and_origin_are_checked() {
+    let server = server().build().unwrap();
+    let url =
+        serve(server.http().allow_host("mcp.example").allow_origin("https://app.example")).await;
+    let cases = [
+        ("host", "localhost:1", 200),
+        ("host", "[::1]:1", 200),
+        ("host", "MCP.example:8443", 200),
+        ("host", "evil.example", 403),
+        ("host", "localhost.evil.example", 403),
+        ("origin", "http://localhost:3000", 200),
+        ("origin", "https://app.example", 200),
+        ("origin", "http://app.example", 403),
+        ("origin", "http://localhost.evil.example", 403),
+        ("origin", "null", 403),
+    ];
+    for (header, value, expected) in cases {
+        let (status, _) = fetch(
+            post_stateless(&url, &request(1, "server/discover", json!({}))).header(header, value),
+        )
+        .await;
+        assert_eq!(status, expected, "{header}: {value}");
+    }
+}
+
+#[tokio::test]
+async fn statuses_follow_the_specification() {
+    let server = echo_server().tool("ask", "", |(), cx: Context| async move {
+        cx.input::<ListRoots>("r", ()).map(|_| String::new())
+    });
+    let url = serve(server.build().unwrap().http()).await;
+    let discover = request(1, "server/discover", json!({}));
+    let future = discover.to_string().replace("2026-07-28", "2031-01-01");
+    let note = json!({"jsonrpc": "2.0", "method": Note::METHOD});
+    let cases = [
+        (
+            post_stateless(&url, &request(1, "unknown", json!({}))),
+            404,
+            Some(code::METHOD_NOT_FOUND),
+        ),
+        (
+            post_stateless(&url, &request(1, Echo::METHOD, json!({}))),
+            200,
+            Some(code::INVALID_PARAMS),
+        ),
+        (
+            post_stateless(&url, &call("ask", json!({}))).header("mcp-name", "ask"),
+            400,
+            Some(code::MISSING_CAPABILITY),
+        ),
+        (
+            post_stateless(&url, &json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})),
+            400,
+            Some(code::INVALID_PARAMS),
+        ),
+        (
+            post(&url, &future).header("mcp-protocol-version", "2031-01-01"),
+            400,
+            Some(code::UNSUPPORTED_VERSION),
+        ),
+        (
+            post(&url, &future).header("mcp-protocol-version", "2026-07-28"),
+            400,
+            Some(code::HEADER_MISMATCH),
+        ),
+        (
+            post(&url, &discover).header("mcp-method", "server/discover"),
+            400,
+            Some(code::HEADER_MISMATCH),
+        ),
+        (
+            post(&url, &discover).header("mcp-protocol-version", "2026-07-28"),
+            400,
+            Some(code::HEADER_MISMATCH),
+        ),
+        (post_stateless(&url, &discover).header("mcp-session-id", "ignored"), 200, None),
+        (post_stateless(&url, &note), 202, None),
+        (post(&url, &note), 202, None),
+        (
+            post(&url, json!({"jsonrpc": "2.0", "id": 1, "result": {}})),
+            400,
+            Some(code::INVALID_REQUEST),
+        ),
+        (
+            http_client()
+                .post(&url)
+                .header("content-type", "text/plain")
+                .body(discover.to_string()),
+            415,
+            Some(code::INVALID_REQUEST),
+        ),
+        (
+            http_client()
+                .post(&url)
+                .header("content-type", "application/json")
+                .header("accept", "text/html"),
+            406,
+            Some(code::INVALID_REQUEST),
+        ),
+        (http_client().get(&url), 405, None),
+        (http_client().delete(&url), 405, None),
+    ];
+    for (index, (request, status, code)) in cases.into_iter().enumerate() {
+        let (actual, body) = fetch(request).await;
+        assert_eq!(
+            (actual, body["error"]["code"].decode().ok()),
+            (status, code),
+            "case {index}: {body}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn mirrored_headers_must_agree_with_the_body() {
+    let schema = json!({"type": "object", "properties": {
+        "n": {"type": "integer", "x-mcp-header": "N"},
+        "at": {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}},
+    }});
+    let tool =
+        Entry::tool("t", |_: Payload, _| async { Ok(String::new()) }).set("inputSchema", schema);
+    let url = serve(server().entry(tool).build().unwrap().http()).await;
+    let name = ("mcp-name", "t");
+    let cases: [(Value, &[(&str, &str)], u16); 11] = [
+        (json!({}), &[name], 200),
+        (json!({}), &[("mcp-name", "=?base64?dA==?=")], 200),
+        (json!({}), &[], 400),
+        (json!({}), &[("mcp-name", "T")], 400),
+        (json!({}), &[name, ("mcp-name", "other")], 400),
+        (json!({"n": 42}), &[name, ("mcp-param-n", "42.0")], 200),
+        (json!({"n": 42}), &[name], 400),
+        (json!({"n": null}), &[name], 200),
+        (json!({}), &[name, ("mcp-param-n", "1")], 400),
+        (json!({"at": {"region": "é"}}), &[name, ("mcp-param-region", "=?base64?w6k=?=")], 200),
+        (json!({"at": {"region": "é"}}), &[name, ("mcp-param-region", "=?base64?!?=")], 400),
+    ];
+    for (arguments, headers, expected) in cases {
+        let request = headers
+            .iter()
+            .fold(post_stateless(&url, &call("t", arguments)), |request, (name, value)| {
+                request.header(*name, *value)
+            });
+        assert_eq!(fetch(request).await.0, expected, "{headers:?}");
+    }
+}
+
+#[test]
+fn a_tool_with_a_bad_header_annotation_does_not_build() {
+    let header = |kind: &str, name: &str| json!({"type": kind, "x-mcp-header": name});
+    let properties = [
+        json!({"a": header("number", "A")}),
+        json!({"a": header("string", "no spaces")}),
+        json!({"a": header("string", "A"), "b": header("string", "a")}),
+        json!({"a": {"type": "array", "items": header("string", "A")}}),
+    ];
+    for properties in properties {
+        let tool = Entry::tool("t", echo_tool)
+            .set("inputSchema", json!({"type": "object", "properties": properties}));
+        assert!(refusal(server().entry(tool)).contains("`x-mcp-header`"));
+    }
+}
+
+#[tokio::test]
+async fn a_silent_call_gets_keep_alive_comments_and_then_its_result() {
+    let release = Events::new();
+    let wait = with_state(release.clone(), |release: Events, params: Text, _| async move {
+        release.next().await;
+        Ok(params)
+    });
+    let url = serve(
+        server()
+            .on_request::<Echo>(wait)
+            .build()
+            .unwrap()
+            .http()
+            .keep_alive(Duration::from_millis(1)),
+    )
+    .await;
+    let mut response = post_stateless(&url, &request(1, Echo::METHOD, json!({"text": "done"})))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(response.headers()["content-type"], "text/event-stream");
+    assert_eq!(response.headers()["x-accel-buffering"], "no");
+    for _ in 0..2 {
+        assert!(response.chunk().await.unwrap().unwrap().starts_with(b":\n\n"));
+    }
+    release.push("go");
+    assert!(
+        response
+            .text()
+            .await
+            .unwrap()
+            .contains(r#"data: {"jsonrpc":"2.0","id":1,"result":{"text":"done""#)
+    );
+}
+
+#[tokio::test]
+async fn a_body_that_never_ends_is_refused() {
+    let url = serve(server().build().unwrap().http().read_timeout(Duration::from_millis(1))).await;
+    let never = reqwest::Body::wrap_stream(futures_util::StreamExt::chain(
+        futures_util::stream::iter([Ok::<_, BoxError>("{")]),
+        futures_util::stream::pending(),
+    ));
+    assert_eq!(fetch(post(&url, "").body(never)).await.0, 408);
+}

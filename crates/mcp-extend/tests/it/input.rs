@@ -1,0 +1,168 @@
+//! Rounds of `input_required`, and the state that is carried between them.
+
+use std::time::Duration;
+
+use mcp_extend::model::{ElicitRequestParams, ElicitResult, ElicitationAction, ListRootsResult};
+
+use crate::support::*;
+
+fn question(message: &str) -> ElicitRequestParams {
+    serde_json::from_value(
+        json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}}),
+    )
+    .unwrap()
+}
+
+/// Accepts, with the question as its answer.
+fn answering() -> Builder<Client> {
+    client().on_roots(|(), _| async { Ok(ListRootsResult::new(Vec::new())) }).on_elicitation(
+        |params, _| async move {
+            let content = json!({"echo": serde_json::to_value(params)?["message"]});
+            Ok(ElicitResult::new(ElicitationAction::Accept).with_content(content))
+        },
+    )
+}
+
+async fn interview(_: (), cx: Context) -> Result<String, Error> {
+    let first = cx.input::<Elicit>("first", question("one"))?.content.unwrap();
+    let roots = cx.input::<ListRoots>("roots", ())?.roots;
+    let second = cx.input::<Elicit>("second", question("two"))?.content.unwrap();
+    Ok(format!("{} {} {}", first["echo"], roots.len(), second["echo"]))
+}
+
+async fn stateful(_: (), cx: Context) -> Result<String, Error> {
+    cx.request_state()?.ok_or_else(|| cx.require(InputRequired::new().state("kept")))
+}
+
+fn asking() -> Builder<Server> {
+    let raw = |(), cx: Context| async move {
+        Ok(match cx.request_state::<String>()? {
+            Some(state) => model::CallToolResponse::from(CallToolResult::success(vec![
+                model::ContentBlock::text(state),
+            ])),
+            None => model::InputRequiredResult::from_request_state("kept").into(),
+        })
+    };
+    let endless = |(), cx: Context| async move {
+        Err::<String, _>(cx.require(InputRequired::new().state(1)))
+    };
+    server()
+        .tool("interview", "", interview)
+        .tool("stateful", "", stateful)
+        .tool("raw", "", raw)
+        .tool("endless", "", endless)
+}
+
+#[tokio::test]
+async fn one_handler_asks_in_both_eras_and_each_round_passes_the_chains() {
+    for way in Way::ALL {
+        let (rounds, asked, answered) = (Events::new(), Events::new(), Events::new());
+        let server = asking()
+            .receiving("rounds", rounds.trace::<CallTool>("call"))
+            .sending("asked", asked.trace::<Elicit>("ask"))
+            .build()
+            .unwrap();
+        let client =
+            way.connect(answering().receiving("answered", answered.methods()), &server).await;
+        assert_eq!(
+            first_text(&client.call_tool("interview", ()).await.unwrap()),
+            r#""one" 0 "two""#
+        );
+        assert_eq!(rounds.take(), ["call in", "call out"].repeat(4));
+        assert_eq!(answered.take(), [Elicit::METHOD, ListRoots::METHOD, Elicit::METHOD]);
+        assert_eq!(
+            asked.take(),
+            ["ask in", "ask out"].repeat(if way.revision.has_handshake() { 2 } else { 0 })
+        );
+        for tool in ["stateful", "raw"] {
+            assert_eq!(first_text(&client.call_tool(tool, ()).await.unwrap()), "kept");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_client_is_not_asked_for_what_it_did_not_declare() {
+    let server = asking().build().unwrap();
+    for way in Way::ALL {
+        let error =
+            way.connect(client(), &server).await.call_tool("interview", ()).await.unwrap_err();
+        assert_eq!(error.code(), code::MISSING_CAPABILITY);
+        assert_eq!(
+            error.data().unwrap()["requiredCapabilities"],
+            payload(json!({"elicitation": {}}))
+        );
+    }
+}
+
+#[tokio::test]
+async fn rounds_are_limited() {
+    for way in Way::ALL {
+        let client = way.connect(answering(), &asking().build().unwrap()).await;
+        let error = client.call_tool("endless", ()).await.unwrap_err();
+        assert!(
+            way.revision.has_handshake() || error.to_string().contains("after 16 rounds"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn input_is_asked_only_where_the_protocol_allows_it() {
+    let server = server()
+        .on_named_request(
+            "custom",
+            |(), cx: Context| async move { cx.input::<ListRoots>("roots", ()) },
+        )
+        .build()
+        .unwrap();
+    let error = Way::ALL[0]
+        .connect(answering(), &server)
+        .await
+        .call_named::<()>("custom", ())
+        .await
+        .unwrap_err();
+    assert_eq!(error.code(), code::INTERNAL_ERROR);
+}
+
+async fn sealed(server: &Server, tool: &str) -> String {
+    let client = Way::ALL[0].connect_as("ada", client(), server).await;
+    client.call_tool(tool, ()).single_round().await.unwrap()["requestState"].decode().unwrap()
+}
+
+async fn accepts(server: &Server, caller: &str, tool: &str, state: &str) -> bool {
+    let client = Way::ALL[0].connect_as(caller, client(), server).await;
+    let outcome = client
+        .call_named::<()>("tools/call", json!({"name": tool, "requestState": state}))
+        .single_round()
+        .await;
+    outcome.inspect_err(|error| assert_eq!(error.code(), code::INVALID_PARAMS)).is_ok()
+}
+
+#[tokio::test]
+async fn state_is_bound_to_its_caller_its_tool_and_its_key() {
+    let server = asking().tool("echo", "", echo_tool).build().unwrap();
+    for tool in ["stateful", "raw"] {
+        let state = sealed(&server, tool).await;
+        assert!(accepts(&server, "ada", tool, &state).await);
+        assert!(!accepts(&server, "bob", tool, &state).await);
+        assert!(!accepts(&server, "ada", "echo", &state).await);
+        assert!(!accepts(&server, "ada", tool, &format!("{state}A")).await);
+        assert!(!accepts(&server, "ada", tool, "kept").await);
+        assert!(!accepts(&asking().build().unwrap(), "ada", tool, &state).await);
+    }
+    let replica = || asking().state_key([7; 32]).build().unwrap();
+    assert!(accepts(&replica(), "ada", "stateful", &sealed(&replica(), "stateful").await).await);
+}
+
+#[tokio::test]
+async fn state_expires() {
+    let server = asking().limits(|limits| limits.state_lifetime = Duration::ZERO).build().unwrap();
+    let state = sealed(&server, "stateful").await;
+    // It is good within the millisecond of its sealing at most, and a try takes many microseconds.
+    for _ in 0..1000 {
+        if !accepts(&server, "ada", "stateful", &state).await {
+            return;
+        }
+    }
+    panic!("the state never expired");
+}
