@@ -1,0 +1,18 @@
+//! Compiles and runs the examples of the manual.
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    architecture = "docs/architecture.md",
+    clients = "docs/clients.md",
+    extensions = "docs/extensions.md",
+    middleware = "docs/middleware.md",
+    packaging = "docs/packaging.md",
+    servers = "docs/servers.md",
+}
