@@ -19,12 +19,22 @@ requirements:
     check: sep-3371-capability-declared
   - text: "A package MUST be able to install its capabilities, handlers and middleware in one step"
     excluded: "How a fixture enables an extension is not visible on the wire."
+    tests:
+      - examples/catalog/tests/command.rs::a_folder_is_searched_over_stdio_and_each_message_is_audited
+      - conformance/fixtures/rust/tests/it/main.rs::the_fixture_passes_the_whole_suite
   - text: "Applications and extensions MUST be able to read the registered identifiers before start-up"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::registrations_can_be_read_before_any_message
   - text: "MUST refuse a second extension with the same identifier"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::a_repeated_identifier_is_refused_on_both_roles
   - text: "A failed registration MUST leave no usable, partly configured client or server"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::every_problem_is_reported_at_once
+      - crates/mcp-extend/tests/it/lifecycle.rs::nothing_is_served_after_a_failed_start_up
   - text: "MUST let a package declare its support and settings, and preserve the settings"
     check: sep-3371-capability-settings
   - text: "Declarations use the extensions map, under the identifier of the registration"
@@ -33,6 +43,8 @@ requirements:
     check: sep-3371-capability-unrelated-kept
   - text: "MUST refuse conflicting local settings for one identifier"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::conflicting_settings_for_one_identifier_are_refused
   - text: "Empty settings declare support; a dependency declaration adds nothing to the wire"
     check: sep-3371-capability-empty-settings
   - text: "Extension code MUST be able to read the peer's capabilities"
@@ -41,14 +53,26 @@ requirements:
     check: sep-3371-capability-per-request
   - text: "MUST check dependencies against the completed configuration and its derived capabilities, so they may be registered later"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::a_dependency_may_be_registered_later
   - text: "MUST check every extension's dependencies, and those of its dependencies"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::the_dependencies_of_a_dependency_are_checked
   - text: "A missing extension, or a missing, disabled, unknown or inapplicable capability, MUST fail validation"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::disabled_unknown_and_inapplicable_capabilities_fail
+      - crates/mcp-extend/tests/it/dependencies.rs::the_form_of_the_sep_is_understood
   - text: "The error MUST name the extension and the unmet requirement"
     excluded: "A local error."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::an_unmet_dependency_names_the_extension_the_requirement_and_the_fix
   - text: "Checking dependencies enables no capability"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::an_unmet_dependency_names_the_extension_the_requirement_and_the_fix
+      - crates/mcp-extend/tests/it/dependencies.rs::a_requirement_adds_nothing_to_the_wire
 
   # 2. Custom RPC methods
   - text: "MUST offer APIs to handle and to call custom requests, with typed params and results"
@@ -64,10 +88,17 @@ requirements:
     docs: [docs/reference.md]
   - text: "MUST refuse a repeated method name, also between a request and a notification, and any replacement of a handler"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::a_method_claimed_twice_names_both_claimants
   - text: "MUST refuse a claim on a core method"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::core_methods_of_any_version_are_refused_by_exact_name
   - text: "A refused handler MUST leave no usable partial configuration, and existing handlers unchanged"
     excluded: "Happens before any message. In mcp-extend the whole configuration is refused."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::every_problem_is_reported_at_once
+      - crates/mcp-extend/tests/it/lifecycle.rs::nothing_is_served_after_a_failed_start_up
   - text: "Custom messages MUST use normal dispatch"
     check: sep-3371-custom-unknown-method
   - text: "Custom messages MUST use normal request correlation"
@@ -90,6 +121,10 @@ requirements:
     check: sep-3371-standalone-no-declaration
   - text: "Middleware MUST be able to read the context that the SDK exposes, which is not serialized"
     excluded: "The context is local, and differs between SDKs."
+    tests:
+      - crates/mcp-extend/tests/it/context.rs::handlers_read_the_caller_the_transport_and_the_peer
+      - crates/mcp-extend/tests/it/context.rs::the_typed_map_goes_inward_and_is_neither_shared_nor_sent
+      - crates/mcp-extend/tests/it/context.rs::a_streamed_message_names_its_operation_on_both_sides
   - text: "The SDK closes what middleware has open when processing completes"
     check: sep-3371-stream-cleanup-on-completion
   - text: "The SDK closes what middleware has open when processing is cancelled"
@@ -106,14 +141,26 @@ requirements:
     check: sep-3371-middleware-error-recovery
   - text: "Middleware works within the method's contract, intermediate results and follow-up exchanges included"
     excluded: "Framework gap: the fixture contract has no input rounds."
+    tests:
+      - crates/mcp-extend/tests/it/input.rs::one_handler_asks_in_both_eras_and_each_round_passes_the_chains
   - text: "Middleware cannot change a method's identity or allowed types; the SDK owns the envelope and correlation"
     excluded: "A typed SDK has no API with which a fixture could try."
+    tests:
+      - crates/mcp-extend/tests/it/middleware.rs::next_refuses_another_call
+      - crates/mcp-extend/tests/it/middleware.rs::a_result_that_breaks_the_contract_is_logged_with_the_layers_name
+      - crates/mcp-extend/tests/it/middleware.rs::a_retry_gets_a_fresh_id_and_unchanged_params
   - text: "MUST let _meta entries be added, updated and removed, on nested objects too, visibly to later layers and the recipient"
     check: sep-3371-meta-edited
   - text: "Edits of _meta MUST keep the protocol's rules for reserved fields"
     excluded: "SDKs may refuse, ignore or repair such an edit, so there is no one outcome to check."
+    tests:
+      - crates/mcp-extend/tests/it/middleware.rs::a_layer_cannot_break_the_keys_that_the_protocol_requires
   - text: "Typed APIs and serialization MUST preserve unknown metadata of custom requests and results"
     check: sep-3371-meta-preserved
+    tests:
+      - crates/mcp-extend/tests/it/payloads.rs::a_typed_result_keeps_its_raw_payload
+      - crates/mcp-extend/tests/it/payloads.rs::a_typed_edit_of_a_list_keeps_what_rmcp_does_not_know
+      - crates/mcp-extend/tests/it/payloads.rs::results_and_error_data_arrive_as_sent_through_idle_layers
   - text: "Typed APIs and serialization MUST preserve unknown metadata of core types"
     check: sep-3371-meta-preserved-core
   - text: "Typed APIs and serialization MUST preserve unknown metadata of notifications"
@@ -136,6 +183,9 @@ requirements:
     check: sep-3371-stream-order
   - text: "Wrappers MUST preserve flow control"
     excluded: "Buffer sizes belong to the SDK and the operating system, so the wire could show this only by timing."
+    tests:
+      - crates/mcp-extend/tests/it/streams.rs::a_long_stream_through_small_buffers_is_whole_and_in_order
+      - crates/mcp-extend/tests/it/streams.rs::a_stuck_consumer_loses_its_own_call_and_no_other
   - text: "Wrappers MUST preserve cancellation"
     check: sep-3371-stream-cancellation
   - text: "Wrappers MUST preserve errors, which return through the layers from the inside out"
@@ -148,6 +198,9 @@ requirements:
     check: sep-3371-middleware-result-order
   - text: "Applications and extensions MUST be able to read the order before any message"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/registration.rs::registrations_can_be_read_before_any_message
+      - crates/mcp-extend/tests/it/ordering.rs::calls_follow_the_reported_order_on_both_chains
   - text: "Dependencies do not determine order, and sending and receiving may have separate orders"
     check: sep-3371-middleware-order
   - text: "MUST document how registering decides the order, and where middleware sits relative to parsing, validation, dispatch and serialization"
@@ -180,6 +233,11 @@ requirements:
   # Security
   - text: "MUST keep protocol validation and authorization checks; middleware does not replace transport authentication"
     excluded: "The official suite covers the checks themselves. That no layer can skip them depends on the SDK's structure."
+    tests:
+      - crates/mcp-extend/tests/it/http_server.rs::host_and_origin_are_checked
+      - crates/mcp-extend/tests/it/contracts.rs::routing_headers_are_written_after_the_chain_and_checked
+      - crates/mcp-extend/tests/it/sessions.rs::a_session_belongs_to_its_caller_until_it_is_deleted
+      - crates/mcp-extend/tests/it/middleware.rs::a_layer_cannot_break_the_keys_that_the_protocol_requires
   - text: "Extensions SHOULD keep credentials out of _meta"
     excluded: "Advice to extension authors, not behaviour of an SDK."
     docs: [docs/reference.md]
@@ -187,15 +245,26 @@ requirements:
   # What the proposal's later revision adds
   - text: "An extension's layers keep its declared order, and no extension can remove or reorder another's or the application's"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/ordering.rs::layers_stand_where_they_were_added
+      - crates/mcp-extend/tests/it/ordering.rs::bad_orders_are_refused
   - text: "The order is deterministic, and ties are documented"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/ordering.rs::outermost_and_innermost_ties_go_by_registration
     docs: [docs/reference.md]
   - text: "A dependency may be a predicate, whose description the error quotes"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::a_predicate_is_quoted
   - text: "An extension's handlers and middleware never run while its dependencies are unmet"
     excluded: "Happens before any message."
+    tests:
+      - crates/mcp-extend/tests/it/dependencies.rs::an_extension_is_never_on_where_its_dependency_is_off
   - text: "Sending middleware sees the outgoing message and all that comes back for it"
     check: sep-3371-middleware-result-order
+    tests:
+      - crates/mcp-extend/tests/it/input.rs::one_handler_asks_in_both_eras_and_each_round_passes_the_chains
   - text: "Middleware ends through the language's own cleanup, and is never detached"
     check: sep-3371-stream-cleanup-on-cancel
   - text: "Portable extensions define their own notifications, avoid reserved error codes and put extra data in _meta"
