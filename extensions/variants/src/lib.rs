@@ -1,1 +1,39 @@
-//! mcp-extend-variants
+#![doc = include_str!("../README.md")]
+
+mod capabilities;
+mod client;
+mod cursor;
+mod layer;
+mod offer;
+mod router;
+mod server;
+mod variant;
+
+use mcp_extend::{Error, Payload};
+use serde_json::json;
+
+pub use self::{
+    client::{InVariant, Preference, VariantsClient},
+    layer::active,
+    server::Variants,
+    variant::{Deprecation, Hints, Offer, Status, Variant},
+};
+
+/// The extension's identifier.
+pub const ID: &str = "io.modelcontextprotocol/server-variants";
+
+/// The `_meta` key that selects a variant on a request, and names one on a notification.
+pub const META_KEY: &str = "io.modelcontextprotocol/server-variant";
+
+/// The HTTP header that selects a variant where `_meta` does not.
+pub const HEADER: &str = "mcp-server-variant";
+
+/// The answer to a selection that is not among `offered`, whether it exists or not.
+fn not_offered(requested: &Payload, offered: &[&str]) -> Error {
+    if offered.is_empty() {
+        return Error::invalid_params("Server variants not supported");
+    }
+    let data = Payload::from(json!({"availableVariants": offered}));
+    Error::invalid_params("Invalid server variant")
+        .with_data(data.with("requestedVariant", requested.clone()))
+}

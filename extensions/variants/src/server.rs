@@ -1,0 +1,136 @@
+use std::{fmt, sync::Arc};
+
+use mcp_extend::{Config, Context, Extension, Revision, Server, Setup, SetupError, with_state};
+
+use crate::{
+    Hints, Status, Variant, capabilities, layer,
+    offer::{Catalog, Slot},
+    router::Router,
+};
+
+type Visible = dyn Fn(&Variant, &Context) -> bool + Send + Sync;
+type Score = dyn Fn(&Variant, &Hints) -> i64 + Send + Sync;
+
+/// The extension, for a server. A client has [`Preference`](crate::Preference).
+///
+/// With no variant at all it advertises nothing, and refuses each request that selects one.
+#[must_use]
+pub struct Variants {
+    pub(crate) slots: Vec<Slot>,
+    pub(crate) visible: Box<Visible>,
+    pub(crate) score: Box<Score>,
+    pub(crate) most: usize,
+}
+
+impl Variants {
+    /// None yet.
+    pub fn new() -> Self {
+        Self {
+            slots: Vec::new(),
+            visible: Box::new(|_, _| true),
+            score: Box::new(|variant, hints| hints.score(variant)),
+            most: usize::MAX,
+        }
+    }
+
+    /// Adds a variant, which `server` serves with its own entries, mounts, layers and extensions.
+    /// Of two that rank alike, the first added is first.
+    pub fn variant(mut self, variant: Variant, server: Server) -> Self {
+        self.slots.push(Slot { variant, server });
+        self
+    }
+
+    /// Offers a variant only where `visible` says so. To others it does not exist.
+    ///
+    /// Decide by [`Context::caller`] or [`Context::http`]: this is also asked before any layer has
+    /// run. A handshake session keeps the answers that it got at its start.
+    pub fn visible(
+        mut self,
+        visible: impl Fn(&Variant, &Context) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.visible = Box::new(visible);
+        self
+    }
+
+    /// Ranks by `score`, highest first, in place of [`Hints::score`]. It must give the same answer
+    /// each time. Deprecated variants still come last, and the first is still a stable one.
+    pub fn rank_by(
+        mut self,
+        score: impl Fn(&Variant, &Hints) -> i64 + Send + Sync + 'static,
+    ) -> Self {
+        self.score = Box::new(score);
+        self
+    }
+
+    /// Offers each client only its best `most`, which is at least 2. By default it is offered all.
+    pub fn offer_at_most(mut self, most: usize) -> Self {
+        self.most = most;
+        self
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let variants = || self.slots.iter().map(|slot| &slot.variant);
+        let mut faults = Vec::new();
+        for (index, Variant { id, deprecation_info, .. }) in variants().enumerate() {
+            if id.is_empty() {
+                faults.push("a variant has no id; give it one".to_owned());
+            } else if variants().take(index).any(|earlier| earlier.id == *id) {
+                faults.push(format!("two variants are called `{id}`; rename one"));
+            }
+            if let Some(other) = deprecation_info.as_ref().and_then(|it| it.replacement.as_ref())
+                && variants().all(|variant| variant.id != *other)
+            {
+                faults.push(format!("`{other}`, the replacement of `{id}`, is not a variant"));
+            }
+        }
+        if !self.slots.is_empty() && variants().all(|variant| variant.status != Status::Stable) {
+            faults.push("no variant is stable; add one, to be the default".to_owned());
+        }
+        if self.most < 2 {
+            faults.push("`offer_at_most` leaves no fallback; make it 2 or more".to_owned());
+        }
+        if faults.is_empty() { Ok(()) } else { Err(faults.join(", and ")) }
+    }
+}
+
+impl Default for Variants {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Variants {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.slots.iter().map(|slot| &slot.variant)).finish()
+    }
+}
+
+impl Extension<Server> for Variants {
+    const ID: &'static str = crate::ID;
+
+    fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
+        self.check()?;
+        let united = Revision::ALL.map(|revision| capabilities::unite(&self.slots, revision));
+        let united = united.into_iter().collect::<Result<_, _>>()?;
+        let catalog = Arc::new(Catalog::new(self));
+        setup.receiving("select", with_state(catalog.clone(), layer::select));
+        if !catalog.slots().is_empty() {
+            setup.advertise(()).mount(Router { catalog: catalog.clone(), capabilities: united });
+            setup.check(move |config| Ok(check_revisions(catalog.slots(), config)?));
+        }
+        Ok(())
+    }
+}
+
+fn check_revisions(slots: &[Slot], config: &Config) -> Result<(), String> {
+    for Slot { variant, server } in slots {
+        let lacks = |wanted: &Revision| server.config().revisions().all(|own| own != *wanted);
+        if let Some(revision) = config.revisions().find(lacks) {
+            return Err(format!(
+                "the variant `{}` does not speak {revision}; leave that version out with `.revisions(…)`",
+                variant.id
+            ));
+        }
+    }
+    Ok(())
+}
