@@ -55,6 +55,7 @@
 //! | Write an extension | [`Extension`], [`Setup`], [`Request`], [`Context`], [`testing`] |
 //! | Write middleware | [`Middleware`], [`Call`], [`Next`], [`Reply`], [`Payload`] |
 //! | Build a server | [`Server`], [`Builder`], [`Entry`], [`Provider`] |
+//! | Keep an `rmcp` handler | [`IntoMount`], [`Mount`] |
 //! | Build a client | [`Client`], [`Peer`], [`Transport`] |
 //!
 //! # Features
@@ -78,6 +79,7 @@ mod handler;
 mod input;
 mod limits;
 mod middleware;
+mod mount;
 #[cfg(feature = "oauth")]
 pub mod oauth;
 mod payload;
@@ -102,6 +104,7 @@ pub use self::{
     input::InputRequired,
     limits::Limits,
     middleware::{Call, Forward, IntoLayer, Layer, Middleware, Next, Reply},
+    mount::{IntoMount, Mount},
     payload::{MetaMut, Payload},
     peer::{Outgoing, Peer, Response, Streaming},
     protocol::{

@@ -1,0 +1,257 @@
+//! Between our messages and `rmcp`'s. Its enums would guess a variant by shape; we go by method.
+
+use std::mem;
+
+use rmcp::{
+    RoleClient, RoleServer,
+    model::{
+        CallToolRequest, CallToolRequestParams, ClientNotification, ClientRequest, ClientResult,
+        EmptyResult, GetMeta, InitializeRequestParams, RequestMetaObject, ServerNotification,
+        ServerPeerInfo, ServerRequest, ServerResult,
+    },
+    service::{RunningService, ServiceRole, serve_directly},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::line::{Callbacks, Port};
+use crate::{
+    Error, Message, Notification, Payload, Peer, Reply, Request, context::invalid_params,
+    method::*, payload::key, protocol::core,
+};
+
+/// What differs between `rmcp`'s two roles.
+pub(super) trait Codec: ServiceRole<Info: Default> {
+    /// A request that arrived, and apart from it its `_meta`, as a handler expects them.
+    fn request(message: &Message) -> Result<(Self::PeerReq, RequestMetaObject), Error>;
+
+    /// A notification that arrived.
+    fn notification(message: &Message) -> Result<Self::PeerNot, Error>;
+
+    /// The peer's result for a request of the handler.
+    fn result(method: &str, result: &Payload) -> Result<Self::PeerResp, Error>;
+
+    /// The handler's result.
+    fn reply(result: &Self::Resp) -> Result<Reply, Error> {
+        Reply::new(result)
+    }
+
+    /// What `rmcp` would know about this peer.
+    fn peer_info(peer: &Peer) -> Option<Self::PeerInfo>;
+
+    /// Starts `rmcp`'s loop.
+    fn serve(callbacks: Callbacks<Self>, port: Port<Self>)
+    -> RunningService<Self, Callbacks<Self>>;
+}
+
+/// Decodes `$json` as the variant of `$union` that stands for `$method`.
+macro_rules! by_method {
+    ($method:expr, $json:expr, $union:ident { $($name:pat => $variant:ident,)* }) => {
+        match $method {
+            $($name => $json.decode().map($union::$variant),)*
+        }
+    };
+}
+
+impl Codec for RoleServer {
+    fn request(message: &Message) -> Result<(ClientRequest, RequestMetaObject), Error> {
+        if message.is::<CallTool>()
+            && let Some(call) = plain_tool_call(message.params())
+        {
+            return Ok(call);
+        }
+        let json = envelope(message);
+        let request = by_method!(message.method(), json, ClientRequest {
+            CallTool::METHOD => CallToolRequest,
+            Discover::METHOD => DiscoverRequest,
+            Initialize::METHOD => InitializeRequest,
+            Ping::METHOD => PingRequest,
+            ListTools::METHOD => ListToolsRequest,
+            ListPrompts::METHOD => ListPromptsRequest,
+            GetPrompt::METHOD => GetPromptRequest,
+            ListResources::METHOD => ListResourcesRequest,
+            ListResourceTemplates::METHOD => ListResourceTemplatesRequest,
+            ReadResource::METHOD => ReadResourceRequest,
+            Subscribe::METHOD => SubscribeRequest,
+            Unsubscribe::METHOD => UnsubscribeRequest,
+            Complete::METHOD => CompleteRequest,
+            SetLevel::METHOD => SetLevelRequest,
+            Listen::METHOD => SubscriptionsListenRequest,
+            "tasks/get" => GetTaskRequest,
+            "tasks/update" => UpdateTaskRequest,
+            "tasks/cancel" => CancelTaskRequest,
+            "skills/list" => ListSkillsRequest,
+            "skills/get" => GetSkillRequest,
+            "resources/directory/read" => ReadResourceDirectoryRequest,
+            _ => CustomRequest,
+        });
+        or_custom(request, message, ClientRequest::CustomRequest).map(split_meta)
+    }
+
+    fn notification(message: &Message) -> Result<ClientNotification, Error> {
+        by_method!(message.method(), envelope(message), ClientNotification {
+            Cancelled::METHOD => CancelledNotification,
+            Progress::METHOD => ProgressNotification,
+            Initialized::METHOD => InitializedNotification,
+            RootsChanged::METHOD => RootsListChangedNotification,
+            _ => CustomNotification,
+        })
+    }
+
+    fn result(method: &str, result: &Payload) -> Result<ClientResult, Error> {
+        if is_bare(method, result) {
+            return Ok(ClientResult::EmptyResult(EmptyResult {}));
+        }
+        by_method!(method, result, ClientResult {
+            CreateMessage::METHOD => CreateMessageResult,
+            ListRoots::METHOD => ListRootsResult,
+            Elicit::METHOD => ElicitResult,
+            _ => CustomResult,
+        })
+    }
+
+    fn reply(result: &ServerResult) -> Result<Reply, Error> {
+        match result {
+            // Its type already says all that the contract does.
+            ServerResult::CallToolResult(result) => Payload::encode(result).map(Reply::trusted),
+            result => Reply::new(result),
+        }
+    }
+
+    fn peer_info(peer: &Peer) -> Option<InitializeRequestParams> {
+        // The stateless requests of one byte stream each say who they are from.
+        (peer.revision().has_handshake() || peer.connection_id().is_none()).then(|| {
+            let info = peer.info().is_object().then(|| peer.info().decode().ok()).flatten();
+            let capabilities = peer.capabilities().decode().unwrap_or_default();
+            InitializeRequestParams::new(capabilities, info.unwrap_or_default())
+                .with_protocol_version(peer.revision().into())
+        })
+    }
+
+    fn serve(
+        callbacks: Callbacks<Self>,
+        port: Port<Self>,
+    ) -> RunningService<Self, Callbacks<Self>> {
+        serve_directly(callbacks, port, None)
+    }
+}
+
+impl Codec for RoleClient {
+    fn request(message: &Message) -> Result<(ServerRequest, RequestMetaObject), Error> {
+        let request = by_method!(message.method(), envelope(message), ServerRequest {
+            Ping::METHOD => PingRequest,
+            CreateMessage::METHOD => CreateMessageRequest,
+            ListRoots::METHOD => ListRootsRequest,
+            Elicit::METHOD => ElicitRequest,
+            _ => CustomRequest,
+        });
+        request.map(split_meta).map_err(invalid_params)
+    }
+
+    fn notification(message: &Message) -> Result<ServerNotification, Error> {
+        let notification = by_method!(message.method(), envelope(message), ServerNotification {
+            Cancelled::METHOD => CancelledNotification,
+            Progress::METHOD => ProgressNotification,
+            Log::METHOD => LoggingMessageNotification,
+            ResourceUpdated::METHOD => ResourceUpdatedNotification,
+            ResourcesChanged::METHOD => ResourceListChangedNotification,
+            ToolsChanged::METHOD => ToolListChangedNotification,
+            PromptsChanged::METHOD => PromptListChangedNotification,
+            Acknowledged::METHOD => SubscriptionsAcknowledgedNotification,
+            "notifications/tasks" => TaskStatusNotification,
+            _ => CustomNotification,
+        });
+        or_custom(notification, message, ServerNotification::CustomNotification)
+    }
+
+    fn result(method: &str, result: &Payload) -> Result<ServerResult, Error> {
+        if result[&*key::RESULT_TYPE] == "task" {
+            return result.decode().map(ServerResult::CreateTaskResult);
+        }
+        if is_bare(method, result) {
+            return Ok(ServerResult::EmptyResult(EmptyResult {}));
+        }
+        by_method!(method, result, ServerResult {
+            CallTool::METHOD => CallToolResult,
+            Discover::METHOD => DiscoverResult,
+            ListTools::METHOD => ListToolsResult,
+            ListPrompts::METHOD => ListPromptsResult,
+            GetPrompt::METHOD => GetPromptResult,
+            ListResources::METHOD | "resources/directory/read" => ListResourcesResult,
+            ListResourceTemplates::METHOD => ListResourceTemplatesResult,
+            ReadResource::METHOD => ReadResourceResult,
+            Complete::METHOD => CompleteResult,
+            "tasks/get" => GetTaskResult,
+            "tasks/update" | "tasks/cancel" => TaskAckResult,
+            "skills/list" => ListSkillsResult,
+            "skills/get" => GetSkillResult,
+            _ => CustomResult,
+        })
+    }
+
+    fn peer_info(peer: &Peer) -> Option<ServerPeerInfo> {
+        let capabilities = peer.capabilities().decode().unwrap_or_default();
+        let mut info = ServerPeerInfo::new(peer.revision().into(), capabilities);
+        info.server_info = peer.info().decode().ok();
+        Some(info)
+    }
+
+    fn serve(
+        callbacks: Callbacks<Self>,
+        port: Port<Self>,
+    ) -> RunningService<Self, Callbacks<Self>> {
+        serve_directly(callbacks, port, None)
+    }
+}
+
+/// Decodes each member once. A call with more to it, or with a fault, is left to `rmcp`'s types.
+fn plain_tool_call(params: &Payload) -> Option<(ClientRequest, RequestMetaObject)> {
+    let mut call = CallToolRequestParams::new(params[&*key::NAME].as_str()?.into_owned());
+    let mut meta = RequestMetaObject::new();
+    for (name, value) in params.members() {
+        match &*name {
+            "name" => {}
+            "arguments" => call.arguments = Some(value.decode().ok()?),
+            "_meta" => meta = value.decode().ok()?,
+            _ => return None,
+        }
+    }
+    Some((CallToolRequest::new(call).into(), meta))
+}
+
+fn envelope(message: &Message) -> Payload {
+    let json = Payload::object().with("method", message.method());
+    if message.params.is_absent() { json } else { json.with("params", message.params.clone()) }
+}
+
+fn split_meta<T: GetMeta>(mut request: T) -> (T, T::Metadata) {
+    let meta = mem::take(request.get_meta_mut());
+    (request, meta)
+}
+
+/// The name of an extension's method is anybody's to use, with params that `rmcp` does not know.
+fn or_custom<T, C: DeserializeOwned>(
+    decoded: Result<T, Error>,
+    message: &Message,
+    custom: fn(C) -> T,
+) -> Result<T, Error> {
+    let decoded = match decoded {
+        Err(_) if core::find(message.method()).is_none() => envelope(message).decode().map(custom),
+        decoded => decoded,
+    };
+    decoded.map_err(invalid_params)
+}
+
+/// Whether `rmcp` has `EmptyResult` for this.
+fn is_bare(method: &str, result: &Payload) -> bool {
+    match method {
+        Ping::METHOD | SetLevel::METHOD | Subscribe::METHOD | Unsubscribe::METHOD => true,
+        _ => core::find(method).is_none() && result.members().len() == 0,
+    }
+}
+
+/// A request or notification of the handler.
+pub(super) fn message(sent: &impl Serialize) -> Result<Message, Error> {
+    let mut json = Payload::encode(sent)?;
+    let params = json.remove("params").unwrap_or_else(Payload::absent);
+    Ok(Message::raw(&json["method"].as_str().unwrap_or_default(), params))
+}

@@ -1,0 +1,184 @@
+//! All that can be mounted, brought to one shape.
+
+use std::{borrow::Cow, io, sync::Arc};
+
+use rmcp::{
+    ErrorData, RoleClient, RoleServer, ServerHandler, Service,
+    handler::server::router::Router,
+    model::{
+        CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest, ProtocolVersion,
+        ServerConfig, ServerResult, Tool,
+    },
+    service::{DynService, NotificationContext, RequestContext, ServiceRole},
+};
+
+use super::{
+    Mount, Side,
+    host::{Host, Source},
+};
+use crate::{Client, Error, IntoProvider, Provider, Server};
+
+/// What `rmcp` can serve in the role `R`. `K` only keeps the implementations apart, and is inferred.
+///
+/// | On a | Mount | Instances |
+/// | --- | --- | --- |
+/// | [`Server`] | A `ServerHandler`, a `Router`, or any other `Service<RoleServer>` as `service.into_dyn()` | One for all callers |
+/// | [`Server`] | A function that returns one of those, bare or in an `io::Result` | One for each handshake session, byte stream and stateless HTTP request |
+/// | [`Client`] | A `ClientHandler`, or any other `Service<RoleClient>` | One for all connections |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `rmcp` handler, or a factory of one",
+    note = "give a `Service<RoleServer>` that is no `ServerHandler` as `service.into_dyn()`"
+)]
+pub trait IntoMount<R, K> {
+    /// Converts.
+    fn into_mount(self) -> Mount;
+}
+
+#[allow(unreachable_pub, reason = "they are inferred in other crates")]
+mod kind {
+    #[derive(Debug)]
+    pub struct Handler;
+    #[derive(Debug)]
+    pub struct Service;
+    #[derive(Debug)]
+    pub struct Shared<K>(K);
+    #[derive(Debug)]
+    pub struct Factory<K>(K);
+    #[derive(Debug)]
+    pub struct FallibleFactory<K>(K);
+}
+
+impl<R, K, M: IntoMount<R, K>> IntoProvider<R, (Mount, K)> for M {
+    fn into_provider(self) -> impl Provider {
+        self.into_mount()
+    }
+}
+
+impl<K, H: Serves<K>> IntoMount<Server, kind::Shared<K>> for H {
+    fn into_mount(self) -> Mount {
+        server::<H>(Source::Shared(self.into_instance()))
+    }
+}
+
+impl<K, H: Serves<K>, F> IntoMount<Server, kind::Factory<K>> for F
+where
+    F: Fn() -> H + Send + Sync + 'static,
+{
+    fn into_mount(self) -> Mount {
+        server::<H>(Source::Factory(Box::new(move || Ok(self().into_instance()))))
+    }
+}
+
+impl<K, H: Serves<K>, F> IntoMount<Server, kind::FallibleFactory<K>> for F
+where
+    F: Fn() -> io::Result<H> + Send + Sync + 'static,
+{
+    fn into_mount(self) -> Mount {
+        let make = move || self().map(H::into_instance).map_err(Error::internal);
+        server::<H>(Source::Factory(Box::new(make)))
+    }
+}
+
+impl<S: Service<RoleClient>> IntoMount<Client, kind::Service> for S {
+    fn into_mount(self) -> Mount {
+        let service: Box<dyn DynService<RoleClient>> = Box::new(self);
+        Mount::of::<S>(Side::Client(Host::new(Source::Shared(Arc::new(service)))))
+    }
+}
+
+fn server<H>(source: Source<RoleServer>) -> Mount {
+    Mount::of::<H>(Side::Server(Host::new(source), Default::default()))
+}
+
+pub(super) type Instance<R> = Arc<dyn Hosted<R>>;
+
+/// A service, with the one thing that `rmcp` asks of a handler outside that trait.
+pub(super) trait Hosted<R: ServiceRole>: DynService<R> {
+    fn tool(&self, _name: &str) -> Option<Tool> {
+        None
+    }
+}
+
+impl<R: ServiceRole> Hosted<R> for Box<dyn DynService<R>> {}
+
+impl<H: ServerHandler> Hosted<RoleServer> for Router<H> {
+    fn tool(&self, name: &str) -> Option<Tool> {
+        let routed = self.tool_router.get(name).cloned();
+        let asks_handler = self.tool_router.transparent_when_not_found;
+        routed.or_else(|| asks_handler.then(|| self.service.get_tool(name))?)
+    }
+}
+
+impl<H: ServerHandler> Hosted<RoleServer> for Direct<H> {
+    fn tool(&self, name: &str) -> Option<Tool> {
+        self.0.get_tool(name)
+    }
+}
+
+/// Every `ServerHandler` is a `Service`, so one impl for all services could not reach `get_tool`.
+trait Serves<K> {
+    fn into_instance(self) -> Instance<RoleServer>;
+}
+
+impl<H: ServerHandler> Serves<kind::Handler> for H {
+    fn into_instance(self) -> Instance<RoleServer> {
+        Arc::new(Direct(self))
+    }
+}
+
+impl<S: Hosted<RoleServer> + 'static> Serves<kind::Service> for S {
+    fn into_instance(self) -> Instance<RoleServer> {
+        Arc::new(self)
+    }
+}
+
+/// Calls the methods that may ask for input without `rmcp`'s dispatch. That repeats our checks, and
+/// refuses `input_required` in a handshake session, where we can serve it.
+struct Direct<H>(H);
+
+impl<H: ServerHandler> Service<RoleServer> for Direct<H> {
+    async fn handle_request(
+        &self,
+        request: ClientRequest,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        match request {
+            ClientRequest::CallToolRequest(request) => {
+                let takes_tasks = context.extensions.get::<crate::Context>().is_some_and(|cx| {
+                    cx.peer().extension("io.modelcontextprotocol/tasks").is_some()
+                });
+                match self.0.call_tool(request.params, context).await? {
+                    CallToolResponse::Task(_) if !takes_tasks => {
+                        let required = ClientCapabilities::builder().enable_tasks().build();
+                        Err(ErrorData::missing_required_client_capability(required))
+                    }
+                    response => Ok(response.into()),
+                }
+            }
+            // Boxed, so that a tool call does not pay for the largest of these futures.
+            ClientRequest::GetPromptRequest(request) => {
+                Box::pin(self.0.get_prompt(request.params, context)).await.map(Into::into)
+            }
+            ClientRequest::ReadResourceRequest(request) => {
+                Box::pin(self.0.read_resource(request.params, context)).await.map(Into::into)
+            }
+            request => DynService::handle_request(&self.0, request, context).await,
+        }
+    }
+
+    async fn handle_notification(
+        &self,
+        notification: ClientNotification,
+        context: NotificationContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Service::handle_notification(&self.0, notification, context).await
+    }
+
+    fn get_info(&self) -> ServerConfig {
+        ServerHandler::get_info(&self.0)
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        ServerHandler::supported_protocol_versions(&self.0)
+    }
+}

@@ -1,0 +1,267 @@
+//! A working `rmcp::Peer`: `rmcp`'s service loop, over a transport that ends in our chains.
+//!
+//! The loop gets no requests. It carries what the handler sends and the answers to that, and the
+//! notifications that arrive, whose context only it can make.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use rmcp::{
+    ErrorData, Service,
+    model::{Extensions, GetExtensions, JsonRpcMessage, RequestId},
+    service::{
+        NotificationContext, RequestContext, RunningService, RxJsonRpcMessage, ServiceRole,
+        TxJsonRpcMessage,
+    },
+    transport::Transport,
+};
+use tokio::sync::{Notify, oneshot};
+
+use super::{
+    codec::{self, Codec},
+    convert::Instance,
+    outlet::{Outlet, Tie},
+};
+use crate::{
+    Cancellation, Error, ErrorKind, Message, Payload, Reason,
+    engine::lock,
+    method::{Cancelled, Listen, Progress},
+    payload::key,
+};
+
+/// How long later notifications wait for a callback. Under `rmcp` one may run for ever.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Each line counts its progress tokens from zero, so on the wire they get names that start so.
+const TOKEN_PREFIX: &str = "mounted-";
+
+/// Whether this reports on a request of a mounted handler. Its line hands that over itself.
+pub(super) fn is_own_progress(message: &Message) -> bool {
+    let token = message.params[&*key::PROGRESS_TOKEN].as_str();
+    message.is::<Progress>() && token.is_some_and(|token| token.starts_with(TOKEN_PREFIX))
+}
+
+/// Dropping it closes its peer.
+pub(super) struct Line<R: Codec> {
+    running: RunningService<R, Callbacks<R>>,
+    shared: Arc<Shared<R>>,
+}
+
+struct Shared<R: ServiceRole> {
+    id: u64,
+    outlet: Arc<Outlet>,
+    inbox: Mutex<VecDeque<RxJsonRpcMessage<R>>>,
+    arrived: Notify,
+    /// The handler's requests in flight, by the ids that it knows.
+    asked: Mutex<HashMap<RequestId, Cancellation>>,
+    is_kept: AtomicBool,
+}
+
+impl<R: Codec> Line<R> {
+    pub(super) fn open(handler: Instance<R>, outlet: Arc<Outlet>) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let shared = Arc::new(Shared {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            outlet,
+            inbox: Mutex::default(),
+            arrived: Notify::new(),
+            asked: Mutex::default(),
+            is_kept: AtomicBool::new(false),
+        });
+        let line = Self { running: R::serve(Callbacks(handler), Port(shared.clone())), shared };
+        line.introduce();
+        line
+    }
+
+    /// Tells the peer who is at its other end.
+    pub(super) fn introduce(&self) {
+        if let Some(info) = R::peer_info(self.shared.outlet.peer()) {
+            self.peer().set_peer_info(info);
+        }
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.shared.id
+    }
+
+    pub(super) fn peer(&self) -> &rmcp::Peer<R> {
+        self.running.peer()
+    }
+
+    /// Whether the handler has sent on it between requests.
+    pub(super) fn is_kept(&self) -> bool {
+        self.shared.is_kept.load(Ordering::Relaxed)
+    }
+
+    pub(super) async fn deliver(&self, notification: R::PeerNot, extensions: Extensions) {
+        self.shared.deliver(notification, extensions).await;
+    }
+}
+
+impl<R: Codec> Shared<R> {
+    fn push(&self, message: RxJsonRpcMessage<R>) {
+        lock(&self.inbox).push_back(message);
+        self.arrived.notify_one();
+    }
+
+    /// Waits for the callback, which keeps notifications in order.
+    async fn deliver(&self, mut notification: R::PeerNot, mut extensions: Extensions) {
+        let (done, handled) = oneshot::channel();
+        extensions.insert(Done { _sender: Arc::new(done) });
+        notification.extensions_mut().extend(extensions);
+        self.push(JsonRpcMessage::notification(notification));
+        let _ = tokio::time::timeout(PATIENCE, handled).await;
+    }
+
+    fn tie(&self) -> Option<Tie> {
+        let tie = self.outlet.tie_of(self.id);
+        self.is_kept.fetch_or(tie.is_none(), Ordering::Relaxed);
+        tie
+    }
+
+    /// Carries a request of the handler, and gives the loop its answer.
+    fn request(self: Arc<Self>, id: RequestId, message: Message) -> Sent {
+        let tie = self.tie();
+        let cancellation = tie.as_ref().map(|tie| tie.cancellation.child()).unwrap_or_default();
+        lock(&self.asked).insert(id.clone(), cancellation.clone());
+        Box::pin(async move {
+            let outcome = cancellation.run(self.ask(&id, message, tie)).await;
+            lock(&self.asked).remove(&id);
+            let error = match outcome.unwrap_or_else(|reason| Err(reason.into())) {
+                Ok(result) => {
+                    self.push(JsonRpcMessage::response(result, id));
+                    return Ok(());
+                }
+                Err(error) => match error.kind() {
+                    ErrorKind::Peer | ErrorKind::Rpc => error.into(),
+                    ErrorKind::NotAllowed => ErrorData::invalid_request(error.to_string(), None),
+                    _ => return Err(error),
+                },
+            };
+            self.push(JsonRpcMessage::error(error, Some(id)));
+            Ok(())
+        })
+    }
+
+    async fn ask(
+        &self,
+        id: &RequestId,
+        mut message: Message,
+        tie: Option<Tie>,
+    ) -> Result<R::PeerResp, Error> {
+        if message.is::<Listen>() {
+            return Err(Error::not_allowed(
+                "a mounted handler cannot listen; use `Client::listen`",
+            ));
+        }
+        let (method, token) =
+            (message.method.clone(), message.meta()[&*key::PROGRESS_TOKEN].clone());
+        let unique = Payload::from(format!("{TOKEN_PREFIX}{}-{id}", self.id));
+        message.params.stamp(&key::PROGRESS_TOKEN, unique);
+
+        let peer = self.outlet.peer_for_request(tie).await?;
+        let mut stream = peer.request(message).progress(false).stream();
+        while let Some(mut message) = stream.message().await {
+            if is_own_progress(&message) {
+                *message.params.slot(&key::PROGRESS_TOKEN) = token.clone();
+                self.deliver(R::notification(&message)?, Extensions::new()).await;
+            }
+        }
+        R::result(&method, stream.finish().await?.payload())
+    }
+
+    fn notify(self: Arc<Self>, message: Message) -> Sent {
+        if !message.is::<Cancelled>() {
+            let tie = self.tie();
+            return Box::pin(async move { self.outlet.notify(message, tie).await });
+        }
+        // The peer knows the request by another id, and hears of it when we stop waiting.
+        if let Some(id) = message.params["requestId"].to_id()
+            && let Some(request) = lock(&self.asked).get(&id)
+        {
+            request.cancel(Reason::Cancelled);
+        }
+        Box::pin(async { Ok(()) })
+    }
+}
+
+type Sent = BoxFuture<'static, Result<(), Error>>;
+
+/// The loop's transport.
+pub(super) struct Port<R: ServiceRole>(Arc<Shared<R>>);
+
+impl<R: Codec> Transport<R> for Port<R> {
+    type Error = Error;
+
+    fn send(
+        &mut self,
+        item: TxJsonRpcMessage<R>,
+    ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
+        // The tie is read now, before the line can pass to another request.
+        let shared = self.0.clone();
+        let sent = match item {
+            JsonRpcMessage::Request(sent) => {
+                codec::message(&sent.request).map(|message| shared.request(sent.id, message))
+            }
+            JsonRpcMessage::Notification(sent) => {
+                codec::message(&sent.notification).map(|message| shared.notify(message))
+            }
+            _ => Err(Error::internal("a line has no request to answer")),
+        };
+        async { sent?.await }
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<R>> {
+        loop {
+            if let Some(message) = lock(&self.0.inbox).pop_front() {
+                return Some(message);
+            }
+            self.0.arrived.notified().await;
+        }
+    }
+
+    async fn close(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// Travels with a notification, and is dropped when its callback has ended.
+#[derive(Clone)]
+struct Done {
+    _sender: Arc<oneshot::Sender<()>>,
+}
+
+/// The loop's service.
+pub(super) struct Callbacks<R>(pub(super) Instance<R>);
+
+impl<R: Codec> Service<R> for Callbacks<R> {
+    async fn handle_request(
+        &self,
+        request: R::PeerReq,
+        context: RequestContext<R>,
+    ) -> Result<R::Resp, ErrorData> {
+        self.0.handle_request(request, context).await
+    }
+
+    async fn handle_notification(
+        &self,
+        notification: R::PeerNot,
+        mut context: NotificationContext<R>,
+    ) -> Result<(), ErrorData> {
+        let _done = context.extensions.remove::<Done>();
+        self.0.handle_notification(notification, context).await
+    }
+
+    /// The loop asks for it, and we send it nowhere.
+    fn get_info(&self) -> R::Info {
+        R::Info::default()
+    }
+}

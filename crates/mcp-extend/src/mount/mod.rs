@@ -1,0 +1,156 @@
+//! Handlers that were written for `rmcp`, as providers.
+//!
+//! A request goes straight from the chain to the handler. `rmcp`'s service loop runs only because
+//! nothing else makes a working `rmcp::Peer`.
+
+mod catalog;
+mod codec;
+mod convert;
+mod host;
+mod line;
+mod outlet;
+mod session;
+
+use std::{fmt, sync::OnceLock};
+
+use rmcp::{RoleClient, RoleServer};
+
+pub use self::convert::IntoMount;
+use self::{
+    catalog::{Definitions, Survey},
+    host::Host,
+};
+use crate::{Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision, provider};
+
+/// An `rmcp` handler as a [`Provider`].
+///
+/// [`mount`](crate::Setup::mount) makes one by itself from all that is [`IntoMount`]. Make it by
+/// hand to say more about the handler, or to call it from a provider of your own.
+///
+/// ```
+/// use mcp_extend::{Mount, Server, rmcp::ServerHandler};
+///
+/// struct Legacy;
+///
+/// impl ServerHandler for Legacy {}
+///
+/// let legacy = Mount::new(Legacy).name("legacy").methods(["com.example/reindex"]);
+/// let server = Server::builder("catalog", "1.0").mount(legacy).build()?;
+/// assert_eq!(server.config().methods().count(), 1);
+/// # Ok::<(), mcp_extend::BuildError>(())
+/// ```
+///
+/// The `extensions` of the handler's context hold the call's [`Context`], and over HTTP its
+/// [`Parts`](::http::request::Parts).
+pub struct Mount {
+    name: String,
+    methods: Vec<String>,
+    is_dynamic: bool,
+    survey: OnceLock<Result<Survey, Error>>,
+    side: Side,
+}
+
+enum Side {
+    Server(Host<RoleServer>, Definitions),
+    Client(Host<RoleClient>),
+}
+
+impl Mount {
+    /// Adapts a handler, or a factory of handlers.
+    pub fn new<R, K>(handler: impl IntoMount<R, K>) -> Self {
+        handler.into_mount()
+    }
+
+    fn of<H>(side: Side) -> Self {
+        let name = std::any::type_name::<H>().to_owned();
+        Self { name, methods: Vec::new(), is_dynamic: false, survey: OnceLock::new(), side }
+    }
+
+    /// Sets what errors and logs call it. By default that is the name of the handler's type.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Declares custom requests and notifications that the handler serves, so that `build()` reports
+    /// a second claim to one. Undeclared ones reach it too, unless a registered handler has them.
+    #[must_use]
+    pub fn methods(mut self, methods: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.methods.extend(methods.into_iter().map(Into::into));
+        self
+    }
+
+    /// Keeps `build()` from asking for the handler's lists. A tool that is claimed twice is then no
+    /// build error: the clash is logged when it shows in a listing, and the registered tool wins.
+    #[must_use]
+    pub fn dynamic(mut self) -> Self {
+        self.is_dynamic = true;
+        self
+    }
+
+    fn survey(&self) -> &Result<Survey, Error> {
+        self.survey.get_or_init(|| match &self.side {
+            Side::Server(host, _) => Survey::of_server(&host.instance()?, self.is_dynamic),
+            Side::Client(host) => Survey::of_client(&host.instance()?),
+        })
+    }
+}
+
+impl Provider for Mount {
+    fn manifest(&self, revision: Revision) -> Option<Manifest> {
+        let manifest = Manifest {
+            methods: self.methods.clone(),
+            ..Manifest::new(&self.name, Payload::object())
+        };
+        match self.survey() {
+            Ok(survey) => survey.complete(manifest, revision),
+            // `start` reports it.
+            Err(_) => Some(manifest),
+        }
+    }
+
+    async fn call(&self, call: Call) -> Result<Reply, Error> {
+        match &self.side {
+            Side::Server(host, _) => host.call(call.into_context()).await,
+            Side::Client(host) => Box::pin(host.call(call.into_context())).await,
+        }
+    }
+
+    /// Asks the handler's `get_tool`, as `rmcp` does, and failing that reads its list.
+    async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
+        let Side::Server(host, definitions) = &self.side else { return Ok(None) };
+        if kind == Kind::Tool
+            && let Some(tool) = host.instance_for(cx)?.tool(id)
+        {
+            return definitions.encode(tool).map(Some);
+        }
+        let listed = Box::pin(provider::list(kind, cx, |call| self.call(call))).await;
+        // Under `rmcp` no call depends on the list.
+        let listed = listed.unwrap_or_else(|error| {
+            tracing::warn!(mount = self.name, ?error, "its {kind}s could not be listed");
+            Vec::new()
+        });
+        Ok(listed.into_iter().find(|entry| entry[kind.id_key()] == id))
+    }
+
+    async fn start(&self) -> Result<(), Error> {
+        self.survey().as_ref().map(drop).map_err(Error::clone)
+    }
+
+    async fn shutdown(&self) {
+        match &self.side {
+            Side::Server(host, _) => host.shutdown().await,
+            Side::Client(host) => host.shutdown().await,
+        }
+    }
+}
+
+impl fmt::Debug for Mount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mount")
+            .field("name", &self.name)
+            .field("methods", &self.methods)
+            .finish_non_exhaustive()
+    }
+}

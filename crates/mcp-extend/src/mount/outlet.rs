@@ -1,0 +1,268 @@
+//! Where a handler's messages go: with a request, on the connection, or to its caller's listeners.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex, Weak},
+};
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+
+use crate::{
+    Caller, Cancellation, Context, Error, Message, Payload, Peer,
+    engine::{Exchange, lock, start_now},
+    method::{Initialize, Progress},
+    middleware::Hook,
+    payload::key,
+    protocol::Side,
+};
+
+/// The request that a line is serving.
+#[derive(Clone)]
+pub(super) struct Tie {
+    peer: Peer,
+    pub(super) cancellation: Cancellation,
+    progress_token: Option<Payload>,
+}
+
+/// The way to one caller.
+pub(super) struct Outlet {
+    peer: Peer,
+    ties: Mutex<HashMap<u64, Tie>>,
+    listeners: Arc<Listeners>,
+    handshake: Option<watch::Sender<Handshake>>,
+}
+
+/// As under `rmcp`, nothing overtakes the answer to `initialize`.
+enum Handshake {
+    /// The handler is at work on it, and these notifications are put aside.
+    Greeting(Vec<Message>),
+    /// The client's next message will show that it has the answer.
+    Greeted(Vec<Message>),
+    Over,
+}
+
+impl Outlet {
+    pub(super) fn new(cx: &Context, listeners: Arc<Listeners>) -> Self {
+        let peer = match cx.peer().connection_id() {
+            Some(_) => cx.peer().unrelated(),
+            None => cx.peer().clone(),
+        };
+        let handshake =
+            cx.is::<Initialize>().then(|| watch::Sender::new(Handshake::Greeting(Vec::new())));
+        Self { peer, ties: Mutex::default(), listeners, handshake }
+    }
+
+    pub(super) fn peer(&self) -> &Peer {
+        &self.peer
+    }
+
+    /// Whether it still stands for this connection, which may have been greeted since it was made.
+    pub(super) fn is_for(&self, cx: &Context) -> bool {
+        let knows_peer = || {
+            !self.peer.info().is_null()
+                || self.peer.capabilities().members().len() > 0
+                || Arc::ptr_eq(&self.peer.exchange.peer, &cx.exchange().peer)
+        };
+        self.has_streams_only() || (!cx.is::<Initialize>() && knows_peer())
+    }
+
+    /// On 2026-07-28 a server sends nothing but on the stream of a request.
+    fn has_streams_only(&self) -> bool {
+        self.peer.exchange.endpoint.side == Side::Server && !self.peer.revision().has_handshake()
+    }
+
+    pub(super) fn tie(&self, line: u64, cx: &Context) {
+        let tie = Tie {
+            peer: cx.peer().clone(),
+            cancellation: cx.cancellation().clone(),
+            progress_token: cx.meta().get(&key::PROGRESS_TOKEN).cloned(),
+        };
+        lock(&self.ties).insert(line, tie);
+    }
+
+    pub(super) fn untie(&self, line: u64) {
+        let _ended = lock(&self.ties).remove(&line);
+    }
+
+    pub(super) fn tie_of(&self, line: u64) -> Option<Tie> {
+        lock(&self.ties).get(&line).cloned()
+    }
+
+    pub(super) fn greeted(&self) {
+        let Some(handshake) = &self.handshake else { return };
+        handshake.send_modify(|stage| {
+            if let Handshake::Greeting(early) = stage {
+                *stage = Handshake::Greeted(mem::take(early));
+            }
+        });
+    }
+
+    /// Takes note of a message that has arrived.
+    pub(super) fn hear(&self, cx: &Context) {
+        let Some(handshake) = &self.handshake else { return };
+        if cx.is_subrequest() || !matches!(*handshake.borrow(), Handshake::Greeted(_)) {
+            return;
+        }
+        let Handshake::Greeted(early) = handshake.send_replace(Handshake::Over) else { return };
+        let peer = self.peer.clone();
+        start_now(async move {
+            for message in early {
+                if let Err(error) = peer.send(message).await {
+                    tracing::warn!(?error, "a notification from `initialize` was not sent");
+                }
+            }
+        });
+    }
+
+    /// Puts a notification aside, if the handler could otherwise wait for its own answer.
+    fn put_aside(&self, message: &Message) -> Option<Result<(), Error>> {
+        let limit = self.peer.exchange.endpoint.limits.stream_buffer;
+        let mut outcome = None;
+        self.handshake.as_ref()?.send_if_modified(|stage| {
+            outcome = match stage {
+                Handshake::Greeting(early) if early.len() >= limit => {
+                    Some(Err(Error::not_allowed(format!(
+                        "at most {limit} notifications can wait for the answer to `initialize`"
+                    ))))
+                }
+                Handshake::Greeting(early) => {
+                    early.push(message.clone());
+                    Some(Ok(()))
+                }
+                _ => None,
+            };
+            false
+        });
+        outcome
+    }
+
+    async fn unrelated(&self) -> Peer {
+        if let Some(handshake) = &self.handshake {
+            let _ = handshake.subscribe().wait_for(|stage| matches!(stage, Handshake::Over)).await;
+        }
+        self.peer.unrelated()
+    }
+
+    pub(super) async fn peer_for_request(&self, tie: Option<Tie>) -> Result<Peer, Error> {
+        let is_greeting = |it: &watch::Sender<_>| matches!(*it.borrow(), Handshake::Greeting(_));
+        match tie {
+            _ if self.handshake.as_ref().is_some_and(is_greeting) => {
+                Err(Error::not_allowed("no request can be sent before the answer to `initialize`"))
+            }
+            Some(tie) => Ok(tie.peer),
+            None => Ok(self.unrelated().await),
+        }
+    }
+
+    /// Sends a notification that came on a line with this `tie`.
+    pub(super) async fn notify(&self, message: Message, tie: Option<Tie>) -> Result<(), Error> {
+        if let Some(outcome) = self.put_aside(&message) {
+            return outcome;
+        }
+        let is_change = self.is_change(&message);
+        let tie = match tie {
+            _ if is_change => None,
+            tie if message.is::<Progress>() => self.reported_on(&message, tie),
+            tie => tie,
+        };
+        match tie {
+            Some(tie) => tie.peer.send(message).await,
+            None if is_change && self.has_streams_only() => {
+                self.listeners.send(&self.peer, &message).await;
+                Ok(())
+            }
+            // Nobody asked for it, or nobody waits for it any more.
+            None if message.is::<Progress>() && self.has_streams_only() => Ok(()),
+            None => self.unrelated().await.send(message).await,
+        }
+    }
+
+    /// Whether this is one that callers listen for, and not addressed to one subscription.
+    fn is_change(&self, message: &Message) -> bool {
+        let keys = &self.peer.exchange.endpoint.table(self.peer.revision()).listen_keys;
+        keys.iter().any(|key| key.gates_method(message.method()))
+            && message.meta().get(&key::SUBSCRIPTION_ID).is_none()
+    }
+
+    /// Progress names its request, whichever line it comes on.
+    fn reported_on(&self, progress: &Message, tie: Option<Tie>) -> Option<Tie> {
+        let token = progress.params.get(&key::PROGRESS_TOKEN);
+        let has_token = |tie: &Tie| tie.progress_token.as_ref() == token;
+        tie.filter(has_token)
+            .or_else(|| lock(&self.ties).values().find(|it| has_token(it)).cloned())
+    }
+}
+
+/// Who counts as one caller. Anonymous HTTP requests cannot be told from those of others.
+#[derive(PartialEq, Eq, Hash)]
+enum Audience {
+    Connection(u64),
+    Caller(Caller),
+}
+
+impl Audience {
+    fn of(peer: &Peer) -> Option<Self> {
+        let connection = peer.connection_id().map(Self::Connection);
+        connection.or_else(|| peer.exchange.origin.caller.clone().map(Self::Caller))
+    }
+}
+
+/// The open listen streams. A handler that knows nothing of them announces changes on its peer,
+/// which reaches one caller, so they go to that caller's streams and to no others.
+#[derive(Default)]
+pub(super) struct Listeners(Mutex<Streams>);
+
+#[derive(Default)]
+struct Streams {
+    by_audience: HashMap<Audience, Vec<Stream>>,
+    /// Additions until the ended ones are swept out.
+    credit: usize,
+}
+
+/// A [`Peer`] that does not keep its request alive.
+struct Stream(Weak<Exchange>, Option<Arc<Hook>>);
+
+impl Stream {
+    fn peer(&self) -> Option<Peer> {
+        let exchange = self.0.upgrade().filter(|exchange| exchange.is_open())?;
+        Some(Peer { exchange, hooks: self.1.clone() })
+    }
+}
+
+impl Listeners {
+    pub(super) fn add(&self, listen: &Peer) {
+        let Some(audience) = Audience::of(listen) else { return };
+        let Streams { by_audience, credit } = &mut *lock(&self.0);
+        if *credit == 0 {
+            by_audience.retain(|_, streams| {
+                streams.retain(|stream| stream.0.strong_count() > 0);
+                *credit += streams.len();
+                !streams.is_empty()
+            });
+        }
+        *credit = credit.saturating_sub(1);
+        let stream = Stream(Arc::downgrade(&listen.exchange), listen.hooks.clone());
+        by_audience.entry(audience).or_default().push(stream);
+    }
+
+    async fn send(&self, caller: &Peer, message: &Message) {
+        let Some(audience) = Audience::of(caller) else { return };
+        let peers: Vec<_> = {
+            let streams = lock(&self.0);
+            streams
+                .by_audience
+                .get(&audience)
+                .into_iter()
+                .flatten()
+                .filter_map(Stream::peer)
+                .collect()
+        };
+        let wants = |peer: &Peer| peer.exchange.filter.get().is_some_and(|it| it.admits(message));
+        for peer in peers.into_iter().filter(wants) {
+            if let Err(error) = peer.send(message.clone()).await {
+                tracing::debug!(?error, "a listener did not get a change");
+            }
+        }
+    }
+}
