@@ -1,6 +1,7 @@
 //! The server and the client that the official MCP conformance suite tests.
 
 mod client;
+mod peers;
 mod server;
 
 use std::net::SocketAddr;
@@ -27,9 +28,14 @@ enum Command {
         /// Serve at http://ADDR/mcp, and print that URL
         #[arg(long, value_name = "ADDR")]
         http: Option<SocketAddr>,
+        /// Leave out the extensions, and so their layers
+        #[arg(long)]
+        core: bool,
     },
     /// Play the scenario that MCP_CONFORMANCE_SCENARIO names against a server
     Client { url: String },
+    /// Check a server of conformance/peers
+    Visit(peers::Visit),
 }
 
 #[tokio::main]
@@ -37,8 +43,8 @@ async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let Arguments { command, layers } = Arguments::parse();
     match command {
-        Command::Server { http } => {
-            let server = with_layers(server::builder()?, layers).build()?;
+        Command::Server { http, core } => {
+            let server = with_layers(server::builder(core)?, layers).build()?;
             let Some(address) = http else { return Ok(server.serve_stdio().await?) };
             let listener = TcpListener::bind(address)
                 .await
@@ -47,6 +53,7 @@ async fn main() -> anyhow::Result<()> {
             Ok(server.http().serve(listener).await?)
         }
         Command::Client { url } => client::play(client::Scenario::from_env(url, layers)?).await,
+        Command::Visit(visit) => visit.run(client::builder(layers)).await,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The client's part in each of the suite's client scenarios.
 
+mod auth;
 mod protocol;
 
 use std::env;
@@ -21,8 +22,14 @@ pub(crate) async fn play(scenario: Scenario) -> anyhow::Result<()> {
     match scenario.name.as_str() {
         "json-schema-2020-12-preservation" => protocol::echo_schema(&scenario).await,
         "http-custom-headers" => protocol::make_given_calls(&scenario).await,
+        name if name.starts_with("auth/") => auth::play(&scenario).await,
         _ => protocol::use_everything(&scenario, scenario.transport()).await,
     }
+}
+
+/// A client that is not told the server's protocol version, and must find it.
+pub(crate) fn builder(layers: bool) -> Builder<Client> {
+    crate::with_layers(Client::builder("everything", env!("CARGO_PKG_VERSION")), layers)
 }
 
 impl Scenario {
@@ -34,9 +41,8 @@ impl Scenario {
         Ok(Self { name, url, context, layers })
     }
 
-    /// A client that is not told the server's protocol version, and must find it.
     fn client(&self) -> Builder<Client> {
-        crate::with_layers(Client::builder("everything", env!("CARGO_PKG_VERSION")), self.layers)
+        builder(self.layers)
     }
 
     fn transport(&self) -> HttpTransport {

@@ -43,7 +43,7 @@ pub(super) fn question(
 }
 
 /// The text that the user gives for `field`, in the answer under `key`.
-pub(super) fn ask(cx: &Context, key: &str, message: &str, field: &str) -> Result<String, Error> {
+pub(crate) fn ask(cx: &Context, key: &str, message: &str, field: &str) -> Result<String, Error> {
     let answer = cx.input::<Elicit>(key, question(message, field, "string")?)?;
     Ok(answer.content.unwrap_or_default()[field].as_str().unwrap_or("(no answer)").to_owned())
 }

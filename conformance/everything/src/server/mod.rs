@@ -12,7 +12,10 @@ use std::time::Duration;
 
 use mcp_extend::{Builder, Server, model::CacheScope};
 
-pub(crate) fn builder() -> anyhow::Result<Builder<Server>> {
+pub(crate) use self::asking::ask;
+use crate::peers::Peers;
+
+pub(crate) fn builder(core_only: bool) -> anyhow::Result<Builder<Server>> {
     let mut server = Server::builder("everything", env!("CARGO_PKG_VERSION"))
         .cache_lists(Duration::from_secs(60), CacheScope::Public);
     server = tools::add(server);
@@ -20,5 +23,9 @@ pub(crate) fn builder() -> anyhow::Result<Builder<Server>> {
     server = resources::add(server);
     server = asking::add(server);
     server = rounds::add(server);
+    if core_only {
+        return Ok(server);
+    }
+    server = server.extension(Peers);
     Ok(server)
 }
