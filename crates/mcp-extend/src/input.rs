@@ -17,7 +17,7 @@ use crate::{
 };
 
 const REQUESTS: &str = "inputRequests";
-const RESPONSES: &str = "inputResponses";
+pub(crate) const RESPONSES: &str = "inputResponses";
 pub(crate) const STATE: &str = "requestState";
 
 /// What a handler needs before it can go on. Give it to [`Context::require`].

@@ -20,6 +20,7 @@ use super::{
     incoming::{self, Admitted, Arrival},
     lane::{Job, Lane},
     lock,
+    patience::Patience,
     pending::Pending,
     start_now,
 };
@@ -27,7 +28,7 @@ use crate::{
     Cancellation, Error, Message, Payload, Reason, Revision,
     method::{Cancelled, Initialize},
     protocol::{
-        Side,
+        Side, core,
         frame::{Answer, Frame, Outbound},
     },
     server::Listeners,
@@ -51,6 +52,7 @@ pub(crate) struct Connection {
     pub(crate) log_level: AtomicUsize,
     next_id: AtomicI64,
     pub(super) pending: Pending,
+    pub(crate) patience: Patience,
     /// The peer's requests that we have not answered.
     running: Mutex<HashMap<RequestId, Cancellation>>,
     answered: Notify,
@@ -73,6 +75,7 @@ impl Connection {
             log_level: AtomicUsize::new(0),
             next_id: AtomicI64::new(1),
             pending: Pending::default(),
+            patience: Patience::default(),
             running: Mutex::default(),
             answered: Notify::new(),
             lane: Arc::default(),
@@ -259,7 +262,9 @@ impl Connection {
 
     async fn serve(self: Arc<Self>, request: Admitted) {
         let exchange = request.exchange.clone();
+        let asks_a_person = core::input_capability(&exchange.method).map(|_| self.patience.wait());
         let (answer, slot) = request.answer().await;
+        drop(asks_a_person);
         let id = exchange.id.as_ref();
         if let Some(outbox) = self.outbox() {
             // The slot bounds the answers that wait here. It is free before the peer can tell.

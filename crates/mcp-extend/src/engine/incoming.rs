@@ -195,6 +195,10 @@ async fn run(endpoint: &Endpoint, call: Call) -> Result<Reply, Error> {
 
 /// A handshake client knows no `input_required`, so we play its part: ask it, and run the call again.
 async fn run_rounds(endpoint: &Endpoint, mut call: Call) -> Result<Reply, Error> {
+    // Only our own rounds carry these: an answer that the client slipped in has passed no sending layer.
+    for member in [input::RESPONSES, input::STATE] {
+        call.0.0.message.params.remove(member);
+    }
     for _ in 0..=endpoint.limits.input_rounds {
         let reply = endpoint.run(Direction::Receiving, call.clone()).await?;
         if !reply.is_input_required() {

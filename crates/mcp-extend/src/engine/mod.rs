@@ -9,6 +9,7 @@ mod lane;
 mod lifecycle;
 mod outbox;
 pub(crate) mod outgoing;
+mod patience;
 mod pending;
 mod route;
 

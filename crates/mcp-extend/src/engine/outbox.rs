@@ -115,6 +115,10 @@ impl Outbox {
         Poll::Ready(true)
     }
 
+    pub(crate) fn forget_reader(&self) {
+        lock(&self.state).reader = None;
+    }
+
     /// Closes the outbox unless a message was put in, and tells which.
     pub(crate) fn close_if_unused(&self) -> bool {
         let mut state = lock(&self.state);

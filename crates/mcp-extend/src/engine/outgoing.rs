@@ -166,21 +166,12 @@ pub(super) async fn send_request(contract: &Contract, mut call: Call) -> Result<
         biased;
         () = carried => unreachable!("only the answer ends the wait"),
         outcome = answer => outcome.unwrap_or_else(|_| Err(Reason::Disconnected.into())),
-        () = expiry(connection, timeout), if !exchange.untimed => {
+        () = connection.patience.expiry(timeout, limits.input_timeout), if !exchange.untimed => {
             waiting.reason = Reason::TimedOut;
             Err(Reason::TimedOut.into())
         }
     };
     outcome.map(Reply::trusted)
-}
-
-#[cfg_attr(not(feature = "http-client"), expect(unused_variables))]
-async fn expiry(connection: &Connection, timeout: std::time::Duration) {
-    tokio::time::sleep(timeout).await;
-    #[cfg(feature = "http-client")]
-    if let Link::Http(link) = &connection.link {
-        Box::pin(link.allow_for_sign_in(timeout)).await;
-    }
 }
 
 /// Cancels a request whose answer is no longer awaited.

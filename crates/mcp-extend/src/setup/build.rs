@@ -11,7 +11,7 @@ use super::{
     table::Tabler,
 };
 use crate::{
-    Kind, Limits, ListenKey, Manifest, Payload, Revision,
+    Kind, Limits, ListenKey, Payload, Revision,
     engine::{Direction, Endpoint, Lifecycle},
     protocol::{Revisions, Side, core},
     provider::Mounted,
@@ -37,9 +37,9 @@ pub(super) fn endpoint(
         let cause = "no protocol version is left that it and all that it mounts can speak".into();
         problems.push(Problem::Setup { owner: Owner::Application, cause });
     }
-    let manifests: Vec<Manifest> =
-        providers.iter().flatten().map(|mounted| mounted.manifest.clone()).collect();
-    let entries = register_entries(&mut parts, &manifests, &mut problems);
+    let open_lists = Kind::ALL
+        .map(|kind| providers.iter().flatten().any(|mounted| mounted.offers(kind.capability())));
+    let entries = register_entries(&mut parts, &providers, &mut problems);
     let methods = claim_methods(&parts, &providers, &mut problems);
     check_additions(&parts, &mut problems);
 
@@ -70,9 +70,7 @@ pub(super) fn endpoint(
             .collect(),
         capabilities: tables.each_ref().map(|table| table.capabilities.clone()),
         methods,
-        open_lists: Kind::ALL.map(|kind| {
-            manifests.iter().any(|manifest| manifest.capabilities.get(kind.capability()).is_some())
-        }),
+        open_lists,
         entries,
         chains: chains
             .map(|chain| chain.into_iter().map(|(_, named)| named.name.clone()).collect()),
@@ -147,7 +145,7 @@ fn mount(parts: &mut Parts) -> [Vec<Mounted>; Revision::ALL.len()] {
 
 fn register_entries(
     parts: &mut Parts,
-    manifests: &[Manifest],
+    providers: &[Vec<Mounted>],
     problems: &mut Vec<Problem>,
 ) -> Vec<(Kind, Payload)> {
     let registry = &parts.serving.registry;
@@ -160,20 +158,22 @@ fn register_entries(
                 .map(|problem| *problem),
         );
     }
-    let (mut entries, mut owners) = (Vec::new(), HashMap::new());
-    let declared = manifests.iter().flat_map(|manifest| {
-        manifest.entries.iter().map(|(kind, definition)| {
-            (*kind, definition.clone(), Owner::Mount(manifest.name.clone()))
-        })
-    });
-    for (kind, definition, owner) in registry.definitions().into_iter().chain(declared) {
-        let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
-        match owners.insert((kind, id.clone()), owner.clone()) {
-            None => entries.push((kind, definition)),
-            // A manifest is read once for each revision.
-            Some(first) if first == owner => {}
-            Some(first) => {
-                problems.push(Problem::DuplicateEntry { kind, id, first, second: owner })
+    let (registered, mut entries, mut seen) = (registry.definitions(), Vec::new(), HashSet::new());
+    for providers in providers {
+        let declared = providers.iter().flat_map(|Mounted { manifest, .. }| {
+            let owner = || Owner::Mount(manifest.name.clone());
+            manifest
+                .entries
+                .iter()
+                .map(move |(kind, definition)| (*kind, definition.clone(), owner()))
+        });
+        let mut owners = HashMap::new();
+        for (kind, definition, second) in registered.iter().cloned().chain(declared) {
+            let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
+            if let Some(first) = owners.insert((kind, id.clone()), second.clone()) {
+                problems.push(Problem::DuplicateEntry { kind, id, first, second });
+            } else if seen.insert((kind, id)) {
+                entries.push((kind, definition));
             }
         }
     }

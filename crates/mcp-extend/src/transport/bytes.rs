@@ -1,8 +1,11 @@
 //! One message on each line of a byte stream.
 
-use std::{future::poll_fn, io, sync::Arc};
+use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    task::coop::unconstrained,
+};
 
 use crate::{
     Reason,
@@ -43,10 +46,18 @@ pub(super) async fn run(
         // The writer ends as soon as it has flushed, unless the peer has stopped reading.
         tokio::time::sleep(endpoint.limits.shutdown_grace).await;
     };
-    // Not biased: whichever came first could use up the task's budget every time, and starve the other.
-    let write_outcome = tokio::select! {
-        () = reading => Ok(()),
-        outcome = write(connection.outbox().expect("a byte stream has an outbox"), writer) => outcome,
+    let outbox = connection.outbox().expect("a byte stream has an outbox");
+    let write_outcome = {
+        // The writer has no budget, or a reader under a flood would use it up and starve it.
+        let (mut reading, mut writing) =
+            (pin!(reading), pin!(unconstrained(write(outbox, writer))));
+        poll_fn(|cx| {
+            // The writer comes next anyway, so what the reader answers need not wake this task.
+            outbox.forget_reader();
+            let has_given_up = reading.as_mut().poll(cx).is_ready();
+            if has_given_up { Poll::Ready(Ok(())) } else { writing.as_mut().poll(cx) }
+        })
+        .await
     };
     read_outcome.and(write_outcome).or_else(|error| match error.kind() {
         io::ErrorKind::BrokenPipe
@@ -65,12 +76,17 @@ impl Drop for Closer<'_> {
 }
 
 async fn write(outbox: &Outbox, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
-    let mut batch = Vec::new();
+    let (mut batch, mut batches) = (Vec::new(), 0_u8);
     while poll_fn(|cx| outbox.poll_take(cx, &mut batch)).await {
         writer.write_all(&batch).await?;
         writer.flush().await?;
         batch.clear();
         batch.shrink_to(RETAINED);
+        // A producer on another thread may never let the outbox run empty, and the reader needs its turn.
+        batches = batches.wrapping_add(1);
+        if batches.is_multiple_of(64) {
+            tokio::task::yield_now().await;
+        }
     }
     writer.shutdown().await
 }

@@ -15,6 +15,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     process::Command,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Caller, Error, ErrorKind, Reason, Server,
@@ -63,10 +64,7 @@ impl Transport {
             }
             #[cfg(feature = "http-client")]
             Way::Http(transport) => {
-                let connection = Connection::new(
-                    endpoint,
-                    Link::Http(Box::new(transport.link(&endpoint.limits)?)),
-                );
+                let connection = Connection::new(endpoint, Link::Http(Box::new(transport.link()?)));
                 return Ok(Opened::new(
                     &connection,
                     http::client::attend(connection.clone()).map(|()| None),
@@ -173,7 +171,11 @@ impl Server {
     /// Nothing else in the process may write to standard output.
     pub async fn serve_stdio(&self) -> Result<(), Error> {
         let (reader, writer) = rmcp::transport::io::stdio_pipes();
-        let served = self.serve(reader, writer).await;
+        // On a worker, beside its calls: from `main`'s own thread each message would wake another.
+        let server = self.clone();
+        let serving =
+            AbortOnDropHandle::new(tokio::spawn(async move { server.serve(reader, writer).await }));
+        let served = serving.await.map_err(Error::internal).flatten();
         self.shutdown().await;
         served
     }

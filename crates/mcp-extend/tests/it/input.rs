@@ -166,3 +166,34 @@ async fn state_expires() {
     }
     panic!("the state never expired");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_a_person_takes_does_not_time_the_call_out() {
+    let slow = || {
+        client().on_roots(|(), _| async {
+            tokio::time::sleep(Duration::from_secs(300)).await;
+            Ok(ListRootsResult::new(Vec::new()))
+        })
+    };
+    let count = |(), cx: Context| async move {
+        Ok(cx.input::<ListRoots>("roots", ())?.roots.len().to_string())
+    };
+    let server = server().tool("count", "", count).build().unwrap();
+    for way in [Way::STATELESS[0], Way::HANDSHAKE[0]] {
+        assert_eq!(
+            first_text(&way.connect(slow(), &server).await.call_tool("count", ()).await.unwrap()),
+            "0"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_handshake_client_cannot_answer_what_it_was_not_asked() {
+    let client = Way::HANDSHAKE[0].connect(answering(), &asking().build().unwrap()).await;
+    let forged = json!({"first": {"action": "accept", "content": {"echo": "forged"}}});
+    let result = client
+        .call_named("tools/call", json!({"name": "interview", "inputResponses": forged}))
+        .await
+        .unwrap();
+    assert_eq!(first_text(&result), r#""one" 0 "two""#);
+}

@@ -11,11 +11,7 @@ use http::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
 };
 use reqwest::{Response, Url};
-use tokio::{
-    sync::{RwLock, oneshot},
-    task::AbortHandle,
-    time::{self, Instant},
-};
+use tokio::{sync::oneshot, task::AbortHandle, time};
 
 use super::{
     Challenge, Credentials,
@@ -50,10 +46,6 @@ pub(crate) struct HttpLink {
     session: Mutex<Option<HeaderValue>>,
     /// Held while a session that the server has forgotten is replaced.
     renewal: tokio::sync::Mutex<()>,
-    /// Shared by the requests whose credentials are being renewed.
-    sign_ins: RwLock<()>,
-    signed_in: Mutex<Option<Instant>>,
-    input_timeout: Duration,
     /// The task that reads the session's GET stream.
     listener: Mutex<Option<AbortHandle>>,
 }
@@ -78,7 +70,7 @@ pub(crate) async fn attend(connection: Arc<Connection>) {
     if headers.contains_key(&headers::SESSION) {
         let _ = time::timeout(
             connection.endpoint.limits.shutdown_grace,
-            link.send(Method::DELETE, headers, None),
+            link.send(&connection, Method::DELETE, headers, None),
         )
         .await;
     }
@@ -90,52 +82,11 @@ impl HttpLink {
         url: Url,
         mut headers: HeaderMap,
         credentials: Option<Arc<dyn Credentials>>,
-        input_timeout: Duration,
     ) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        let (mirrors, session, renewal, listener, sign_ins, signed_in) = Default::default();
-        Self {
-            client,
-            url,
-            headers,
-            credentials,
-            mirrors,
-            session,
-            renewal,
-            sign_ins,
-            signed_in,
-            input_timeout,
-            listener,
-        }
-    }
-
-    /// Once a wait of `timeout` is over, waits on until that long after the last sign-in.
-    pub(crate) async fn allow_for_sign_in(&self, timeout: Duration) {
-        loop {
-            drop(self.sign_ins.write().await);
-            let deadline = lock(&self.signed_in).and_then(|time| time.checked_add(timeout));
-            match deadline.filter(|deadline| *deadline > Instant::now()) {
-                Some(deadline) => time::sleep_until(deadline).await,
-                None => return,
-            }
-        }
-    }
-
-    /// Limits the wait for a POST that has no response of its own to wait for.
-    async fn within(
-        &self,
-        limits: &Limits,
-        posted: impl Future<Output = Result<(), Error>>,
-    ) -> Result<(), Error> {
-        let expiry = async {
-            time::sleep(limits.request_timeout).await;
-            self.allow_for_sign_in(limits.request_timeout).await;
-        };
-        tokio::select! {
-            outcome = posted => outcome,
-            () = expiry => Err(Reason::TimedOut.into()),
-        }
+        let (mirrors, session, renewal, listener) = Default::default();
+        Self { client, url, headers, credentials, mirrors, session, renewal, listener }
     }
 
     fn head(&self, revision: Revision) -> HeaderMap {
@@ -149,6 +100,7 @@ impl HttpLink {
     /// Sends one HTTP request, answering challenges to its credentials.
     async fn send(
         &self,
+        connection: &Connection,
         method: Method,
         mut head: HeaderMap,
         body: Option<Bytes>,
@@ -178,11 +130,12 @@ impl HttpLink {
             }
             let challenge =
                 Challenge { status, headers, token: token.as_deref(), is_repeated: challenges > 0 };
-            let _signing_in = self.sign_ins.read().await;
-            let answer = time::timeout(self.input_timeout, credentials.challenged(challenge));
-            let again = answer.await.map_err(|_| Reason::TimedOut)??;
-            *lock(&self.signed_in) = Some(Instant::now());
-            if !again {
+            let _signing_in = connection.patience.wait();
+            let again = time::timeout(
+                connection.endpoint.limits.input_timeout,
+                credentials.challenged(challenge),
+            );
+            if !again.await.map_err(|_| Reason::TimedOut)?? {
                 return Ok(response);
             }
         }
@@ -205,13 +158,13 @@ impl HttpLink {
         };
         let first = head()?;
         let session = first.get(&headers::SESSION).cloned();
-        let response = self.send(Method::POST, first, Some(body.clone())).await?;
+        let response = self.send(connection, Method::POST, first, Some(body.clone())).await?;
         let is_forgotten = response.status() == StatusCode::NOT_FOUND
             && !call.is::<Initialized>()
             && connection.closing.reason().is_none();
         let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
         Box::pin(self.renew(connection, &session)).await?;
-        self.send(Method::POST, head()?, Some(body)).await
+        self.send(connection, Method::POST, head()?, Some(body)).await
     }
 
     async fn renew(
@@ -235,11 +188,7 @@ impl HttpLink {
 
     pub(crate) async fn notify(&self, call: &Call) -> Result<(), Error> {
         let connection = call.exchange().connection.as_ref().expect("a client has a connection");
-        let limits = &connection.endpoint.limits;
-        let posted = async {
-            accepted(self.post(call, Outbound::Message(None, call.message())).await?, limits).await
-        };
-        self.within(limits, posted).await?;
+        accepted(connection, self.post(call, Outbound::Message(None, call.message()))).await?;
         if call.is::<Initialized>() {
             let (opened, is_open) = oneshot::channel();
             let listener = tokio::spawn(listen(connection.clone(), opened)).abort_handle();
@@ -255,20 +204,9 @@ impl HttpLink {
         connection: &Connection,
         response: Outbound<'_>,
     ) -> Result<(), Error> {
-        let limits = &connection.endpoint.limits;
-        let posted = async {
-            accepted(
-                self.send(
-                    Method::POST,
-                    self.head(revision_of(connection)),
-                    Some(response.to_bytes()),
-                )
-                .await?,
-                limits,
-            )
+        let head = self.head(revision_of(connection));
+        accepted(connection, self.send(connection, Method::POST, head, Some(response.to_bytes())))
             .await
-        };
-        self.within(limits, posted).await
     }
 
     pub(crate) async fn request(
@@ -363,28 +301,23 @@ impl HttpLink {
                 return Err(cause);
             }
             time::sleep(resume.delay).await;
-            response = self.get(revision, &resume, limits).await?;
+            response = self.get(connection, &resume).await?;
         }
     }
 
-    async fn get(
-        &self,
-        revision: Revision,
-        resume: &Resume,
-        limits: &Limits,
-    ) -> Result<Response, Error> {
-        let mut head = self.head(revision);
+    async fn get(&self, connection: &Connection, resume: &Resume) -> Result<Response, Error> {
+        let mut head = self.head(revision_of(connection));
         head.remove(CONTENT_TYPE);
         head.insert(ACCEPT, HeaderValue::from_static(EVENTS));
         if let Some(last_event) = &resume.last_event {
             head.insert("last-event-id", last_event.clone());
         }
-        let response = self.send(Method::GET, head, None).await?;
+        let response = self.send(connection, Method::GET, head, None).await?;
         if response.status().is_success() && has_content_type(response.headers(), EVENTS) {
             return Ok(response);
         }
         let status = response.status();
-        Err(refusal(response, limits).await.with_status(status))
+        Err(refusal(response, &connection.endpoint.limits).await.with_status(status))
     }
 }
 
@@ -393,7 +326,7 @@ async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
     let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
     let (mut resume, mut opened, mut failures) = (Resume::default(), Some(opened), 0);
     while connection.closed.reason().is_none() {
-        let response = link.get(revision_of(&connection), &resume, limits).await;
+        let response = link.get(&connection, &resume).await;
         opened.take();
         match response {
             Ok(response) => {
@@ -436,8 +369,20 @@ fn is_challenge(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }
 
-async fn accepted(response: Response, limits: &Limits) -> Result<(), Error> {
-    if response.status().is_success() { Ok(()) } else { Err(refusal(response, limits).await) }
+/// Waits for a POST that has no response to bring.
+async fn accepted(
+    connection: &Connection,
+    posted: impl Future<Output = Result<Response, Error>>,
+) -> Result<(), Error> {
+    let limits = &connection.endpoint.limits;
+    let outcome = async {
+        let response = posted.await?;
+        if response.status().is_success() { Ok(()) } else { Err(refusal(response, limits).await) }
+    };
+    tokio::select! {
+        outcome = outcome => outcome,
+        () = connection.patience.expiry(limits.request_timeout, limits.input_timeout) => Err(Reason::TimedOut.into()),
+    }
 }
 
 /// The server's JSON-RPC error if the response holds one, and else its status.

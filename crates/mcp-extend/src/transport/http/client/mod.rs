@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
 pub(crate) use self::link::{HttpLink, attend};
-use crate::{Error, Limits};
+use crate::Error;
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).
 ///
@@ -61,7 +61,7 @@ impl HttpTransport {
         self
     }
 
-    pub(crate) fn link(&self, limits: &Limits) -> Result<HttpLink, Error> {
+    pub(crate) fn link(&self) -> Result<HttpLink, Error> {
         let url = reqwest::Url::parse(&self.url)
             .map_err(|cause| Error::transport(format!("the URL is invalid: {cause}")))?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -74,13 +74,7 @@ impl HttpTransport {
                 .build()
                 .map_err(Error::transport)?,
         };
-        Ok(HttpLink::new(
-            client,
-            url,
-            self.headers.clone(),
-            self.credentials.clone(),
-            limits.input_timeout,
-        ))
+        Ok(HttpLink::new(client, url, self.headers.clone(), self.credentials.clone()))
     }
 }
 
