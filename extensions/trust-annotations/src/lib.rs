@@ -1,1 +1,14 @@
-//! mcp-extend-trust-annotations
+#![doc = include_str!("../README.md")]
+
+mod host;
+mod marks;
+mod server;
+
+pub use self::{
+    host::TrustHost,
+    marks::{EvidenceRef, Marked, Marks},
+    server::TrustAnnotations,
+};
+
+/// The extension's identifier, and its key in `_meta`.
+pub const ID: &str = "io.modelcontextprotocol/trust-annotations";
