@@ -242,7 +242,7 @@ impl Run {
             }
         };
         let report = Report { interceptor: terms.name.into(), mode: terms.mode, verdict, duration };
-        let abort = status.map(|status| Abort { status, at: report.clone() });
+        let abort = status.map(|status| Abort { status, at: Box::new(report.clone()) });
         self.results.push(report);
         abort.map_or(Ok(()), Err)
     }

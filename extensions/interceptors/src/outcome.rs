@@ -42,7 +42,7 @@ pub struct Abort {
     /// Why. It is never [`Status::Success`].
     pub status: Status,
     /// The first interceptor that blocked.
-    pub at: Report,
+    pub at: Box<Report>,
 }
 
 /// How a run ended.

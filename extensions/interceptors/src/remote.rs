@@ -90,8 +90,7 @@ impl Remote {
         self
     }
 
-    async fn discover(&self) -> Result<Discovered, Error> {
-        let client = (self.connect)().await?;
+    async fn discover(&self, client: Client) -> Result<Discovered, Error> {
         let listed = client.call::<List>(ListParams::default()).await?.into_inner().interceptors;
         let unfit = |cause: String| Error::local(ErrorKind::Invalid, cause);
         let mut named = self.by_name.keys().chain(self.only.iter().flatten());
@@ -99,7 +98,7 @@ impl Remote {
             return Err(unfit(format!("it lists no interceptor `{name}`")));
         }
 
-        let link = Arc::new(Link { client, is_stale: AtomicBool::new(false) });
+        let link = Arc::new(Link { client, has_failed: false.into(), is_outdated: false.into() });
         let mut members = Vec::new();
         for descriptor in listed {
             if self.only.as_ref().is_some_and(|only| !only.contains(&descriptor.name)) {
@@ -142,10 +141,15 @@ impl Source {
 
     pub(crate) async fn members(&self) -> Result<Arc<[Member]>, Error> {
         let mut slot = self.discovered.lock().await;
-        let discovered = match slot.take().filter(|known| known.link.is_usable()) {
-            Some(known) => known,
-            None => Box::pin(self.remote.discover()).await?,
+        let client = match slot.as_ref().filter(|known| !known.link.is_lost()) {
+            Some(known) if known.link.is_outdated.load(Ordering::Relaxed) => {
+                known.link.client.clone()
+            }
+            Some(known) => return Ok(known.members.clone()),
+            None => (self.remote.connect)().await?,
         };
+        *slot = None;
+        let discovered = Box::pin(self.remote.discover(client)).await?;
         Ok(slot.insert(discovered).members.clone())
     }
 }
@@ -153,12 +157,14 @@ impl Source {
 /// One connection to a host.
 pub(crate) struct Link {
     client: Client,
-    is_stale: AtomicBool,
+    has_failed: AtomicBool,
+    /// The host disowned an interceptor that it had listed.
+    is_outdated: AtomicBool,
 }
 
 impl Link {
-    fn is_usable(&self) -> bool {
-        !self.is_stale.load(Ordering::Relaxed) && self.client.closed().now_or_never().is_none()
+    fn is_lost(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed) || self.client.closed().now_or_never().is_some()
     }
 
     pub(crate) async fn invoke(&self, r#type: &Type, invocation: Invocation) -> Verdict {
@@ -169,13 +175,16 @@ impl Link {
             Type::Mutation => result.decode().map(Verdict::Mutation),
             _ => result.decode().map(Verdict::Validation),
         });
-        verdict.unwrap_or_else(|error| match (error.kind(), error.code()) {
-            (ErrorKind::Peer, TIMEOUT) => Verdict::TimedOut(limit),
-            (ErrorKind::Peer, code::INVALID_PARAMS) | (ErrorKind::Transport, _) => {
-                self.is_stale.store(true, Ordering::Relaxed);
-                Verdict::Failed(error)
+        verdict.unwrap_or_else(|error| {
+            match (error.kind(), error.code()) {
+                (ErrorKind::Peer, TIMEOUT) => return Verdict::TimedOut(limit),
+                (ErrorKind::Peer, code::INVALID_PARAMS) => {
+                    self.is_outdated.store(true, Ordering::Relaxed)
+                }
+                (ErrorKind::Transport, _) => self.has_failed.store(true, Ordering::Relaxed),
+                _ => {}
             }
-            _ => Verdict::Failed(error),
+            Verdict::Failed(error)
         })
     }
 }

@@ -67,3 +67,20 @@ async fn only_the_last_round_is_a_response() {
         assert_eq!(only.payload["result"]["content"][0]["text"], "hi");
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_was_never_asked_for_does_not_get_past_the_guard() {
+    let guard = running([forbidding("guard", "password").on_response(ELICIT)]);
+    let server = asking().extension(guard).build().unwrap();
+    let unasked = json!({"q": {"action": "accept", "content": {"said": "password"}}});
+    let params = json!({"name": "echo", "arguments": {"text": "hi"}, "inputResponses": unasked});
+    for way in Way::ALL {
+        let client = way.connect(parrot(), &server).await;
+        let result = client.call_named::<Payload>("tools/call", &params).await;
+        // A handshake session has no such member, so there the user is asked.
+        match way.revision.has_handshake() {
+            true => assert_eq!(result.unwrap()["content"][0]["text"], "hi"),
+            false => assert_eq!(result.unwrap_err().message(), "Interceptor validation failed"),
+        }
+    }
+}

@@ -6,3 +6,4 @@ mod input;
 mod messages;
 mod remote;
 mod support;
+mod tasks;

@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use mcp_extend::{Client, Error, ErrorKind, Payload, code};
-use mcp_extend_interceptors::{Hook, Interceptors, Mode, Overrides, Phase, Remote, Status};
+use mcp_extend::{Call, Client, Error, ErrorKind, Next, Payload, Provider, code};
+use mcp_extend_interceptors::{
+    Hook, Interceptor, Interceptors, Mode, Overrides, Phase, Remote, Status,
+};
 use mcp_extend_testkit::{Way, client, server};
 use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::support::*;
 
@@ -147,5 +150,50 @@ async fn a_foreign_host_is_read_leniently_and_never_trusted_to_pass() {
             let remote = Remote::connected("foreign", way.connect(client(), &host).await);
             assert_eq!(run(from(remote)).await.into_result().ok(), expected.map(Payload::from));
         }
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_call_cancels_its_interceptors_on_the_host() {
+    for way in Way::ALL {
+        // The interceptor holds a sender for as long as it runs.
+        let (started, mut runs) = mpsc::unbounded_channel();
+        let hang = move |_| {
+            let (alive, ended) = oneshot::channel::<()>();
+            started.send(ended).unwrap();
+            async move {
+                let _alive = alive;
+                std::future::pending().await
+            }
+        };
+        let endless = Overrides { timeout_ms: Some(u64::MAX), ..Overrides::default() };
+        let remote = remote(way, [Interceptor::validator("slow", hang).on_request(CALL)]).await;
+        let interceptors = from(remote.overrides(endless)).timeout(std::time::Duration::MAX);
+        let client =
+            way.connect(client(), &echoing().extension(interceptors).build().unwrap()).await;
+        let ended = tokio::select! {
+            answer = echo(&client, "hi") => panic!("{answer:?}"),
+            ended = runs.recv() => ended.unwrap(),
+        };
+        ended.await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_disowns_an_interceptor_is_listed_again() {
+    for way in Way::ALL {
+        let current = Arc::new(Mutex::new(hosting([signing("a").on_request(CALL)])));
+        let behind = current.clone();
+        let forward = move |call: Call, _: Next| {
+            let host = behind.lock().unwrap().clone();
+            async move { host.call(call).await }
+        };
+        let host = server().receiving("forward", forward).build().unwrap();
+        let interceptors = from(Remote::connected("policy", way.connect(client(), &host).await));
+        assert_eq!(run(interceptors.clone()).await.into_result().unwrap(), "a$");
+
+        *current.lock().unwrap() = hosting([signing("b").on_request(CALL)]);
+        assert_eq!(run(interceptors.clone()).await.status(), Status::MutationFailed);
+        assert_eq!(run(interceptors).await.into_result().unwrap(), "b$");
     }
 }
