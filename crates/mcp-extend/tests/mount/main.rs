@@ -1,0 +1,13 @@
+//! Handlers that were written for `rmcp`, mounted; and `rmcp` itself as a peer.
+#![expect(deprecated, reason = "logging, sampling and roots are deprecated, and still served")]
+
+mod clients;
+mod differential;
+mod handlers;
+mod instances;
+mod interop;
+mod lists;
+mod pitfalls;
+mod sending;
+mod shop;
+mod support;
