@@ -21,6 +21,8 @@ struct Args {
 enum Mode {
     /// mcp-extend with a tool of its own.
     Native,
+    /// mcp-extend with the `rmcp` handler mounted.
+    Mounted,
     /// The official SDK in its fastest set-up.
     Rmcp,
     /// A hand-written loop that checks nothing.
@@ -31,6 +33,7 @@ fn main() -> anyhow::Result<()> {
     let Args { mode, listen } = Args::parse();
     match mode {
         Mode::Native => block_on(ours::serve(ours::native(), listen)),
+        Mode::Mounted => block_on(ours::serve(ours::mounted(), listen)),
         Mode::Rmcp => block_on(rmcp::serve(listen)),
         Mode::Floor => block_on(floor::serve(listen)),
     }

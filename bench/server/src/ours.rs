@@ -9,6 +9,10 @@ pub fn native() -> Builder<Server> {
     Server::builder("bench", "1.0").tool("echo", "Sends the text back", echo)
 }
 
+pub fn mounted() -> Builder<Server> {
+    Server::builder("bench", "1.0").mount(crate::handler::Echo)
+}
+
 pub async fn serve(server: Builder<Server>, listen: Listen) -> anyhow::Result<()> {
     let server = extended(server).build()?;
     match listen {
