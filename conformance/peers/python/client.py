@@ -21,7 +21,7 @@ async def answer(
 
 async def check(client: Client) -> None:
     assert (client.server_capabilities.extensions or {})[EXTENSION] == {}
-    assert "greet" in [tool.name for tool in (await client.list_tools()).tools]
+    assert "welcome" in [tool.name for tool in (await client.list_tools()).tools]
 
     shouted = await client.request(SHOUT, Text(text="héllo", _meta=META))
     assert (shouted.text, shouted.meta[TRACE]) == ("HÉLLO", META[TRACE]), shouted
@@ -31,7 +31,7 @@ async def check(client: Client) -> None:
     async def record(progress: float, total: float | None, message: str | None) -> None:
         updates.append(progress)
 
-    greeted = await client.call_tool("greet", progress_callback=record, meta=META)
+    greeted = await client.call_tool("welcome", progress_callback=record, meta=META)
     assert greeted.content == [TextContent(text="Hello, Zoë!")], greeted
     assert (greeted.meta or {})[TRACE] == META[TRACE], greeted
     assert 1 in updates, updates

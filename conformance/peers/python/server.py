@@ -38,7 +38,7 @@ server = MCPServer("python-peer", log_level="WARNING", extensions=[Peers()])
 
 
 @server.tool()
-async def greet(
+async def welcome(
     person: Annotated[Person, Resolve(ask_name)], ctx: Context
 ) -> CallToolResult:
     meta = dict(ctx.request_context.meta or {})

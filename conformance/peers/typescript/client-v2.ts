@@ -16,6 +16,6 @@ await check({
   capabilities: client.getServerCapabilities(),
   listTools: () => client.listTools(),
   request: (method, params) => client.request({ method, params }, Text),
-  greet: (_meta, onprogress) => client.callTool({ name: "greet", _meta }, { onprogress }),
+  welcome: (_meta, onprogress) => client.callTool({ name: "welcome", _meta }, { onprogress }),
 });
 await client.close();

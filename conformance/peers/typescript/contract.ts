@@ -39,19 +39,19 @@ export interface Connection {
   capabilities: Json | undefined;
   listTools(): Promise<{ tools: { name: string }[] }>;
   request(method: string, params: Json): Promise<Json>;
-  greet(_meta: Json, onprogress: (update: { progress: number }) => void): Promise<Json>;
+  welcome(_meta: Json, onprogress: (update: { progress: number }) => void): Promise<Json>;
 }
 
 export async function check(connection: Connection): Promise<void> {
   assert.deepEqual((connection.capabilities?.extensions as Json)[EXTENSION], {});
-  assert.ok((await connection.listTools()).tools.some((tool) => tool.name === "greet"));
+  assert.ok((await connection.listTools()).tools.some((tool) => tool.name === "welcome"));
 
   const shouted = await connection.request(SHOUT, { text: "héllo", _meta: META });
   assert.equal(shouted.text, "HÉLLO");
   assert.deepEqual((shouted._meta as Json)[TRACE], META[TRACE]);
 
   const progress: number[] = [];
-  const greeted = await connection.greet(META, (update) => progress.push(update.progress));
+  const greeted = await connection.welcome(META, (update) => progress.push(update.progress));
   assert.deepEqual(greeted.content, [{ type: "text", text: "Hello, Zoë!" }]);
   assert.deepEqual((greeted._meta as Json)[TRACE], META[TRACE]);
   assert.ok(progress.includes(1), "no progress was reported");

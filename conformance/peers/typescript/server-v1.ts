@@ -9,7 +9,7 @@ function build(): McpServer {
   const mcp = new McpServer(INFO, { capabilities: EXTENSIONS });
   const Shout = z.object({ method: z.literal(SHOUT), params: Text });
   mcp.server.setRequestHandler(Shout, ({ params }, { _meta }) => shout(params.text, _meta));
-  mcp.registerTool("greet", {}, async ({ _meta, requestId, sendNotification }) => {
+  mcp.registerTool("welcome", {}, async ({ _meta, requestId, sendNotification }) => {
     await sendNotification({ method: "notifications/progress", params: { progressToken: _meta!.progressToken!, progress: 1, total: 1 } });
     const answer = await mcp.server.elicitInput(QUESTION, { relatedRequestId: requestId });
     return greeting(answer.content?.name, _meta);

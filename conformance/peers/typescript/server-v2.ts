@@ -9,7 +9,7 @@ import { EXTENSIONS, greeting, INFO, listen, QUESTION, SHOUT, shout, Text } from
 function build(): McpServer {
   const mcp = new McpServer(INFO, { capabilities: EXTENSIONS });
   mcp.server.setRequestHandler(SHOUT, { params: Text, result: Text }, ({ text }, { mcpReq }) => shout(text, mcpReq._meta));
-  mcp.registerTool("greet", {}, async ({ mcpReq }) => {
+  mcp.registerTool("welcome", {}, async ({ mcpReq }) => {
     const progressToken = mcpReq._meta?.progressToken;
     await mcpReq.notify({ method: "notifications/progress", params: { progressToken, progress: 1, total: 1 } });
     const answer = acceptedContent(mcpReq.inputResponses, "who");

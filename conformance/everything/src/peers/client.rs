@@ -66,7 +66,7 @@ async fn check(client: &Client) -> anyhow::Result<()> {
         client.extension(<Peers as Extension<Server>>::ID).is_some(),
         "no extension is advertised"
     );
-    ensure!(client.list_tools().await?.iter().any(|tool| tool.name == "greet"));
+    ensure!(client.list_tools().await?.iter().any(|tool| tool.name == "welcome"));
 
     let trace = Payload::from(json!({"spans": [1, 2.5, "世界"], "parent": null}));
     let shouted = client.call::<Shout>(Text { text: "héllo".into() }).meta(TRACE, &trace).await?;
@@ -74,7 +74,7 @@ async fn check(client: &Client) -> anyhow::Result<()> {
     ensure!(shouted.meta()[TRACE] == trace);
 
     let (progress, greeted) =
-        with_progress(client.call_tool("greet", ()).meta(TRACE, &trace)).await?;
+        with_progress(client.call_tool("welcome", ()).meta(TRACE, &trace)).await?;
     ensure!(greeted.payload()["content"][0]["text"] == "Hello, Zoë!");
     ensure!(greeted.meta()[TRACE] == trace);
     ensure!(progress.contains(&1.0), "no progress was reported");

@@ -36,7 +36,7 @@ impl Extension<Server> for Peers {
         setup
             .advertise(())
             .on_request::<Shout>(shout)
-            .tool("greet", "Asks for a name, and greets it", greet)
+            .tool("welcome", "Asks for a name, and greets it", welcome)
             .receiving("trace", Layer::new(return_trace).only::<Shout>().only::<CallTool>());
         Ok(())
     }
@@ -46,7 +46,7 @@ async fn shout(params: Text, _: Context) -> Result<Text, Error> {
     Ok(Text { text: params.text.to_uppercase() })
 }
 
-async fn greet(_: (), cx: Context) -> Result<String, Error> {
+async fn welcome(_: (), cx: Context) -> Result<String, Error> {
     cx.progress(1.0, Some(1.0), None).await;
     Ok(format!("Hello, {}!", ask(&cx, "who", "Who is there?", "name")?))
 }
