@@ -9,6 +9,7 @@ mod layers;
 mod lifecycle;
 mod listen;
 mod modes;
+mod mounted;
 mod process;
 #[cfg(feature = "postgres")]
 mod replicas;
