@@ -1,1 +1,14 @@
-//! mcp-extend-action-metadata
+#![doc = include_str!("../README.md")]
+
+mod action;
+mod host;
+mod server;
+
+pub use self::{
+    action::{Action, Cost, InputMetadata, Outcome, ReturnMetadata, Term, Undo},
+    host::{ActionHost, Claims, UndoCall, UndoError},
+    server::{ActionEditor, ActionMetadata},
+};
+
+/// The extension's identifier, and its key in a tool's `annotations`.
+pub const ID: &str = "io.modelcontextprotocol/action-metadata";
