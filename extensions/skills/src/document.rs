@@ -7,6 +7,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 const MAX_FRONTMATTER: usize = 64 << 10;
 
+/// Bounds the nesting, with which the YAML scanner's time for each token grows.
+const MAX_BRACKETS: usize = 1024;
+
 /// A `SKILL.md` that has been read.
 #[derive(Debug, Clone)]
 pub(crate) struct Document {
@@ -23,9 +26,12 @@ impl Document {
             let line = saved.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
             return Err(format!("line {line} is not UTF-8; save the file as UTF-8"));
         }
+        // Other hosts read CRLF, but not a carriage return alone.
+        let lines: Vec<_> = saved.split("\r\n").map(|line| line.replace('\r', "\n")).collect();
+        let saved = lines.join("\r\n");
         let text = saved.trim_start();
         let is_fence = |line: &str| line.trim_end() == "---";
-        let mut lines = text.split_inclusive(['\n', '\r']).scan(0, |end, line| {
+        let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
             *end += line.len();
             Some((line, *end))
         });
@@ -50,6 +56,9 @@ impl Document {
 fn frontmatter(yaml: &str) -> Result<SkillFrontmatter, mcp_extend::BoxError> {
     if yaml.len() > MAX_FRONTMATTER {
         return Err(format!("it is longer than {MAX_FRONTMATTER} bytes").into());
+    }
+    if yaml.matches(['[', '{']).count() > MAX_BRACKETS {
+        return Err(format!("it has more than {MAX_BRACKETS} opening brackets").into());
     }
     Budget(&Cell::new(4 * MAX_FRONTMATTER))
         .deserialize(yaml_serde::Deserializer::from_str(yaml))?;

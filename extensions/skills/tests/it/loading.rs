@@ -31,7 +31,8 @@ async fn a_document_loads_as_people_save_it_and_is_hashed_as_served() {
     let windows = clean.replace('\n', "\r\n");
     let padded = clean.replace("---\n", "--- \t\n");
     let utf16 = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(Vec<u8>, &str); 7] = [
+    let cases: [(Vec<u8>, &str); 8] = [
+        (clean.replace('\n', "\r").into(), clean),
         (clean.into(), clean),
         (windows.clone().into(), &windows),
         (format!("\u{feff}{windows}").into(), &windows),
@@ -95,7 +96,7 @@ fn a_broken_document_is_reported_with_file_and_cause() {
         (with("metadata:\n  version: 1.10"), "put its value in quotes"),
         (with(&"#".repeat(70_000)), "longer than 65536 bytes"),
         (with(&aliases), "aliases expand too far"),
-        (with(&format!("x: {}", "[".repeat(60_000))), "frontmatter"),
+        (with(&format!("x: {}", "[".repeat(60_000))), "more than 1024 opening brackets"),
     ] {
         assert_refused(Skills::files([("a/SKILL.md", bytes)]), &["a/SKILL.md", cause]);
     }

@@ -8,6 +8,7 @@ use mcp_extend::{
     model::{self, CallToolResult, ContentBlock},
     rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext},
 };
+use mcp_extend_tasks::{FollowTasks, Mode, Tasks};
 use mcp_extend_testkit::{Way, client, server};
 use mcp_extend_trust_annotations::{EvidenceRef, ID, Marked, Marks, TrustAnnotations, TrustHost};
 use serde_json::{Value, json};
@@ -173,6 +174,32 @@ async fn an_alias_does_not_dodge_the_marks() {
     for way in Way::ALL {
         let result = way.connect(client(), &server).await.call_tool("alias", ()).await.unwrap();
         assert_eq!(result.marks().sensitive, Some(true));
+    }
+}
+
+#[tokio::test]
+async fn a_tasks_result_is_marked_whatever_the_order_of_the_extensions() {
+    for (way, is_first) in Way::STATELESS.into_iter().flat_map(|way| [(way, true), (way, false)]) {
+        let folder = tempfile::tempdir().unwrap();
+        let tasks = Tasks::sqlite(folder.path().join("tasks.db")).tool("t", Mode::Always);
+        let trust = TrustAnnotations::new().tool("t", Marks::new().sensitive());
+        let (server, host) = match is_first {
+            true => (
+                server().extension(trust).extension(tasks),
+                client().extension(TrustHost).extension(FollowTasks),
+            ),
+            false => (
+                server().extension(tasks).extension(trust),
+                client().extension(FollowTasks).extension(TrustHost),
+            ),
+        };
+        let server =
+            server.entry(tool("t", json!({"content": [text(json!({}))]}))).build().unwrap();
+        let result = way.connect(host, &server).await.call_tool("t", ()).await.unwrap();
+        assert_eq!(
+            [result.marks().sensitive, result.content[0].marks().sensitive],
+            [Some(true); 2]
+        );
     }
 }
 
