@@ -2,6 +2,7 @@
 
 mod auth;
 mod protocol;
+mod skills_apps;
 
 use std::env;
 
@@ -23,6 +24,7 @@ pub(crate) async fn play(scenario: Scenario) -> anyhow::Result<()> {
         "json-schema-2020-12-preservation" => protocol::echo_schema(&scenario).await,
         "http-custom-headers" => protocol::make_given_calls(&scenario).await,
         name if name.starts_with("auth/") => auth::play(&scenario).await,
+        name if name.starts_with("sep-2640-") => skills_apps::play(&scenario).await,
         _ => protocol::use_everything(&scenario, scenario.transport()).await,
     }
 }

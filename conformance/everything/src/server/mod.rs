@@ -6,6 +6,8 @@ mod content;
 mod prompts;
 mod resources;
 mod rounds;
+mod skills_apps;
+mod tasks;
 mod tools;
 
 use std::time::Duration;
@@ -23,9 +25,11 @@ pub(crate) fn builder(core_only: bool) -> anyhow::Result<Builder<Server>> {
     server = resources::add(server);
     server = asking::add(server);
     server = rounds::add(server);
+    server = tasks::add(server);
     if core_only {
         return Ok(server);
     }
+    server = skills_apps::add(server);
     server = server.extension(Peers);
     Ok(server)
 }
