@@ -1,0 +1,142 @@
+//! The newest events of one type, in memory, shared by all of its subscribers.
+
+use std::{
+    any::Any,
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+};
+
+use mcp_extend::{Error, Payload};
+use serde::de::DeserializeOwned;
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+
+use super::digest;
+use crate::Occurrence;
+
+const TAIL_EVENTS: usize = 1024;
+const TAIL_BYTES: usize = 4 << 20;
+
+/// A place in a type's log. Events are numbered from 1 without holes, so a hole is a gap.
+pub(super) type Position = i64;
+
+pub(super) struct Entry {
+    pub(super) position: Position,
+    pub(super) cursor: String,
+    pub(super) occurrence: Occurrence,
+    logged_at: i64,
+    bytes: usize,
+    decoded: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Entry {
+    /// The data, decoded once for all subscribers.
+    pub(super) fn data<D: DeserializeOwned + Any + Send + Sync>(&self) -> Result<Arc<D>, Error> {
+        if let Some(data) = self.decoded.get().and_then(|data| data.clone().downcast().ok()) {
+            return Ok(data);
+        }
+        let data = Arc::new(self.occurrence.data.decode::<D>()?);
+        let _ = self.decoded.set(data.clone());
+        Ok(data)
+    }
+}
+
+/// The entries are consecutive, and end at `head`.
+pub(super) struct Tail {
+    pub(super) head: Position,
+    entries: VecDeque<Arc<Entry>>,
+    bytes: usize,
+}
+
+impl Tail {
+    fn trim(&mut self, is_excess: impl Fn(&Self, &Entry) -> bool) {
+        while let Some(oldest) = self.entries.front().filter(|oldest| is_excess(self, oldest)) {
+            self.bytes -= oldest.bytes;
+            self.entries.pop_front();
+        }
+    }
+}
+
+pub(super) struct Topic {
+    pub(super) name: String,
+    pub(super) tail: watch::Sender<Tail>,
+    /// Seals cursors, so that nobody can make one up to read what came before their subscription.
+    key: String,
+    capacity: usize,
+}
+
+impl Topic {
+    pub(super) fn new(name: &str, key: String, head: Position, max_events: usize) -> Self {
+        let tail = watch::Sender::new(Tail { head, entries: VecDeque::new(), bytes: 0 });
+        Self { name: name.to_owned(), tail, key, capacity: max_events.min(TAIL_EVENTS) }
+    }
+
+    pub(super) fn head(&self) -> Position {
+        self.tail.borrow().head
+    }
+
+    /// The last position that would not be kept in memory, once `head` is.
+    pub(super) fn horizon(&self, head: Position) -> Position {
+        head - self.capacity as Position
+    }
+
+    pub(super) fn cursor(&self, position: Position) -> String {
+        let position = position.to_string();
+        format!("{position}.{}", digest(&[&self.key, &position]))
+    }
+
+    /// `None` for a cursor that this log did not give out.
+    pub(super) fn position(&self, cursor: &str) -> Option<Position> {
+        let position = cursor.split_once('.')?.0.parse().ok()?;
+        bool::from(self.cursor(position).as_bytes().ct_eq(cursor.as_bytes())).then_some(position)
+    }
+
+    pub(super) fn entry(
+        &self,
+        position: Position,
+        logged_at: i64,
+        body: &str,
+    ) -> Result<Arc<Entry>, Error> {
+        Ok(Arc::new(Entry {
+            position,
+            cursor: self.cursor(position),
+            occurrence: Payload::parse(body)?.decode()?,
+            logged_at,
+            bytes: body.len(),
+            decoded: OnceLock::new(),
+        }))
+    }
+
+    /// Takes note of what the log holds, in order and up to `head`, and wakes the subscribers.
+    pub(super) fn extend(&self, entries: Vec<Arc<Entry>>, head: Position) {
+        self.tail.send_if_modified(|tail| {
+            let known = tail.head;
+            for entry in entries.into_iter().filter(|entry| entry.position > known) {
+                tail.trim(|tail, _| entry.position != tail.head + 1);
+                tail.head = entry.position;
+                tail.bytes += entry.bytes;
+                tail.entries.push_back(entry);
+            }
+            tail.trim(|tail, _| {
+                tail.head < head || tail.entries.len() > self.capacity || tail.bytes > TAIL_BYTES
+            });
+            tail.head = tail.head.max(head);
+            tail.head > known
+        });
+    }
+
+    pub(super) fn forget_before(&self, logged_at: i64) {
+        self.tail.send_if_modified(|tail| {
+            tail.trim(|_, oldest| oldest.logged_at < logged_at);
+            false
+        });
+    }
+
+    /// Up to `count` entries that follow `position`, or `None` if memory does not reach back so far.
+    pub(super) fn after(&self, position: Position, count: usize) -> Option<Vec<Arc<Entry>>> {
+        let tail = self.tail.borrow();
+        let behind = usize::try_from(tail.head - position).unwrap_or(0);
+        let first = tail.entries.len().checked_sub(behind)?;
+        Some(tail.entries.range(first..).take(count).cloned().collect())
+    }
+}

@@ -1,0 +1,157 @@
+//! Keeps a worker running for each subscription that this process holds.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use mcp_extend::{BoxError, Cancellation, Error, Reason};
+use mcp_extend_storage::sqlx::{Any, Transaction};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{
+    sender::Sender,
+    store::{Progress, Store, Subscription, Terms},
+    worker::{Means, Worker},
+};
+use crate::{
+    Mode, errors, random_token,
+    server::{Core, repeat, topic::Position},
+};
+
+/// A lease, in sync intervals.
+const LEASE: u32 = 20;
+/// How long a subscription waits for a process that has its event type, in sync intervals.
+const ORPHANED: u32 = 600;
+
+type Workers = HashMap<String, Worker>;
+
+pub(in crate::server) struct Dispatcher {
+    pub(super) core: Arc<Core>,
+    /// `None` while webhooks are off.
+    means: Option<Arc<Means>>,
+    /// Held while the table is written too, so that the two agree.
+    workers: Mutex<Workers>,
+}
+
+impl Dispatcher {
+    pub(in crate::server) fn new(core: Arc<Core>) -> Result<Self, BoxError> {
+        let sender = core.settings.webhooks.clone().map(Sender::new).transpose()?;
+        let means = sender.map(|sender| {
+            let store = Store::new(core.storage.clone(), core.settings.sync_interval * LEASE);
+            Arc::new(Means { core: core.clone(), sender, store, stop: Cancellation::new() })
+        });
+        Ok(Self { core, means, workers: Mutex::default() })
+    }
+
+    pub(super) fn means(&self) -> Result<&Arc<Means>, Error> {
+        self.means.as_ref().ok_or_else(|| errors::mode_not_offered(Mode::Webhook))
+    }
+
+    pub(in crate::server) async fn run(self: Arc<Self>, stop: Cancellation) {
+        let Some(means) = &self.means else { return };
+        let (started, pause) = (Instant::now(), self.core.settings.sync_interval);
+        let _ = stop.run(repeat("lease webhooks", pause, || self.sync(means, started))).await;
+
+        means.stop.cancel(Reason::Shutdown);
+        let workers = std::mem::take(&mut *self.workers.lock().await);
+        let release = async { means.store.release(save(&means.store, &workers).await?.0).await };
+        if let Err(error) = release.await {
+            tracing::warn!(?error, "webhooks wait for their leases to lapse");
+        }
+    }
+
+    async fn sync(&self, means: &Arc<Means>, started: Instant) -> Result<(), Error> {
+        // During an upgrade another process may have a type that we lack, or we may be about to
+        // define it. Only when nobody comes is the subscription taken, to be ended.
+        let orphaned = self.core.settings.sync_interval * ORPHANED;
+        let patience = |name: &str| match self.core.defined(name) {
+            Some(_) => Some(Duration::ZERO),
+            None => (started.elapsed() >= orphaned).then_some(orphaned),
+        };
+        let mut workers = self.workers.lock().await;
+        let (transaction, saved) = save(&means.store, &workers).await?;
+        let held = means.store.lease(transaction, patience).await.map_err(Error::internal)?;
+        for (id, progress) in saved {
+            workers.entry(id).and_modify(|worker| worker.saved = progress);
+        }
+
+        let mut before = std::mem::take(&mut *workers);
+        for (id, salt, version) in held {
+            let running = before.remove(&id).filter(|worker| worker.is_running(&salt));
+            let is_current = running.as_ref().is_some_and(|worker| worker.version == version);
+            workers.extend(running.map(|worker| (id.clone(), worker)));
+            if is_current {
+                continue;
+            }
+            match (means.store.get(&id).await, workers.get_mut(&id)) {
+                (Ok(Some(stored)), Some(worker)) => worker.amend(&stored),
+                (Ok(Some(stored)), None) => drop(workers.insert(id, Worker::start(means, stored))),
+                (Ok(None), _) => drop(workers.remove(&id)),
+                (Err(error), _) => tracing::warn!(id, ?error, "cannot read a subscription"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Refreshes the subscription if it is live, and else creates it at `start`. Returns it, with
+    /// the terms that it had before.
+    pub(super) async fn upsert(
+        &self,
+        id: &str,
+        mut terms: Terms,
+        start: Position,
+    ) -> Result<(Subscription, Option<Terms>), Error> {
+        let (means, mut workers) = (self.means()?, self.workers.lock().await);
+        let mut transaction = means.store.lock().await?;
+        let stored = Store::get_in(&mut *transaction, id).await?;
+        let Some(mut live) = stored.filter(|stored| stored.terms.is_live()) else {
+            let progress = Progress { watermark: start, ..Progress::default() };
+            let new =
+                Subscription { id: id.into(), salt: random_token(), version: 0, terms, progress };
+            means.store.create(transaction, &new, &means.sender.policy).await?;
+            workers.insert(id.into(), Worker::start(means, new.clone()));
+            return Ok((new, None));
+        };
+
+        let worker = workers.get_mut(id).filter(|worker| worker.is_running(&live.salt));
+        if let Some(worker) = &worker {
+            live.progress = worker.progress();
+            means.store.save(&mut transaction, id, &live.salt, &live.progress).await?;
+        }
+        terms.reported = live.progress.abandoned;
+        terms.replaced = match terms.secret == live.terms.secret {
+            true => live.terms.replaced.clone(),
+            false => Some((live.terms.secret.clone(), chrono::Utc::now())),
+        };
+        let before = std::mem::replace(&mut live.terms, terms);
+        live.version += 1;
+        means.store.amend(transaction, &live).await?;
+        if let Some(worker) = worker {
+            worker.amend(&live);
+        }
+        Ok((live, Some(before)))
+    }
+
+    /// Tells whether there was such a subscription.
+    pub(super) async fn remove(&self, id: &str) -> Result<bool, Error> {
+        let (store, mut workers) = (&self.means()?.store, self.workers.lock().await);
+        let Some(stored) = store.get(id).await? else { return Ok(false) };
+        let removed = store.delete(id, &stored.salt).await?;
+        workers.remove(id);
+        Ok(removed && stored.terms.is_live())
+    }
+}
+
+/// Begins a transaction with the progress that is not stored yet.
+async fn save(
+    store: &Store,
+    workers: &Workers,
+) -> Result<(Transaction<'static, Any>, Vec<(String, Progress)>), Error> {
+    let (mut transaction, mut saved) = (store.lock().await?, Vec::new());
+    for (id, worker) in workers {
+        let progress = worker.progress();
+        if progress != worker.saved {
+            store.save(&mut transaction, id, worker.salt(), &progress).await?;
+            saved.push((id.clone(), progress));
+        }
+    }
+    Ok((transaction, saved))
+}

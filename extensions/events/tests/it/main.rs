@@ -1,0 +1,17 @@
+//! The extension through its public API. `EVENTS_STORE=postgres` runs it all on PostgreSQL.
+#![cfg(feature = "server")]
+
+mod catalog;
+mod crash;
+mod endpoint;
+mod feed;
+mod headers;
+mod policy;
+mod poll;
+mod puppet;
+mod replicas;
+mod stream;
+mod subscribe;
+mod support;
+mod typescript;
+mod webhook;
