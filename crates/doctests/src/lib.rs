@@ -10,9 +10,12 @@ macro_rules! pages {
 
 pages! {
     architecture = "docs/architecture.md",
+    authorization = "docs/authorization.md",
     clients = "docs/clients.md",
+    compatibility = "docs/compatibility.md",
     extensions = "docs/extensions.md",
     middleware = "docs/middleware.md",
+    migrating = "docs/migrating.md",
     packaging = "docs/packaging.md",
     servers = "docs/servers.md",
 }

@@ -45,6 +45,8 @@ enum Handshake {
 impl Outlet {
     pub(super) fn new(cx: &Context, listeners: Arc<Listeners>) -> Self {
         let peer = match cx.peer().connection_id() {
+            // As for a registry's broadcasts, the hooks on a session's start see what is sent unasked.
+            Some(_) if cx.is::<Initialize>() => cx.peer().for_session(),
             Some(_) => cx.peer().unrelated(),
             None => cx.peer().clone(),
         };
@@ -140,6 +142,7 @@ impl Outlet {
     async fn unrelated(&self) -> Peer {
         if let Some(handshake) = &self.handshake {
             let _ = handshake.subscribe().wait_for(|stage| matches!(stage, Handshake::Over)).await;
+            return self.peer.clone();
         }
         self.peer.unrelated()
     }

@@ -79,6 +79,11 @@ impl Peer {
         }
     }
 
+    /// [`unrelated`](Self::unrelated), but with this call's stream hooks.
+    pub(crate) fn for_session(&self) -> Self {
+        Self { hooks: self.hooks.clone(), ..self.unrelated() }
+    }
+
     /// Prepares the request `M`. Await it, or set its options first.
     pub fn call<M: Request>(&self, params: M::Params) -> Outgoing<M::Result> {
         Outgoing::new(

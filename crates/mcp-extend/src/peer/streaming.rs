@@ -6,6 +6,7 @@ use std::{
 
 use futures_util::{Stream, StreamExt, future::BoxFuture};
 use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Message, Response};
 
@@ -35,6 +36,15 @@ impl<T> Streaming<T> {
         messages: mpsc::Receiver<Message>,
     ) -> Self {
         Self { call, outcome: None, messages }
+    }
+
+    /// Lets the call go on while the stream is not polled, until its buffer is full.
+    pub(crate) fn in_background(self) -> Self
+    where
+        T: Send + 'static,
+    {
+        let call = AbortOnDropHandle::new(tokio::spawn(self.call));
+        Self { call: Box::pin(async { call.await.map_err(Error::internal).flatten() }), ..self }
     }
 
     /// The next message, or `None` once the call has ended.
