@@ -99,6 +99,19 @@ impl Context {
         sealed.err().unwrap_or_else(|| Error::from_parts(ErrorKind::InputRequired, result))
     }
 
+    /// Takes the expiry out of a `requestState` that was just sealed for this call. Any other state,
+    /// such as an upstream server's, comes back as it is.
+    ///
+    /// This is for a layer that answers input rounds itself. Never send the result to a peer.
+    pub fn keep_state(&self, state: &Payload) -> Payload {
+        let (codec, binding) =
+            (&self.exchange().endpoint.serving.codec, Sealer::new(self).binding());
+        let memory =
+            state.as_str().and_then(|sealed| codec.open_with(&sealed, binding.as_bytes()).ok());
+        let options = SealOptions::new().associated_data(binding.as_bytes());
+        memory.map_or_else(|| state.clone(), |memory| codec.seal_with(&memory, &options).into())
+    }
+
     /// What the round before sealed, or `null`.
     pub(crate) fn memory(&self) -> Result<Payload, Error> {
         if self.params()[STATE].is_null() { Ok(Payload::NULL) } else { Sealer::new(self).open() }

@@ -14,6 +14,9 @@ use crate::{
 };
 
 /// Change notifications as a [`Stream`]. Dropping it ends the subscription.
+///
+/// What is not read waits, up to the [stream buffer](crate::Limits::stream_buffer). Where only
+/// watchers want the notifications, spawn [`finish`](Self::finish).
 #[derive(Debug)]
 #[must_use = "dropping a subscription ends it"]
 pub struct Subscription {
@@ -59,7 +62,8 @@ impl Client {
         }
         let mut stream = self
             .request(Message::raw(Listen::METHOD, Payload::object().with("notifications", filter)))
-            .stream();
+            .stream()
+            .in_background();
         let limit = self.exchange.endpoint.limits.request_timeout;
         let first =
             tokio::time::timeout(limit, stream.message()).await.map_err(|_| Reason::TimedOut)?;

@@ -172,7 +172,7 @@ pub(crate) fn join_session(cx: &Context) {
     ) else {
         return;
     };
-    let peer = Peer { hooks: cx.peer().hooks.clone(), ..cx.peer().unrelated() };
+    let peer = cx.peer().for_session();
     tokio::spawn(async move {
         if let Err(reason) =
             listener.pump(session.closed.cancelled(), |message| send(&peer, message)).await

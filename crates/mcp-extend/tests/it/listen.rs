@@ -126,3 +126,18 @@ async fn a_session_unsubscribes_when_its_last_subscription_goes() {
     }
     assert_eq!(wire.methods(), ["ping", "resources/unsubscribe", "ping"]);
 }
+
+#[tokio::test]
+async fn a_watcher_runs_while_the_subscription_is_only_held() {
+    for way in Way::ALL {
+        let (server, events) = (changing().build().unwrap(), Events::new());
+        let watcher = with_state(events.clone(), |events: Events, (): (), _| async move {
+            events.push("changed");
+            Ok(())
+        });
+        let client = way.connect(client().watch::<ToolsChanged>(watcher), &server).await;
+        let _held = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+        server.notifier().publish::<ToolsChanged>(()).unwrap();
+        assert_eq!(events.next().await, "changed");
+    }
+}

@@ -71,6 +71,9 @@ impl HttpTransport {
             Some(client) => client.clone(),
             None => reqwest::Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
+                // Node and uvicorn close an idle connection after 5 s, and a POST that meets that
+                // cannot be repeated.
+                .pool_idle_timeout(std::time::Duration::from_secs(3))
                 .build()
                 .map_err(Error::transport)?,
         };
