@@ -70,7 +70,7 @@ impl Graph {
                 members.iter().filter(|(kind, id)| !known.contains(&(*kind, id.into())))
             {
                 faults.push(format!(
-                    "the group `{}` has the {kind} `{id}`, which is not registered; if it is mounted or comes later, call `Groups::dynamic`",
+                    "the group `{}` has the {kind} `{id}`, which is not registered; if a mount lists it or it comes later, call `Groups::dynamic`",
                     summary.name
                 ));
             }

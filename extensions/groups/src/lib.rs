@@ -39,8 +39,8 @@ impl Groups {
         self
     }
 
-    /// Allows members that `build()` cannot see: those of mounted handlers, and those added later.
-    /// By default such a name is taken for a mistake.
+    /// Allows members that `build()` cannot see: those that a mount does not declare, and those
+    /// added later. By default such a name is taken for a mistake.
     pub fn dynamic(mut self) -> Self {
         self.is_dynamic = true;
         self

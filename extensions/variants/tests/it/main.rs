@@ -2,6 +2,7 @@
 
 mod build;
 mod inside;
+mod mounted;
 mod notifications;
 mod offer;
 mod selection;

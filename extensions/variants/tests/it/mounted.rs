@@ -3,8 +3,9 @@
 use mcp_extend::{
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
-        PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-        ResourceContents, ResourceUpdatedNotificationParam, ServerConfig, SubscribeRequestParams,
+        PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+        ReadResourceResult, ResourceContents, ResourceUpdatedNotificationParam, ServerConfig,
+        SubscribeRequestParams,
     },
     rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext},
 };
@@ -21,7 +22,8 @@ struct Handler(&'static str);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}});
+        let capabilities =
+            json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}});
         ServerConfig::new(serde_json::from_value(capabilities).unwrap())
     }
 
@@ -39,7 +41,10 @@ impl ServerHandler for Handler {
         _: CallToolRequestParams,
         cx: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        cx.peer.notify_resource_updated(ResourceUpdatedNotificationParam::new("r:1")).await.unwrap();
+        cx.peer
+            .notify_resource_updated(ResourceUpdatedNotificationParam::new("r:1"))
+            .await
+            .unwrap();
         cx.peer.notify_tool_list_changed().await.unwrap();
         Ok(CallToolResult::success(vec![ContentBlock::text(self.0)]).into())
     }
@@ -50,7 +55,9 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         match params.uri.as_str() {
-            "r:1" => Ok(ReadResourceResult::new(vec![ResourceContents::text(self.0, "r:1")]).into()),
+            "r:1" => {
+                Ok(ReadResourceResult::new(vec![ResourceContents::text(self.0, "r:1")]).into())
+            }
             _ => Err(ErrorData::resource_not_found("No such resource", None)),
         }
     }
@@ -70,7 +77,8 @@ async fn mounted_handlers_serve_variants_and_what_they_announce_is_tagged() {
     let server = outer(serving([("native", inner("native")), mounted("a"), mounted("b")]));
     for (way, id) in Way::ALL.into_iter().flat_map(|way| [(way, "a"), (way, "b")]) {
         let preference = Preference::new();
-        let client = way.connect(client().extension(preference.clone()), &server).await;
+        // On stateless HTTP, what a handler announces reaches only the same caller's listeners.
+        let client = way.connect_as("ada", client().extension(preference.clone()), &server).await;
         assert_eq!(who(&client, None).await, "native");
 
         preference.select(Some(id));
