@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     Client, Error, ListenKey, Message, Payload, Peer, Reason, Request, Response, Streaming,
-    method::{Acknowledged, Listen, Subscribe, Unsubscribe},
+    method::{Acknowledged, Listen, Ping, Subscribe, Unsubscribe},
     server::Filter,
 };
 
@@ -102,6 +102,10 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
         peer.request(Message::raw(Subscribe::METHOD, Payload::object().with("uri", uri.clone())))
             .await?;
         subscribed.uris.push(uri.clone());
+    }
+    if subscribed.uris.is_empty() {
+        // Any answer shows that the server has read `initialized`, from when on it sends changes.
+        let _ = peer.call::<Ping>(()).await;
     }
 
     let (consumer, messages) = mpsc::channel(1);
