@@ -25,10 +25,10 @@ pub(crate) fn builder(core_only: bool) -> anyhow::Result<Builder<Server>> {
     server = resources::add(server);
     server = asking::add(server);
     server = rounds::add(server);
-    server = tasks::add(server);
     if core_only {
         return Ok(server);
     }
+    server = tasks::add(server);
     server = skills_apps::add(server);
     server = server.extension(Peers);
     Ok(server)
