@@ -32,3 +32,17 @@ apt_install() {
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
 }
+
+# build: builds what `cargo test --workspace` builds, binaries and examples included. Selecting one
+# package would compile the dependencies again, with fewer features.
+build() {
+  cargo test --quiet --workspace --no-run "$@"
+}
+
+# integration_tests DIR ARGUMENT...: runs the integration tests of the package in DIR.
+integration_tests() {
+  local dir="$PWD/$1" executable
+  executable="$(build --message-format json | grep -F "\"src_path\":\"$dir/tests/it/main.rs\"" |
+    grep -o '"executable":"[^"]*"' | cut -d'"' -f4)"
+  (cd "$dir" && "$executable" --quiet "${@:2}")
+}
