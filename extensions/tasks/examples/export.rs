@@ -12,7 +12,7 @@ async fn export(_: (), cx: Context) -> Result<String, Error> {
     let answer = cx.input::<Elicit>("format", question)?.content.unwrap_or_default();
 
     for part in 1..=3 {
-        cx.set_task_status(&format!("Writing part {part} of 3")).await?;
+        cx.set_task_status(&format!("Writing part {part} of 3")).await;
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     Ok(format!("Wrote export.{}", answer["format"].as_str().unwrap_or("txt")))

@@ -90,8 +90,8 @@ pub trait TaskContext {
     fn task_id(&self) -> Option<String>;
 
     /// Sets the `statusMessage`, if this call is a task. It is stored as given: layers on
-    /// `tools/call` do not see it.
-    fn set_task_status(&self, message: &str) -> impl Future<Output = Result<(), Error>> + Send;
+    /// `tools/call` do not see it. A failure to store it is logged, and does not stop the work.
+    fn set_task_status(&self, message: &str) -> impl Future<Output = ()> + Send;
 }
 
 fn job(cx: &Context) -> Option<&Job> {
@@ -111,12 +111,14 @@ impl TaskContext for Context {
         job(self)?.task_id()
     }
 
-    async fn set_task_status(&self, message: &str) -> Result<(), Error> {
-        let (Some(job), Some(id)) = (job(self), self.task_id()) else { return Ok(()) };
+    async fn set_task_status(&self, message: &str) {
+        let (Some(job), Some(id)) = (job(self), self.task_id()) else { return };
         let update = job.runner.ledger.update(&id, |state| {
             state.task.status_message = Some(message.to_owned());
             Ok(())
         });
-        update.await
+        if let Err(error) = update.await {
+            tracing::warn!(?error, "cannot store the status of a task");
+        }
     }
 }

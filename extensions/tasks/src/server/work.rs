@@ -108,7 +108,7 @@ impl Work {
             params.remove("inputResponses");
             params.remove("requestState");
             if let Some(state) = reply.get("requestState") {
-                params.set("requestState", state.clone());
+                params.set("requestState", self.call.keep_state(state));
             }
 
             let requests = &reply["inputRequests"];

@@ -1,5 +1,7 @@
 //! Input that a task asks for.
 
+use std::time::Duration;
+
 use mcp_extend::{Payload, code};
 use mcp_extend_tasks::{FollowTasks, TaskStatus};
 use mcp_extend_testkit::{self as kit, Way};
@@ -97,4 +99,21 @@ async fn a_waiting_task_can_be_cancelled() {
         task.cancel().await.unwrap();
         assert_eq!(reaches(&task, TaskStatus::Cancelled).await.input_requests, None);
     }
+}
+
+#[tokio::test]
+async fn an_answer_may_take_longer_than_request_state_lasts() {
+    const LIFETIME: Duration = Duration::from_secs(1);
+    let late = async |way: Way| {
+        let server = tools(kit::server(), &Gate::new()).extension(tasks());
+        let server = server.limits(|limits| limits.state_lifetime = LIFETIME).build().unwrap();
+        let client = way.connect(client(), &server).await;
+        let task = start(&client, "insist").await;
+        let key = keys(&reaches(&task, TaskStatus::InputRequired).await).remove(0);
+        // The seal is dated by the system's clock, which a test cannot move.
+        tokio::time::sleep(LIFETIME * 2).await;
+        task.answer(under(&key, "yes")).await.unwrap();
+        assert_eq!(text(&task.result().await.unwrap()), "1");
+    };
+    futures_util::future::join_all(Way::STATELESS.map(late)).await;
 }

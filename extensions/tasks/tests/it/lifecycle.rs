@@ -87,7 +87,7 @@ async fn a_handler_may_answer_a_cancellation_with_a_result() {
 #[tokio::test]
 async fn a_handler_knows_its_task_and_reports_on_it() {
     async fn report(gate: Gate, (): (), cx: Context) -> Result<String, Error> {
-        cx.set_task_status("half way").await?;
+        cx.set_task_status("half way").await;
         gate.pass().await;
         Ok(cx.task_id().unwrap_or_default())
     }

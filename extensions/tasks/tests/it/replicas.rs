@@ -92,18 +92,18 @@ async fn notifications_reach_a_listener_on_the_other(a: &Client, b: &Client) {
 }
 
 async fn request_state_is_accepted_by_the_other(a: &Client, b: &Client) {
-    let round = async |client: &Client, key, state: &Payload| {
+    let round = async |client: &Client, key, state: Payload| {
         let responses = Payload::object().with(key, answer(key));
         let params =
             json!({"name": "ask_then_work", "inputResponses": responses, "requestState": state});
         client.call_named::<Payload>("tools/call", params).single_round().await
     };
-    let sealed = round(a, "first", &Payload::NULL).await.unwrap()["requestState"].clone();
-    let done = round(b, "second", &sealed).await.unwrap();
+    let sealed = round(a, "first", Payload::NULL).await.unwrap()["requestState"].clone();
+    let done = round(b, "second", sealed.clone()).await.unwrap();
     assert_eq!(done["content"][0]["text"], "firstsecond true");
 
     let damaged = format!("{}AAAA", sealed.as_str().unwrap()).into();
-    assert_eq!(round(b, "second", &damaged).await.unwrap_err().code(), code::INVALID_PARAMS);
+    assert_eq!(round(b, "second", damaged).await.unwrap_err().code(), code::INVALID_PARAMS);
 }
 
 async fn killing_one_loses_no_result(doomed: Process, [a, b, any]: [&Client; 3]) {
