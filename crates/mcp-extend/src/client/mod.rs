@@ -72,7 +72,7 @@ impl Client {
         let message = Payload::encode(&arguments).and_then(Payload::into_body).map(|arguments| {
             let mut params = Payload::object();
             *params.slot(&key::NAME) = name.into();
-            *params.slot(&key::ARGUMENTS) = arguments.flattened();
+            *params.slot(&key::ARGUMENTS) = arguments.share_text();
             Message::raw(M::METHOD, params)
         });
         Outgoing::new(self, message)

@@ -386,6 +386,11 @@ impl Payload {
         Self::from_text(self.to_json().as_ref().into())
     }
 
+    /// A clone without the index, which a reader would have to make again.
+    pub(crate) fn share_text(&self) -> Self {
+        self.text.clone().map_or_else(|| self.clone(), Self::from_text)
+    }
+
     fn by_name(&self) -> HashMap<Cow<'_, str>, &Self> {
         self.members().collect()
     }

@@ -114,6 +114,16 @@ impl Peer {
         self.send(Message::new::<N>(params)?).await
     }
 
+    /// Sends a notification whose method is known only at run time.
+    pub fn notify_named(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> impl Future<Output = Result<(), Error>> {
+        let message = Message::named(method, params);
+        async { self.send(message?).await }
+    }
+
     /// Sends any message as a notification.
     pub async fn send(&self, message: Message) -> Result<(), Error> {
         match &self.hooks {

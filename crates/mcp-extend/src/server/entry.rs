@@ -232,6 +232,11 @@ impl Entry {
     ) -> Result<Registered, Box<Problem>> {
         let Self { kind, definition, run, complete, fault } = self;
         let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
+        // One text for the lists, indexed for the calls.
+        let (definition, fault) = match Payload::parse(&definition.to_json()) {
+            Ok(indexed) => (indexed, fault),
+            Err(cause) => (definition, Some(cause.to_string())),
+        };
         let template = fault.map_or(Ok(()), Err).and_then(|()| match kind {
             _ if id.is_empty() => Err(format!("`{}` is empty", kind.id_key())),
             Kind::Tool if !definition["inputSchema"].is_object() => {
@@ -242,16 +247,9 @@ impl Entry {
             _ => Ok(None),
         });
         match template {
-            Ok(template) => Ok(Registered {
-                kind,
-                id,
-                owner,
-                revisions,
-                definition: definition.flattened(),
-                run,
-                complete,
-                template,
-            }),
+            Ok(template) => {
+                Ok(Registered { kind, id, owner, revisions, definition, run, complete, template })
+            }
             Err(cause) => Err(Box::new(Problem::InvalidEntry { kind, id, owner, cause })),
         }
     }

@@ -206,7 +206,7 @@ impl Registry {
         let page = entries
             .by_ref()
             .take(cx.endpoint().limits.page_size)
-            .map(|(_, entry)| entry.definition.clone());
+            .map(|(_, entry)| entry.definition.share_text());
         let mut result = Payload::object().with(kind.list_key(), page.collect::<Payload>());
         if let Some((serial, _)) = entries.next() {
             result.set("nextCursor", serial.to_string());

@@ -86,7 +86,7 @@ async fn notifications_reach_their_handler_in_order() {
         let client = way.connect(client(), &noting(server(), &events).build().unwrap()).await;
         let count = if way.http { 50 } else { 5000 };
         for n in 0..count {
-            client.notify::<Note>(text(n)).await.unwrap();
+            client.notify_named(Note::METHOD, text(n)).await.unwrap();
         }
         for n in 0..count {
             assert_eq!(events.next().await, n.to_string());

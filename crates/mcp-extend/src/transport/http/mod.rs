@@ -16,11 +16,12 @@ const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
 
 /// A media type without its parameters.
-fn essence(media_type: &str) -> &str {
-    media_type.split(';').next().unwrap_or_default().trim()
+fn essence(media_type: &[u8]) -> &[u8] {
+    media_type.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii()
 }
 
 fn has_content_type(headers: &HeaderMap, expected: &str) -> bool {
-    let given = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    given.is_some_and(|given| essence(given).eq_ignore_ascii_case(expected))
+    headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|given| essence(given.as_bytes()).eq_ignore_ascii_case(expected.as_bytes()))
 }

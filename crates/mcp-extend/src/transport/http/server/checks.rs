@@ -68,15 +68,14 @@ pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Refu
 pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal> {
     let given = headers.get_all(ACCEPT);
     let is_accepted = |wanted: &&str| {
-        let mut ranges = given
-            .iter()
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|list| list.split(','))
-            .map(essence);
+        let mut ranges =
+            given.iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b',')).map(essence);
         ranges.any(|range| {
-            range.eq_ignore_ascii_case(wanted)
-                || range == "*/*"
-                || range.strip_suffix('*').is_some_and(|prefix| wanted.starts_with(prefix))
+            range.eq_ignore_ascii_case(wanted.as_bytes())
+                || range == b"*/*"
+                || range
+                    .strip_suffix(b"*")
+                    .is_some_and(|prefix| wanted.as_bytes().starts_with(prefix))
         })
     };
     if given.iter().next().is_none() || types.iter().all(is_accepted) {
