@@ -66,6 +66,7 @@ pub struct Error(Box<Inner>);
 struct Inner {
     kind: ErrorKind,
     object: Payload,
+    is_disclosed: bool,
     status: Option<http::StatusCode>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -121,6 +122,13 @@ impl Error {
         self
     }
 
+    /// Lets the peer read this local failure's message, in place of "Internal error".
+    #[must_use]
+    pub fn disclosed(mut self) -> Self {
+        self.0.is_disclosed = true;
+        self
+    }
+
     /// Where the error comes from.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -154,8 +162,10 @@ impl Error {
 
     /// The JSON-RPC error object that a peer may read. A local failure is logged and masked.
     pub fn into_wire(self) -> Payload {
+        let is_public =
+            self.0.is_disclosed || matches!(self.0.kind, ErrorKind::Rpc | ErrorKind::Peer);
         match self.0.kind {
-            ErrorKind::Rpc | ErrorKind::Peer if is_error_object(&self.0.object) => self.0.object,
+            _ if is_public && is_error_object(&self.0.object) => self.0.object,
             ErrorKind::Cancelled(reason) => {
                 Self::new(code::INTERNAL_ERROR, format!("Ended early: {reason}")).0.object
             }
@@ -176,7 +186,7 @@ impl Error {
     }
 
     pub(crate) fn from_parts(kind: ErrorKind, object: Payload) -> Self {
-        Self(Box::new(Inner { kind, object, status: None, source: None }))
+        Self(Box::new(Inner { kind, object, is_disclosed: false, status: None, source: None }))
     }
 
     pub(crate) fn into_object(self) -> Payload {

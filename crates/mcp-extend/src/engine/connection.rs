@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use rmcp::model::RequestId;
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
-    sync::Notify,
+    sync::{Notify, oneshot},
 };
 
 use super::{
@@ -204,6 +204,19 @@ impl Connection {
             bytes,
         };
         Box::pin(lane.push(job, &self.endpoint.limits)).await;
+    }
+
+    pub(crate) async fn caught_up(&self) {
+        if self.lane.is_busy() {
+            let (reached, turn) = oneshot::channel::<()>();
+            let job = Job {
+                work: Box::pin(async { drop(reached) }),
+                cancellation: Cancellation::new(),
+                bytes: 0,
+            };
+            Box::pin(self.lane.push(job, &self.endpoint.limits)).await;
+            let _ = turn.await;
+        }
     }
 
     async fn refuse(self: &Arc<Self>, id: Option<RequestId>, error: Error) {

@@ -65,6 +65,14 @@ impl Peer {
         }
     }
 
+    /// Waits until the notifications that have arrived so far have been handled. On a byte stream a
+    /// result may overtake those that are not its request's own. Never call it from their handlers.
+    pub async fn caught_up(&self) {
+        if let Some(connection) = &self.exchange.connection {
+            connection.caught_up().await;
+        }
+    }
+
     /// The same peer, for messages that belong to no call.
     #[must_use]
     pub fn unrelated(&self) -> Self {

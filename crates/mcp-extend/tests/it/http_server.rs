@@ -214,3 +214,18 @@ async fn a_body_that_never_ends_is_refused() {
     ));
     assert_eq!(fetch(post(&url, "").body(never)).await.0, 408);
 }
+
+#[tokio::test]
+async fn a_caller_that_is_not_identified_is_challenged() {
+    let who = |(), cx: Context| async move { Ok(text(cx.caller().unwrap().id())) };
+    let identify = |parts: &axum::http::request::Parts| {
+        parts.headers.contains_key("x-key").then(|| Caller::new("ada"))
+    };
+    let url =
+        serve(server().on_named_request("who", who).build().unwrap().http().authenticate(identify))
+            .await;
+    let ask = || post_stateless(&url, &request(1, "who", json!({})));
+    assert_eq!(fetch(ask().header("x-key", "")).await.1["result"]["text"], "ada");
+    let refused = ask().send().await.unwrap();
+    assert!(refused.status() == 401 && refused.headers()["www-authenticate"] == "Bearer");
+}

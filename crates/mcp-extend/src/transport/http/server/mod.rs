@@ -13,13 +13,17 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use http::{HeaderValue, Method, Request, Response, StatusCode, header::ALLOW};
+use http::{
+    HeaderValue, Method, Request, Response, StatusCode,
+    header::{ALLOW, WWW_AUTHENTICATE},
+    request::Parts,
+};
 use rmcp::model::RequestId;
 
 pub use self::body::ResponseBody;
 use self::session::Sessions;
 use crate::{
-    BoxError, Error, Reason, Server,
+    BoxError, Caller, Error, Reason, Server,
     protocol::{Revisions, headers},
 };
 
@@ -27,7 +31,7 @@ use crate::{
 ///
 /// By default it refuses what could be DNS rebinding: `Host` must be `localhost` or an IP address,
 /// and an `Origin` must be on this machine. A layer in front of it names the caller by putting a
-/// [`Caller`](crate::Caller) into the request's extensions.
+/// [`Caller`] into the request's extensions.
 ///
 /// ```no_run
 /// # async fn run(server: mcp_extend::Server) -> std::io::Result<()> {
@@ -42,6 +46,8 @@ use crate::{
 #[derive(Clone)]
 pub struct HttpService(Arc<Shared>);
 
+type Identify = Arc<dyn Fn(&Parts) -> Option<Caller> + Send + Sync>;
+
 #[derive(Clone)]
 struct Shared {
     server: Server,
@@ -49,6 +55,7 @@ struct Shared {
     /// `None` for any.
     hosts: Option<Vec<String>>,
     origins: Vec<String>,
+    identify: Option<Identify>,
     keep_alive: Duration,
     read_timeout: Duration,
     max_sessions: usize,
@@ -68,6 +75,7 @@ impl Server {
             sessions: Sessions::default(),
             hosts: Some(Vec::new()),
             origins: Vec::new(),
+            identify: None,
             keep_alive: Duration::from_secs(15),
             read_timeout: Duration::from_secs(30),
             max_sessions: 10_000,
@@ -98,6 +106,16 @@ impl HttpService {
     #[must_use]
     pub fn allow_origin(self, origin: &str) -> Self {
         self.with(|shared| shared.origins.push(origin.trim_end_matches('/').to_owned()))
+    }
+
+    /// Has `identify` name the caller of each request, where a tower layer would be too much. One
+    /// that it does not know gets 401.
+    #[must_use]
+    pub fn authenticate(
+        self,
+        identify: impl Fn(&Parts) -> Option<Caller> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|shared| shared.identify = Some(Arc::new(identify)))
     }
 
     /// Sets how long a response may be silent before it gets a comment. The default is 15 s.
@@ -159,8 +177,16 @@ async fn handle<B>(shared: Arc<Shared>, request: Request<B>) -> Outcome
 where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
     checks::host_and_origin(&shared, &parts)?;
+    if let Some(identify) = &shared.identify {
+        let Some(caller) = identify(&parts) else {
+            let mut response = body::empty(StatusCode::UNAUTHORIZED);
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            return Ok(response);
+        };
+        parts.extensions.insert(caller);
+    }
     shared
         .server
         .start()
