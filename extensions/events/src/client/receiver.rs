@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 ///
 /// let receiver = mcp_extend_events::Receiver::new("https://host.example/hooks")?;
 /// let hooks = receiver.clone();
-/// let app: Router = Router::new().route("/hooks", post(|request: Request| hooks.handle(request)));
+/// let app: Router = Router::new().route("/hooks", post(move |it: Request| hooks.handle(it)));
 /// # Ok::<(), mcp_extend::Error>(())
 /// ```
 #[derive(Clone)]
