@@ -8,7 +8,7 @@ use rmcp::model::{LoggingLevel, RequestId};
 use serde::Serialize;
 
 use crate::{
-    Body, Call, Cancellation, Error, Message, Notification, Notifier, Payload, Peer, Reply,
+    Body, Call, Cancellation, Error, Limits, Message, Notification, Notifier, Payload, Peer, Reply,
     Revision,
     engine::{Direction, Endpoint, Exchange, Tie, gate},
     method::{Log, Method, Progress},
@@ -175,6 +175,11 @@ impl Context {
     /// The typed map that layers further out have filled.
     pub fn extensions(&self) -> &Extensions {
         &self.0.extensions
+    }
+
+    /// The limits that the application set, such as the size of a page.
+    pub fn limits(&self) -> &Limits {
+        &self.endpoint().limits
     }
 
     /// The protocol version of this call.

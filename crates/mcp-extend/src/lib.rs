@@ -106,7 +106,7 @@ pub use self::{
     middleware::{Call, Forward, IntoLayer, Layer, Middleware, Next, Reply},
     mount::{IntoMount, Mount},
     payload::{MetaMut, Payload},
-    peer::{Outgoing, Peer, Response, Streaming},
+    peer::{Outgoing, Peer, Response, Streaming, Unabridged},
     protocol::{
         Kind, Message, Revision,
         method::{self, Body, Notification, Request},

@@ -446,6 +446,7 @@ impl PartialEq<&str> for Payload {
     }
 }
 
+/// The empty object, which is what params and results start from.
 impl Default for Payload {
     fn default() -> Self {
         Self::object()

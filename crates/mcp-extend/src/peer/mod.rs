@@ -12,7 +12,7 @@ pub use self::{
     streaming::Streaming,
 };
 use crate::{
-    Body, Error, Message, Notification, Payload, Request, Revision,
+    Body, Error, Kind, Message, Notification, Payload, Request, Revision,
     engine::{self, Direction, Exchange},
     middleware::{Hook, Sink, forward},
     provider,
@@ -30,6 +30,11 @@ pub struct Peer {
     /// The stream hooks of the layers passed so far, innermost first.
     pub(crate) hooks: Option<Arc<Hook>>,
 }
+
+/// In the typed map of a list request that is made to look entries up, and not to show them. A
+/// sending layer whose extension keeps entries out of a list puts them back in.
+#[derive(Debug, Clone, Copy)]
+pub struct Unabridged;
 
 impl Peer {
     /// The protocol version in use.
@@ -115,6 +120,15 @@ impl Peer {
         let page =
             |params| async { Ok(self.request(Message::raw(method, params)).await?.into_inner()) };
         provider::all_pages(key, self.exchange.endpoint.limits.pages, page).await
+    }
+
+    /// Every definition of one kind that this caller may use, asked for as [`Unabridged`].
+    pub async fn definitions(&self, kind: Kind) -> Result<Vec<Payload>, Error> {
+        let page = |params| async {
+            let request = self.request(Message::raw(kind.list_method(), params));
+            Ok(request.extension(Unabridged).await?.into_inner())
+        };
+        provider::all_pages(kind.list_key(), self.exchange.endpoint.limits.pages, page).await
     }
 
     /// Sends the notification `N`.

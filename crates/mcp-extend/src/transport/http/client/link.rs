@@ -19,7 +19,8 @@ use super::{
     mirrors::Mirrors,
 };
 use crate::{
-    Call, Error, ErrorKind, Kind, Limits, Message, Payload, Reason, Revision, client, code,
+    Call, Error, ErrorKind, Kind, Limits, Message, Payload, Reason, Revision, Unabridged, client,
+    code,
     engine::{
         Connection, Link, Origin, Tie,
         incoming::{self, Arrival},
@@ -358,7 +359,7 @@ async fn list_tools_like(call: &Call) -> Result<Vec<Payload>, Error> {
     let headers = call.extensions().get::<HeaderMap>().cloned().unwrap_or_default();
     let page = |params: Payload| {
         let message = Message::raw(Kind::Tool.list_method(), params.with(&key::META, meta.clone()));
-        let request = call.peer().request(message).extension(headers.clone());
+        let request = call.peer().request(message).extension(headers.clone()).extension(Unabridged);
         let request = request.capabilities(meta[&*key::CLIENT_CAPABILITIES].clone());
         async { Ok(request.await?.into_inner()) }
     };
