@@ -93,7 +93,7 @@ impl Claims {
 
     /// Lists them again, as is due after `notifications/tools/list_changed`. Lost trust stays lost.
     pub async fn refresh(&mut self) -> Result<(), Error> {
-        let tools = self.client.pages(Kind::Tool.list_method(), Kind::Tool.list_key()).await?;
+        let tools = self.client.definitions(Kind::Tool).await?;
         self.tools = tools.into_iter().map(|tool| (name_of(&tool), tool)).collect();
         Ok(())
     }

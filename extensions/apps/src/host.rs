@@ -66,7 +66,7 @@ fn html(contents: &Payload) -> Option<String> {
 }
 
 async fn listed_ui(client: &Client, uri: &str) -> Result<ViewUi, Error> {
-    let listed = match client.pages(Kind::Resource.list_method(), Kind::Resource.list_key()).await {
+    let listed = match client.definitions(Kind::Resource).await {
         Err(error) if error.code() == code::METHOD_NOT_FOUND => Vec::new(),
         listed => listed?,
     };
@@ -92,7 +92,9 @@ impl RemoteView {
         name: &str,
         arguments: impl Serialize,
     ) -> Result<Response<CallToolResult>, Error> {
-        if !self.client.tools_for(Audience::App).await?.iter().any(|tool| tool.name == name) {
+        let is_for_apps =
+            |tool: &Payload| tool["name"] == name && ToolUi::of(tool).is_visible_to(Audience::App);
+        if !self.client.definitions(Kind::Tool).await?.iter().any(is_for_apps) {
             let cause = format!("a view may not call the tool {name:?}");
             return Err(Error::local(ErrorKind::NotAllowed, cause));
         }

@@ -1,16 +1,16 @@
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream::FuturesOrdered};
+use http::HeaderMap;
 use mcp_extend::{
-    Call, Client, Error, ErrorKind, Extension, Kind, Layer, Message, Next, Payload, Peer, Reply,
-    Request, Setup, SetupError, code,
-    method::{CallTool, ListTools},
+    Call, Client, Error, ErrorKind, Extension, Kind, Layer, Next, Payload, Peer, Reply, Request,
+    Setup, SetupError, Unabridged, code,
 };
 
-use crate::{Contents, Get, GetParams, Groups, ID, List, Summary};
+use crate::{Contents, Get, GetParams, Groups, ID, List, Summary, wire::KINDS};
 
-/// A server could make up new names for ever, of groups or of pages.
-const MOST_FETCHES: usize = 10_000;
+/// A server could make up new names for ever.
+const MOST_GROUPS: usize = 10_000;
 const FETCHES_AT_ONCE: usize = 8;
 
 impl Extension<Client> for Groups {
@@ -20,37 +20,46 @@ impl Extension<Client> for Groups {
         if !self.groups.is_empty() {
             return Err("only a server has groups; give a client `Groups::new()` alone".into());
         }
-        setup.advertise(()).sending("headers", Layer::new(mirror_headers).innermost());
+        // Outermost, so that a cache never holds a list with entries put back.
+        let restore = Layer::new(restore).outermost();
+        let restore = KINDS.into_iter().map(Kind::list_method).fold(restore, Layer::only_named);
+        setup.advertise(()).sending("restore", restore);
         Ok(())
     }
 }
 
-/// The HTTP transport learns which arguments go in headers from `tools/list`, which no longer has
-/// the groups' tools. When one is refused for that, it is shown the full list.
-async fn mirror_headers(
-    call: Call<CallTool>,
-    next: Next<CallTool>,
-) -> Result<Reply<CallTool>, Error> {
-    if call.peer().extension(ID).is_none() || call.revision().has_handshake() {
+/// Puts the groups' entries back in a list that is asked for as [`Unabridged`].
+async fn restore(call: Call, next: Next) -> Result<Reply, Error> {
+    let is_wanted = call.extensions().get::<Unabridged>().is_some();
+    let kind = Kind::listed_by(call.method());
+    let Some(kind) = kind.filter(|_| is_wanted && call.peer().extension(ID).is_some()) else {
         return next.run(call).await;
+    };
+    if !call.revision().has_handshake() {
+        return undeclared(&call).await;
     }
-    match next.clone().run(call.clone()).await {
-        Err(error) if error.code() == code::HEADER_MISMATCH => {}
-        outcome => return outcome,
-    }
-    let mut params = Payload::object().with("_meta", call.meta().clone());
-    params.meta_mut().remove("progressToken")?;
-    let mut capabilities = call.meta()["io.modelcontextprotocol/clientCapabilities"].clone();
-    capabilities.entry("extensions").remove(ID);
-    for _ in 0..MOST_FETCHES {
-        let request =
-            call.peer().unrelated().request(Message::raw(ListTools::METHOD, params.clone()));
-        match &request.capabilities(capabilities.clone()).await?["nextCursor"] {
-            cursor if cursor.is_string() => params.set("cursor", cursor.clone()),
-            _ => break,
+    // A session cannot take back what it declared.
+    let peer = call.peer().unrelated();
+    let mut page = next.run(call).await?;
+    if !page["nextCursor"].is_string() {
+        let walk = peer.walk_groups().await?;
+        if let Some(entries) = page.payload_mut().entry(kind.list_key()).items_mut() {
+            entries.extend(walk.entries(kind).cloned());
         }
     }
-    next.run(call).await
+    Ok(page)
+}
+
+/// Makes the same request as a client without the extension would.
+async fn undeclared(call: &Call) -> Result<Reply, Error> {
+    let mut capabilities = call.meta()["io.modelcontextprotocol/clientCapabilities"].clone();
+    capabilities.entry("extensions").remove(ID);
+    let request = call.peer().unrelated().request(call.message().clone());
+    let mut request = request.capabilities(capabilities);
+    if let Some(headers) = call.extensions().get::<HeaderMap>() {
+        request = request.extension(headers.clone());
+    }
+    Ok(request.await?.into_inner().into())
 }
 
 /// The extension's methods, on a [`Client`]. A server that does not advertise the extension has no
@@ -100,8 +109,8 @@ impl GroupsClient for Peer {
         let mut groups = Vec::new();
         loop {
             waiting.extend(found.drain(..).filter(|group| seen.insert(group.name.clone())));
-            if seen.len() > MOST_FETCHES {
-                let cause = format!("the server has more than {MOST_FETCHES} groups");
+            if seen.len() > MOST_GROUPS {
+                let cause = format!("the server has more than {MOST_GROUPS} groups");
                 return Err(Error::local(ErrorKind::Invalid, cause));
             }
             let room = (FETCHES_AT_ONCE - fetches.len()).min(waiting.len());
