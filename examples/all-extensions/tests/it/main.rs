@@ -1,0 +1,5 @@
+//! Where the extensions meet.
+
+mod library;
+mod meetings;
+mod subsets;
