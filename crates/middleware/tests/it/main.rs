@@ -1,0 +1,1 @@
+//! The layers, through real clients and servers.
