@@ -15,6 +15,9 @@ use crate::{
     payload::key,
 };
 
+/// A layer that makes a subrequest for each call would otherwise overflow the stack.
+const DEEPEST_SUBREQUEST: usize = 8;
+
 /// Who is calling, as the transport's authentication found out.
 ///
 /// A tower layer in front of the HTTP service puts one into the request's extensions. Sessions and
@@ -62,6 +65,8 @@ pub(crate) struct Inner {
     pub(crate) inner_server: Option<Arc<Endpoint>>,
     /// The outgoing request that this notification belongs to.
     pub(crate) tie: Option<Arc<Tie>>,
+    /// A tool's name and arguments as they arrived, while its headers are still to be checked.
+    pub(crate) unchecked: Option<Box<(Payload, Payload)>>,
     /// How many subrequests away from the wire this is.
     depth: usize,
 }
@@ -82,6 +87,7 @@ impl Context {
             edited: false,
             inner_server: None,
             tie: None,
+            unchecked: None,
             depth: 0,
         }))
     }
@@ -108,6 +114,7 @@ impl Context {
             cancellation: cancellation.clone(),
             inner_server: inner_server.clone(),
             tie: tie.clone(),
+            unchecked: None,
             ..*self.0
         }))
     }
@@ -236,7 +243,8 @@ impl Context {
 
     /// Reports progress, if the caller asked for it and is still there.
     pub async fn progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
-        let Some(token) = &self.exchange().progress_token else { return };
+        let token = self.exchange().progress_token.as_ref().filter(|_| !self.is_subrequest());
+        let Some(token) = token else { return };
         let mut params =
             Payload::object().with(&key::PROGRESS_TOKEN, token.clone()).with("progress", progress);
         total.into_iter().for_each(|total| params.set("total", total));
@@ -274,10 +282,13 @@ impl Context {
     }
 
     /// A request for another method on behalf of the same caller, to [`dispatch`](Self::dispatch)
-    /// or to give to a [`Provider`](crate::Provider). It has this call's `_meta` and typed map.
+    /// or to give to a [`Provider`](crate::Provider). It has this call's `_meta` and typed map, and reports no progress.
     pub fn subrequest(&self, method: &str, mut params: Payload) -> Call {
         if let Some(meta) = self.params().get(&key::META) {
-            *params.slot(&key::META) = meta.clone();
+            let copy = params.slot(&key::META);
+            *copy = meta.clone();
+            // Its progress would run counter to the request's own.
+            copy.remove(&key::PROGRESS_TOKEN);
         }
         let mut context = self.with_message(Message::raw(method, params));
         context.0.depth += 1;
@@ -287,6 +298,11 @@ impl Context {
     /// Runs a [`subrequest`](Self::subrequest) as if the peer had sent it: through the receiving
     /// chain and handlers of the outermost server, so that no guard is passed by.
     pub async fn dispatch(&self, mut call: Call) -> Result<Reply, Error> {
+        if call.0.0.depth > DEEPEST_SUBREQUEST {
+            return Err(Error::internal(
+                "subrequests are nested too deep; a layer that makes one must pass on those that are `is_subrequest()`",
+            ));
+        }
         call.0.0.inner_server = None;
         self.exchange().endpoint.run(Direction::Receiving, call).await
     }

@@ -196,6 +196,10 @@ impl Peer {
     /// On a client each request passes the receiving chain to its handler. On a server in a
     /// handshake session each is sent to the client.
     pub async fn answer_input(&self, requests: &Payload) -> Result<Payload, Error> {
+        let limit = self.exchange.endpoint.limits.input_requests;
+        if requests.members().len() > limit {
+            return Err(Error::invalid(format!("one round asks for more than {limit} inputs")));
+        }
         let answers = requests.members().map(|(key, request)| async move {
             let method = request["method"]
                 .as_str()

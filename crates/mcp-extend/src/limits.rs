@@ -31,6 +31,8 @@ pub struct Limits {
     pub shutdown_grace: Duration,
     /// Rounds of `input_required` in one call: 16.
     pub input_rounds: usize,
+    /// Requests in one round of `input_required`: 256.
+    pub input_requests: usize,
     /// How long a sealed request state is accepted: 15 min.
     pub state_lifetime: Duration,
     /// Entries on one page of a list that we serve: 1,000.
@@ -57,6 +59,7 @@ impl Default for Limits {
             probe_timeout: Duration::from_secs(10),
             shutdown_grace: Duration::from_secs(5),
             input_rounds: 16,
+            input_requests: 256,
             state_lifetime: Duration::from_secs(900),
             page_size: 1000,
             pages: 10_000,

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::{Call, Context, Error, Kind, Payload, Reply, Revision, code};
+use crate::{Call, Context, Error, Kind, Payload, Reply, Revision, Rules, code};
 
 /// A source of answers behind the chains: a dynamic list, an `rmcp` handler, an upstream server,
 /// or another [`Server`](crate::Server). Add one with [`mount`](crate::Setup::mount).
@@ -58,8 +58,8 @@ pub trait Provider: Send + Sync + 'static {
 
     /// The definition of one entry, as this caller would find it listed.
     ///
-    /// It routes calls among providers, and gives each `tools/call` over HTTP the schema that its
-    /// headers are checked against. The default reads the whole list, so do better if you can.
+    /// It routes calls among providers, and gives each `tools/call` over HTTP, once it has passed the
+    /// chain, the schema that its headers are checked against. The default reads the whole list, so do better if you can.
     fn find(
         &self,
         kind: Kind,
@@ -112,6 +112,8 @@ pub struct Manifest {
     pub instructions: Option<String>,
     /// Custom methods that it claims. Undeclared ones reach it too, but a clash goes unreported.
     pub methods: Vec<String>,
+    /// The [`Rules`] of its custom methods.
+    pub rules: Vec<(String, Rules)>,
     /// Definitions that it is sure to list. They are checked for clashes and shown in the
     /// [`Config`](crate::Config).
     pub entries: Vec<(Kind, Payload)>,
@@ -125,6 +127,7 @@ impl Manifest {
             capabilities: capabilities.into(),
             instructions: None,
             methods: Vec::new(),
+            rules: Vec::new(),
             entries: Vec::new(),
         }
     }

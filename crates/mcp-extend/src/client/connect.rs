@@ -95,7 +95,7 @@ async fn negotiate(connection: &Arc<Connection>) -> Greeted {
         (ErrorKind::Peer, code) => {
             !matches!(code, code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::OVERLOADED)
         }
-        (ErrorKind::Transport, _) => error.http_status().is_some(),
+        (ErrorKind::Transport, _) => error.http_status().is_some_and(|status| !is_passing(status)),
         (kind, _) => matches!(kind, ErrorKind::Invalid | ErrorKind::Cancelled(Reason::TimedOut)),
     };
     let Some(revision) = fallback.filter(|_| is_legacy) else { return Err(error) };
@@ -106,6 +106,11 @@ async fn negotiate(connection: &Arc<Connection>) -> Greeted {
         }
         greeted => greeted,
     }
+}
+
+/// Whether an HTTP status says only that the server cannot answer just now.
+pub(crate) fn is_passing(status: http::StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 502..=504)
 }
 
 /// Tries once more, with the newest of the versions that a refusal names.

@@ -9,7 +9,7 @@ use rmcp::model::{self, CallToolResult, GetPromptResult, ReadResourceResult};
 use serde::Serialize;
 
 #[cfg(feature = "http-client")]
-pub(crate) use self::connect::initialize;
+pub(crate) use self::connect::{initialize, is_passing};
 pub use self::{connect::Connector, subscription::Subscription};
 use crate::{
     Body, Builder, Config, Error, Kind, Message, Outgoing, Payload, Peer, Request, Response,
@@ -97,6 +97,9 @@ impl Client {
     }
 
     /// All tools, from all pages, each with its raw definition.
+    ///
+    /// In these four lists, an entry that `rmcp`'s type cannot hold is logged and left out.
+    /// [`Peer::definitions`] has them all.
     pub async fn list_tools(&self) -> Result<Vec<Response<model::Tool>>, Error> {
         self.list(Kind::Tool).await
     }
@@ -120,10 +123,14 @@ impl Client {
 
     async fn list<T: Body>(&self, kind: Kind) -> Result<Vec<Response<T>>, Error> {
         let entries = self.pages(kind.list_method(), kind.list_key()).await?;
-        entries
-            .into_iter()
-            .map(|payload| Ok(Response { value: payload.decode()?, payload }))
-            .collect()
+        let typed = entries.into_iter().filter_map(|payload| match payload.decode() {
+            Ok(value) => Some(Response { value, payload }),
+            Err(error) => {
+                tracing::warn!(id = %payload[kind.id_key()], ?error, "left out a {kind}");
+                None
+            }
+        });
+        Ok(typed.collect())
     }
 
     /// Cancels the calls in flight and closes the connection, for every clone. It returns once a

@@ -87,9 +87,13 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
     let keys = &connection.endpoint.table(peer.revision()).listen_keys;
     let wanted = keys
         .iter()
-        .filter(|key| key.is_offered_by(peer.capabilities()))
+        .filter(|key| key.accept.is_none() && key.is_offered_by(peer.capabilities()))
         .filter_map(|key| Some((&key.key, filter.get(&key.key)?)));
     let accepted = wanted.fold(Payload::object(), |all, (key, value)| all.with(key, value.clone()));
+
+    // Any answer shows that the session is alive, and that the server has read `initialized`, from
+    // when on it sends changes.
+    let _ = peer.call::<Ping>(()).await;
 
     // Declared before the listener, so that it is dropped after it.
     let mut subscribed = Subscribed { peer: peer.clone(), uris: Vec::new() };
@@ -102,10 +106,6 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
         peer.request(Message::raw(Subscribe::METHOD, Payload::object().with("uri", uri.clone())))
             .await?;
         subscribed.uris.push(uri.clone());
-    }
-    if subscribed.uris.is_empty() {
-        // Any answer shows that the server has read `initialized`, from when on it sends changes.
-        let _ = peer.call::<Ping>(()).await;
     }
 
     let (consumer, messages) = mpsc::channel(1);

@@ -16,8 +16,8 @@ use tokio::{
 };
 
 use super::{
-    Endpoint, Origin, Outbox, PeerInfo, Tie,
-    incoming::{self, Admitted, Arrival},
+    Endpoint, Origin, Outbox, PeerInfo, Tie, delivery,
+    incoming::{Admitted, Arrival},
     lane::{Job, Lane},
     lock,
     patience::Patience,
@@ -176,7 +176,7 @@ impl Connection {
         let call = arrival.notification(message, tie);
         let job = Job {
             cancellation: call.cancellation().clone(),
-            work: Box::pin(incoming::notified(call)),
+            work: Box::pin(delivery::notified(call)),
             bytes,
         };
         lane.as_ref().unwrap_or(&self.lane).push(job, &self.endpoint.limits).await;
@@ -310,7 +310,10 @@ impl Connection {
                 answered.await;
             }
         };
-        let _ = tokio::time::timeout(self.endpoint.limits.shutdown_grace, finished).await;
+        if tokio::time::timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err() {
+            tracing::warn!("a connection has ended, and what was still running on it is cancelled");
+            self.lane.cancel(reason);
+        }
     }
 
     /// Cancels all that is in flight, in both directions.

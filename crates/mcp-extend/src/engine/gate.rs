@@ -44,6 +44,10 @@ pub(super) fn connection_for_request<'a>(
     if !message.params.is_object() {
         return Err(Error::invalid("params must be a JSON object"));
     }
+    // Nothing more is read from a client until it has that answer.
+    if from.endpoint.side == Side::Server && from.method == Initialize::METHOD && from.is_open() {
+        return Err(Error::not_allowed("no request can be sent before the answer to `initialize`"));
+    }
     let may_send = from.endpoint.side == Side::Client || revision.has_handshake();
     from.connection.as_ref().filter(|_| may_send).ok_or_else(|| {
         let method = message.method();

@@ -11,14 +11,13 @@ use rmcp::model::RequestId;
 
 use super::{
     Connection, Contract, Direction, Endpoint, Exchange, Origin, Outbox, PeerInfo, Target, Tie,
-    gate, lifecycle::Slot,
+    delivery, gate, lifecycle::Slot,
 };
 use crate::{
     Call, Context, Error, Message, Payload, Reason, Reply, Request, Revision, code,
     handler::fail,
     input,
-    method::{Initialize, Initialized, Ping},
-    middleware::{Sink, forward},
+    method::{Initialize, Ping},
     payload::key,
     protocol::{Revisions, Side, core, frame::Answer},
     provider::is_declined,
@@ -226,35 +225,22 @@ pub(crate) async fn embedded(
     outcome.map(Reply::into_payload)
 }
 
-/// Runs a notification through the receiving chain.
-pub(crate) async fn notified(call: Call) {
-    let exchange = call.exchange().clone();
-    if let Err(error) = exchange.endpoint.run_notification(Direction::Receiving, call).await {
-        tracing::warn!(method = ?exchange.method, ?error, "a notification failed");
-    }
-}
-
-/// A notification that has no connection to wait in takes a slot, as a request does.
-#[cfg(feature = "http-server")]
-pub(crate) fn admit_notification(call: Call) -> Result<impl Future<Output = ()>, Error> {
-    let slot = Slot::take(&call.exchange().endpoint, false)?;
-    Ok(async move {
-        let _ = call.cancellation().clone().run(notified(call)).await;
-        drop(slot);
-    })
-}
-
 /// The end of the receiving chain.
 pub(super) fn handle(contract: &Contract, mut call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
     if call.is_notification() {
         call.exchange().reached_end.store(true, Ordering::Relaxed);
-        return Box::pin(async { arrive(call.into_context()).await.map(|()| Reply::empty()) });
+        return Box::pin(async {
+            delivery::arrive(call.into_context()).await.map(|()| Reply::empty())
+        });
     }
     if let Err(error) = gate::restore(&mut call) {
         return fail(error);
     }
     let side = call.endpoint().side;
     match (&contract.target, contract.core) {
+        _ if !contract.rules.revisions.contains(call.revision()) => {
+            fail(Error::method_not_found(call.method()))
+        }
         (Some(Target::Request(handler, _)), _) => handler(call.into_context()),
         (Some(Target::Notification(_)), _) => fail(Error::method_not_found(call.method())),
         (_, Some(spec))
@@ -282,75 +268,4 @@ async fn ask_providers(contract: &Contract, call: Call) -> Result<Reply, Error> 
         }
     }
     outcome
-}
-
-/// A notification of one of our requests has that request's hooks still to pass.
-async fn arrive(cx: Context) -> Result<(), Error> {
-    let Some(tie) = cx.0.tie.clone().filter(|tie| tie.hooks.is_some()) else {
-        return deliver(cx).await;
-    };
-    let hooks = forward(tie.hooks.clone(), Sink::Caller(cx.clone()), cx.0.message);
-    let outcome = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(hooks)).await;
-    if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::internal("a stream hook panicked"))) {
-        tie.fail(error, Reason::Cancelled);
-    }
-    Ok(())
-}
-
-/// Gives a notification to all who want it. The failure of one does not concern the others.
-pub(crate) async fn deliver(mut cx: Context) -> Result<(), Error> {
-    let tie = cx.0.tie.take();
-    let endpoint = cx.endpoint().clone();
-    let table = endpoint.table(cx.revision());
-    let contract = table.routes(cx.method()).contract();
-    let is_misplaced = |spec: &core::Spec| {
-        spec.is_request() || !spec.is_sent_by(endpoint.side.other(), cx.revision())
-    };
-    if contract.core.is_some_and(is_misplaced)
-        || matches!(contract.target, Some(Target::Request(..)))
-    {
-        return Err(Error::method_not_found(cx.method()));
-    }
-    match (endpoint.side, &cx.exchange().connection) {
-        (Side::Server, _) if cx.is::<Initialized>() => server::join_session(&cx),
-        (Side::Client, Some(connection)) => connection.listeners.deliver(cx.message(), false),
-        _ => {}
-    }
-
-    let (handler, providers) = match &contract.target {
-        Some(Target::Notification(handler)) => (Some(handler), &[][..]),
-        Some(Target::Provider(index)) => (None, &table.providers[*index..=*index]),
-        _ => (None, &table.providers[..]),
-    };
-    let report = |outcome: Result<Reply, Error>| match outcome {
-        Err(error) if !is_declined(&error) => {
-            tracing::warn!(method = ?cx.method(), ?error, "a notification handler failed")
-        }
-        _ => {}
-    };
-    for handler in contract.watchers.iter().chain(handler) {
-        report(handler(cx.clone()).await);
-    }
-    for mounted in providers {
-        report(mounted.provider.serve(Call::new(cx.clone())).await);
-    }
-    if let Some(tie) = tie {
-        consume(&tie, cx.0.message).await;
-    }
-    Ok(())
-}
-
-/// Hands a message to the caller that streams its request.
-async fn consume(tie: &Tie, message: Message) {
-    let Exchange { consumer, connection, endpoint, .. } = &*tie.exchange;
-    let Some(consumer) = consumer.as_ref().filter(|_| !tie.is_settled()) else { return };
-    let is_shared = connection.as_ref().is_some_and(|connection| connection.outbox().is_some());
-    if !is_shared || consumer.capacity() > 0 {
-        let _ = consumer.send(message).await;
-    } else if Box::pin(tokio::time::timeout(endpoint.limits.stall_timeout, consumer.send(message)))
-        .await
-        .is_err()
-    {
-        tie.fail(Reason::Stalled.into(), Reason::Stalled);
-    }
 }

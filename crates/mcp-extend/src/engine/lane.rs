@@ -91,6 +91,15 @@ impl Lane {
         }
     }
 
+    /// Cancels the running job, and drops those that wait.
+    pub(crate) fn cancel(&self, reason: Reason) {
+        let mut state = lock(&self.state);
+        let (running, _dropped) = (state.running.clone(), std::mem::take(&mut state.waiting));
+        state.weight = 0;
+        drop(state);
+        running.into_iter().for_each(|running| running.cancel(reason));
+    }
+
     pub(crate) async fn idle(&self) {
         loop {
             let advanced = self.advanced.notified();

@@ -1,6 +1,7 @@
 //! The one engine behind clients and servers, for every transport and revision.
 
 mod connection;
+pub(crate) mod delivery;
 mod endpoint;
 mod exchange;
 pub(crate) mod gate;

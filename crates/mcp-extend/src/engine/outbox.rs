@@ -38,21 +38,29 @@ struct State {
 }
 
 impl Outbox {
+    /// How many times its limit the buffer may grow to when many have waited.
+    const CROWD: usize = 64;
+
     pub(crate) fn new(framing: Framing, limit: usize) -> Self {
         Self { framing, limit, state: Mutex::default(), room: Notify::new() }
     }
 
-    /// Waits until the buffer is below its limit, or nobody reads it.
+    /// Waits, if the buffer is full, until the reader has taken it.
+    ///
+    /// All who waited then go on together. If each had to find the buffer below its limit, only one
+    /// would for each write, and a busy producer could keep the others out for ever.
     pub(crate) async fn room(&self) {
-        let is_full = || {
+        let holds = |bytes: usize| {
             let state = lock(&self.state);
-            state.buffer.len() >= self.limit && !state.closed && !state.detached
+            state.buffer.len() >= bytes && !state.closed && !state.detached
         };
-        while is_full() {
-            let room = self.room.notified();
-            if is_full() {
-                room.await;
+        let mut limit = self.limit;
+        while holds(limit) {
+            let taken = self.room.notified();
+            if holds(limit) {
+                taken.await;
             }
+            limit = self.limit.saturating_mul(Self::CROWD);
         }
     }
 

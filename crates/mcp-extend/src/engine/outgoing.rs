@@ -13,7 +13,7 @@ use super::{Check, Connection, Contract, Direction, Exchange, Link, Tie, gate, s
 use crate::{
     Call, Cancellation, Context, Error, Message, Notification, Payload, Peer, Reason, Reply,
     Request, input,
-    method::{Cancelled, Discover, Initialize},
+    method::{Cancelled, Discover, Initialize, Progress},
     payload::key,
     protocol::{Side, core, frame::Outbound},
 };
@@ -70,7 +70,15 @@ fn prepare(
     let mut exchange = from.follow(Direction::Sending, &message, cancellation.clone());
     exchange.long_lived = contract.rules.long_lived;
 
-    if options.progress.unwrap_or(options.consumer.is_some() && !exchange.long_lived) {
+    let is_watched = || {
+        let table = endpoint.table(revision);
+        let is_mounted = endpoint.side == Side::Client && !table.providers.is_empty();
+        (is_mounted || !table.routes(Progress::METHOD).contract().watchers.is_empty())
+            && message.meta().get(&key::PROGRESS_TOKEN).is_none()
+            && !is_greeting(message.method())
+    };
+    let by_default = || !exchange.long_lived && (options.consumer.is_some() || is_watched());
+    if options.progress.unwrap_or_else(by_default) {
         message.params.stamp(&key::PROGRESS_TOKEN, format!("call-{id}").into());
     }
     if !revision.has_handshake() {
@@ -103,14 +111,20 @@ pub(crate) async fn notify(from: &Arc<Exchange>, message: Message) -> Result<(),
     from.endpoint.run_notification(Direction::Sending, call).await
 }
 
+fn is_greeting(method: &str) -> bool {
+    matches!(method, Initialize::METHOD | Discover::METHOD)
+}
+
 /// Tells the peer that we no longer wait for `id`.
 pub(super) fn cancel(request: &Arc<Exchange>, id: &RequestId, reason: Reason) {
     // On stateless HTTP closing the response says it, and before the greeting nothing may be sent.
     let closes_stream =
         request.connection.as_ref().is_some_and(|connection| connection.outbox().is_none())
             && !request.peer.revision.has_handshake();
-    let is_greeting = matches!(&*request.method, Initialize::METHOD | Discover::METHOD);
-    if closes_stream || is_greeting || tokio::runtime::Handle::try_current().is_err() {
+    if closes_stream
+        || is_greeting(&request.method)
+        || tokio::runtime::Handle::try_current().is_err()
+    {
         return;
     }
     let params = Payload::object().with("requestId", id).with("reason", reason.to_string());

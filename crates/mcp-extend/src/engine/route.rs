@@ -46,6 +46,15 @@ pub(crate) struct Route {
 impl Route {
     /// What lies inside the innermost layer.
     pub(crate) fn end(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
+        // Whoever started the call watches its own cancellation, but not one that a layer has set.
+        if call.cancellation().is(&call.exchange().cancellation) {
+            return self.unwatched_end(call);
+        }
+        let (cancellation, end) = (call.cancellation().clone(), self.unwatched_end(call));
+        Box::pin(async move { cancellation.run(end).await? })
+    }
+
+    fn unwatched_end(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
         match self.direction {
             Direction::Receiving => incoming::handle(&self.contract, call),
             Direction::Sending if call.is_notification() => {

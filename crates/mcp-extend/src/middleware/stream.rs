@@ -37,7 +37,7 @@ impl Sink {
         match self {
             Self::Peer(request) => Box::pin(engine::outgoing::notify(request, message)),
             Self::Caller(arrival) => {
-                Box::pin(engine::incoming::deliver(arrival.with_message(message)))
+                Box::pin(engine::delivery::deliver(arrival.with_message(message)))
             }
         }
     }

@@ -60,7 +60,13 @@ impl Payload {
         self.to_arguments().or_else(|error| {
             let mut bare = self.clone();
             let removed = [bare.remove(&key::META), bare.remove(&key::RESULT_TYPE)];
-            if removed.iter().any(Option::is_some) { bare.decode() } else { Err(error) }
+            let outcome =
+                if removed.iter().any(Option::is_some) { bare.decode() } else { Err(error) };
+            // A unit struct is sent as the empty object, and serde reads one from `null`.
+            outcome.or_else(|error| match bare.is_object() && bare.members().len() == 0 {
+                true => Self::NULL.decode().map_err(|_| error),
+                false => Err(error),
+            })
         })
     }
 

@@ -20,7 +20,8 @@ impl Payload {
     /// A list's items keep their unknown members when they are filtered, reordered or changed. An
     /// item is recognised by its value, else by the members that only it had, else by its place. An
     /// edit that both shortens a list and rewrites all that told an item apart makes it a new item;
-    /// do that in two edits, or through [`items_mut`](Self::items_mut).
+    /// do that in two edits, or through [`items_mut`](Self::items_mut). `T` must write a member under
+    /// the name that it reads it by, so it can have no `alias`.
     ///
     /// ```
     /// # use mcp_extend::Payload;

@@ -59,8 +59,8 @@ impl<T: Body> Outgoing<T> {
         self
     }
 
-    /// Sets whether the request gets a progress token of its own. By default only a
-    /// [`stream`](Self::stream) of a method that is not long-lived does.
+    /// Sets whether the request gets a progress token of its own. By default it does if somebody is
+    /// there for the progress: a [`stream`](Self::stream), a watcher, or a client's mounted handler.
     pub fn progress(mut self, wanted: bool) -> Self {
         self.options.progress = Some(wanted);
         self

@@ -4,9 +4,9 @@
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::Payload;
+use crate::{Error, Payload, code};
 
 pub(crate) static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub(crate) static METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -44,6 +44,59 @@ pub(crate) fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
 pub(crate) fn text_of(value: &Payload) -> Option<Cow<'_, str>> {
     let is_scalar = !(value.is_null() || value.is_object() || value.is_array());
     value.as_str().or_else(|| is_scalar.then(|| value.to_json()))
+}
+
+/// A header must be there once if the body has the value, and not at all if it has not.
+fn mirrors(
+    given: &HeaderMap,
+    name: &HeaderName,
+    fits: Option<impl Fn(&HeaderValue) -> bool>,
+) -> Result<(), Error> {
+    let mut values = given.get_all(name).iter();
+    let cause = match (values.next(), values.next(), fits) {
+        (None, _, None) => return Ok(()),
+        (Some(value), None, Some(fits)) if fits(value) => return Ok(()),
+        (None, ..) => "is missing",
+        _ => "does not match the body",
+    };
+    Err(Error::new(code::HEADER_MISMATCH, format!("Header mismatch: {name} {cause}")))
+}
+
+pub(crate) fn mirrors_text(given: &HeaderMap, name: &HeaderName, text: &str) -> Result<(), Error> {
+    mirrors(
+        given,
+        name,
+        Some(|value: &HeaderValue| value.as_bytes().trim_ascii() == text.as_bytes()),
+    )
+}
+
+pub(crate) fn mirrors_value(
+    given: &HeaderMap,
+    name: &HeaderName,
+    value: &Payload,
+) -> Result<(), Error> {
+    let fits = text_of(value).map(|text| {
+        move |header: &HeaderValue| {
+            // `42` and `42.0` are one integer, as long as a float tells integers apart.
+            let number = value.as_f64().filter(|number| number.abs() < 2_f64.powi(53));
+            decode(header).is_some_and(|header| {
+                header == text || (number.is_some() && header.parse().ok() == number)
+            })
+        }
+    });
+    mirrors(given, name, fits)
+}
+
+/// Checks the `Mcp-Param-*` headers that an input schema asks for.
+pub(crate) fn mirrors_arguments(
+    given: &HeaderMap,
+    schema: &Payload,
+    arguments: &Payload,
+) -> Result<(), Error> {
+    let mirrored = Mirror::all(schema).unwrap_or_default();
+    mirrored
+        .iter()
+        .try_for_each(|mirror| mirrors_value(given, &mirror.header, mirror.value(arguments)))
 }
 
 /// An argument that travels in an `Mcp-Param-*` header too.

@@ -7,7 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::Payload;
 
 /// What params and results are made of: any serde type that is a JSON object, or `()` for an
-/// empty one. [`Payload`] is the untyped form.
+/// empty one. [`Payload`] is the untyped form. A type that keeps unknown members, such as a map, gets
+/// `_meta` too, so do not echo one.
 #[diagnostic::on_unimplemented(note = "derive both `Serialize` and `Deserialize` for `{Self}`")]
 pub trait Body: Serialize + DeserializeOwned + Send + 'static {}
 

@@ -51,6 +51,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
     };
     let (mut result, mut entries) = (Payload::object(), Vec::new());
     let mut claims = Claims::default();
+    let mut ttl = call.endpoint().serving.cache.ttl_ms();
     while place < sources.len() {
         let mut request = call.clone();
         match cursor.take() {
@@ -73,6 +74,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
                 })
                 .cloned(),
         );
+        ttl = ttl.min(page["ttlMs"].decode().unwrap_or(if place == 0 { ttl } else { 0 }));
         if let Some(meta) = page.get("_meta") {
             crate::setup::supplement(result.entry("_meta"), meta);
         }
@@ -88,7 +90,12 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
             BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&(place, cursor))?),
         );
     }
-    Ok(result.with(kind.list_key(), entries).into())
+    // All pages must have one scope, and a provider's next page may be for this caller alone.
+    Ok(result
+        .with(kind.list_key(), entries)
+        .with("ttlMs", ttl)
+        .with("cacheScope", "private")
+        .into())
 }
 
 fn decode(cursor: &str) -> Option<(usize, Option<String>)> {

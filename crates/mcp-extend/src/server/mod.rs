@@ -14,6 +14,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use rmcp::model::RequestStateCodec;
 
+#[cfg(feature = "http-server")]
+pub(crate) use self::routing::check_tool_headers;
 pub use self::{
     entry::{Arguments, Entry},
     notifier::Notifier,
@@ -101,6 +103,15 @@ impl Provider for Server {
         let (endpoint, config) = (self.endpoint(), self.config());
         endpoint.revisions.contains(revision).then(|| Manifest {
             methods: config.methods().map(|(method, _)| method.to_owned()).collect(),
+            rules: config
+                .methods()
+                .map(|(method, _)| {
+                    (
+                        method.to_owned(),
+                        endpoint.table(revision).routes(method).contract().rules.clone(),
+                    )
+                })
+                .collect(),
             entries: Kind::ALL
                 .into_iter()
                 .flat_map(|kind| config.entries(kind).map(move |entry| (kind, entry.clone())))
@@ -181,11 +192,15 @@ pub(crate) struct CacheHint {
 }
 
 impl CacheHint {
+    fn ttl_ms(self) -> u64 {
+        self.ttl.as_millis().try_into().unwrap_or(u64::MAX)
+    }
+
     /// Adds the hints that a cacheable result lacks.
     pub(crate) fn fill(self, result: &mut Payload, method: &str) {
         let hint = if method == ReadResource::METHOD { Self::default() } else { self };
         if result["ttlMs"].is_null() {
-            result.set("ttlMs", u64::try_from(hint.ttl.as_millis()).unwrap_or(u64::MAX));
+            result.set("ttlMs", hint.ttl_ms());
         }
         if result["cacheScope"].is_null() {
             result.set("cacheScope", if hint.is_public { "public" } else { "private" });

@@ -1,6 +1,7 @@
 //! Broadcasts, and the listeners that they reach.
 
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet, VecDeque},
     fmt,
     sync::{Arc, Mutex, OnceLock, PoisonError, RwLock},
@@ -10,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Cancellation, Error, ListenKey, Message, Notification, Payload, Reason, engine::lock,
-    method::ResourceUpdated,
+    method::ResourceUpdated, protocol::core,
 };
 
 type Tap = Box<dyn Fn(&Message) + Send + Sync>;
@@ -150,6 +151,11 @@ impl Filter {
         })
     }
 
+    /// How many different things it asks to hear about.
+    fn subjects(&self) -> usize {
+        self.gates.iter().map(|gate| gate.values.len().max(1)).sum()
+    }
+
     pub(crate) fn resources(&mut self) -> &mut HashSet<String> {
         let gate = self.gates.iter_mut().find(|gate| gate.methods == [ResourceUpdated::METHOD]);
         &mut gate.expect("the core's keys are always there").values
@@ -167,10 +173,42 @@ enum Key {
 pub(crate) struct Listeners(Arc<Mutex<HashMap<Key, Arc<Queue>>>>);
 
 struct Queue {
-    state: Mutex<(Filter, VecDeque<Arc<Message>>)>,
+    state: Mutex<(Filter, Waiting)>,
     limit: usize,
     filled: Notify,
     broken: Cancellation,
+}
+
+struct Broadcast {
+    message: Message,
+    /// For a change of the core's, its text. A second one that is the same tells nothing new.
+    change: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    broadcasts: VecDeque<Arc<Broadcast>>,
+    changes: HashMap<Arc<str>, usize>,
+}
+
+impl Waiting {
+    fn push(&mut self, broadcast: Arc<Broadcast>) {
+        if let Some(change) = &broadcast.change {
+            *self.changes.entry(change.clone()).or_default() += 1;
+        }
+        self.broadcasts.push_back(broadcast);
+    }
+
+    fn pop(&mut self) -> Option<Message> {
+        let broadcast = self.broadcasts.pop_front()?;
+        if let Some((change, count)) =
+            broadcast.change.as_ref().and_then(|it| self.changes.remove_entry(it))
+            && count > 1
+        {
+            self.changes.insert(change, count - 1);
+        }
+        Some(broadcast.message.clone())
+    }
 }
 
 impl Listeners {
@@ -182,7 +220,7 @@ impl Listeners {
         session: Option<u64>,
     ) -> Option<Listener> {
         let queue = Arc::new(Queue {
-            state: Mutex::new((filter, VecDeque::new())),
+            state: Mutex::new((filter, Waiting::default())),
             limit,
             filled: Notify::new(),
             broken: Cancellation::new(),
@@ -210,21 +248,31 @@ impl Listeners {
         lock(&self.0).values().for_each(|queue| queue.broken.cancel(reason));
     }
 
-    /// With `coalesce`, a listener that has yet to get the same message does not get it twice.
+    /// A change that a listener has yet to get is not queued again once the queue is full, or with
+    /// `coalesce` at all. So a burst of changes to what it subscribed to ends no listener.
     pub(crate) fn deliver(&self, message: &Message, coalesce: bool) {
-        let mut shared = None;
+        let broadcast = LazyCell::new(|| {
+            let change = core::find(message.method())
+                .map(|spec| format!("{}{}", spec.method, message.params).into());
+            Arc::new(Broadcast { message: message.clone(), change })
+        });
         for queue in lock(&self.0).values() {
             let (filter, waiting) = &mut *lock(&queue.state);
-            if !filter.admits(message)
-                || (coalesce && waiting.iter().any(|other| **other == *message))
+            if !filter.admits(message) {
+                continue;
+            }
+            let is_full = waiting.broadcasts.len() >= queue.limit;
+            let change = broadcast.change.as_ref();
+            if (coalesce || is_full)
+                && change.is_some_and(|change| waiting.changes.contains_key(change))
             {
                 continue;
             }
-            if waiting.len() >= queue.limit {
+            let room = queue.limit + change.map_or(0, |_| filter.subjects());
+            if waiting.broadcasts.len() >= room {
                 queue.broken.cancel(Reason::Stalled);
             } else {
-                waiting
-                    .push_back(Arc::clone(shared.get_or_insert_with(|| Arc::new(message.clone()))));
+                waiting.push(Arc::clone(&broadcast));
                 queue.filled.notify_one();
             }
         }
@@ -250,9 +298,9 @@ impl Listener {
             let mut end = std::pin::pin!(end);
             let mut has_ended = false;
             loop {
-                let next = lock(&self.queue.state).1.pop_front();
+                let next = lock(&self.queue.state).1.pop();
                 match next {
-                    Some(message) => send(Arc::unwrap_or_clone(message)).await,
+                    Some(message) => send(message).await,
                     None if has_ended => return,
                     None => tokio::select! {
                         () = self.queue.filled.notified() => {}

@@ -11,7 +11,7 @@ use crate::{
         CallTool, Complete, Discover, GetPrompt, Initialize, Listen, ReadResource, SetLevel,
         Subscribe, Unsubscribe,
     },
-    protocol::core,
+    protocol::{core, headers},
     provider::{Mounted, is_declined},
 };
 
@@ -83,7 +83,32 @@ fn invoke(kind: Kind, call: Call) -> Handled {
     }
 }
 
-async fn invoke_provider(kind: Kind, call: Call) -> Result<Reply, Error> {
+/// Checks the mirrored arguments of a registered tool. Those of a provider's tool are checked once
+/// the call has passed the chain, since the provider has to be asked for the schema.
+#[cfg(feature = "http-server")]
+pub(crate) fn check_tool_headers(call: &mut Call) -> Result<(), Error> {
+    let (name, arguments) = (&call.params()["name"], &call.params()["arguments"]);
+    let registry = &call.endpoint().serving.registry;
+    match name.as_str().and_then(|name| registry.get(Kind::Tool, &name, call.revision())) {
+        Some(tool) => check_arguments(call, &tool.definition, arguments),
+        None => {
+            call.0.0.unchecked = Some(Box::new((name.clone(), arguments.clone())));
+            Ok(())
+        }
+    }
+}
+
+fn check_arguments(cx: &Context, tool: &Payload, arguments: &Payload) -> Result<(), Error> {
+    let given = &cx.http().expect("the request came by HTTP").headers;
+    headers::mirrors_arguments(given, &tool["inputSchema"], arguments)
+}
+
+async fn invoke_provider(kind: Kind, mut call: Call) -> Result<Reply, Error> {
+    if let Some((name, arguments)) = call.0.0.unchecked.take().as_deref()
+        && let Some(tool) = find(kind, &name.as_str().unwrap_or_default(), &call).await?
+    {
+        check_arguments(&call, &tool, arguments)?;
+    }
     let endpoint = call.endpoint().clone();
     let id = subject(kind, call.params())?;
     if kind == Kind::Resource {

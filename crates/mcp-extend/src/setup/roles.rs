@@ -102,7 +102,8 @@ impl Builder<Server> {
     }
 
     /// Sets the cache hint of discovery and the lists. By default they are private and stale at
-    /// once, as a resource's contents always are unless its handler says otherwise.
+    /// once, as a resource's contents always are unless its handler says otherwise. A list that is
+    /// joined from several sources is always private.
     pub fn cache_lists(mut self, ttl: Duration, scope: CacheScope) -> Self {
         self.setup.parts.serving.cache = CacheHint { ttl, is_public: scope == CacheScope::Public };
         self

@@ -96,12 +96,21 @@ impl Tabler<'_> {
         capabilities
     }
 
+    fn mounted_rules(&self) -> impl Iterator<Item = &(String, Rules)> {
+        self.providers.iter().flat_map(|mounted| &mounted.manifest.rules)
+    }
+
     fn named_methods(&self) -> impl Iterator<Item = &str> {
         let parts = self.parts;
         let layers = parts.layers.iter().flat_map(|(_, named)| &named.layer.methods);
         let claimed = parts.handlers.iter().map(|(_, claim)| &claim.method);
         let watched = parts.watchers.iter().map(|(_, (method, _))| method);
-        let ruled = parts.rules.iter().map(|(_, (method, _))| method);
+        let ruled = parts
+            .rules
+            .iter()
+            .map(|(_, rules)| rules)
+            .chain(self.mounted_rules())
+            .map(|(method, _)| method);
         let extended = parts.result_types.iter().map(|(_, (method, _))| method);
         let mounted = self.providers.iter().flat_map(|mounted| &mounted.manifest.methods);
         let custom =
@@ -131,8 +140,10 @@ impl Tabler<'_> {
 
     fn contract(&self, method: &str) -> Contract {
         let parts = self.parts;
-        let rules = self.on(&parts.rules).find(|(_, (other, _))| other == method);
-        let rules = rules.map_or_else(|| Rules::of_core(method), |(_, (_, rules))| rules.clone());
+        let mut rules = self.on(&parts.rules).map(|(_, rules)| rules).chain(self.mounted_rules());
+        let rules =
+            rules.find(|(other, _)| other == method).filter(|_| core::find(method).is_none());
+        let rules = rules.map_or_else(|| Rules::of_core(method), |(_, rules)| rules.clone());
         let handler = self
             .on(&parts.handlers)
             .find(|(_, claim)| claim.method == method)
@@ -145,9 +156,7 @@ impl Tabler<'_> {
         let result_types = self.on(&parts.result_types).filter(|(_, (other, _))| other == method);
         Contract {
             core: core::find(method),
-            target: handler
-                .or(provider.map(Target::Provider))
-                .filter(|_| rules.revisions.contains(self.revision)),
+            target: handler.or(provider.map(Target::Provider)),
             watchers: watchers.map(|(_, (_, watcher))| watcher.clone()).collect(),
             result_types: result_types
                 .filter_map(|(owner, (_, name))| Some((name.clone(), owner.id()?.to_owned())))

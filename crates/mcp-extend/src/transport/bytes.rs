@@ -1,6 +1,15 @@
 //! One message on each line of a byte stream.
 
-use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll};
+use std::{
+    future::poll_fn,
+    io,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Poll,
+};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -11,12 +20,13 @@ use crate::{
     Reason,
     engine::{Connection, Origin, Outbox},
     protocol::{
+        Side,
         frame::{Frame, too_large},
         skim::Skim,
     },
 };
 
-/// How much is read at once.
+/// How much is read or written at once.
 const CHUNK: usize = 64 << 10;
 /// A buffer that one message grew past this is given back.
 const RETAINED: usize = 1 << 20;
@@ -30,7 +40,7 @@ pub(super) async fn run(
 ) -> io::Result<()> {
     let _closer = Closer(&connection);
     let endpoint = &connection.endpoint;
-    let mut read_outcome = Ok(());
+    let (mut read_outcome, has_written) = (Ok(()), AtomicBool::new(false));
     let reading = async {
         let reason = tokio::select! {
             biased;
@@ -43,19 +53,28 @@ pub(super) async fn run(
         };
         connection.drain(reason).await;
         connection.close(reason);
-        // The writer ends as soon as it has flushed, unless the peer has stopped reading.
-        tokio::time::sleep(endpoint.limits.shutdown_grace).await;
+        // The writer ends once it has flushed. Answers are written for as long as they are read.
+        let is_patient = endpoint.side == Side::Server && reason == Reason::Disconnected;
+        loop {
+            tokio::time::sleep(endpoint.limits.shutdown_grace).await;
+            if !(is_patient && has_written.swap(false, Ordering::Relaxed)) {
+                break;
+            }
+        }
     };
     let outbox = connection.outbox().expect("a byte stream has an outbox");
     let write_outcome = {
         // The writer has no budget, or a reader under a flood would use it up and starve it.
         let (mut reading, mut writing) =
-            (pin!(reading), pin!(unconstrained(write(outbox, writer))));
+            (pin!(reading), pin!(unconstrained(write(outbox, writer, &has_written))));
         poll_fn(|cx| {
             // The writer comes next anyway, so what the reader answers need not wake this task.
             outbox.forget_reader();
-            let has_given_up = reading.as_mut().poll(cx).is_ready();
-            if has_given_up { Poll::Ready(Ok(())) } else { writing.as_mut().poll(cx) }
+            if reading.as_mut().poll(cx).is_ready() {
+                let cause = "the peer stopped reading before all was written";
+                return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, cause)));
+            }
+            writing.as_mut().poll(cx)
         })
         .await
     };
@@ -75,10 +94,17 @@ impl Drop for Closer<'_> {
     }
 }
 
-async fn write(outbox: &Outbox, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+async fn write(
+    outbox: &Outbox,
+    mut writer: impl AsyncWrite + Unpin,
+    has_written: &AtomicBool,
+) -> io::Result<()> {
     let (mut batch, mut batches) = (Vec::new(), 0_u8);
     while poll_fn(|cx| outbox.poll_take(cx, &mut batch)).await {
-        writer.write_all(&batch).await?;
+        for chunk in batch.chunks(CHUNK) {
+            writer.write_all(chunk).await?;
+            has_written.store(true, Ordering::Relaxed);
+        }
         writer.flush().await?;
         batch.clear();
         batch.shrink_to(RETAINED);

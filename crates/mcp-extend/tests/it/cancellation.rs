@@ -155,3 +155,53 @@ async fn a_call_that_a_layer_cancels_is_still_answered() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_layer_cancels_one_attempt_through_a_child() {
+    async fn attempt(
+        mut call: Call<CallTool>,
+        next: Next<CallTool>,
+    ) -> Result<Reply<CallTool>, Error> {
+        let child = call.cancellation().child();
+        call.set_cancellation(child.clone());
+        let (outcome, ()) = tokio::join!(next.run(call), async { child.cancel(Reason::TimedOut) });
+        outcome
+    }
+    let events = Events::new();
+    let server =
+        server().entry(hanging_tool(&events)).receiving("attempt", attempt).build().unwrap();
+    let error =
+        Way::ALL[0].connect(client(), &server).await.call_tool("hang", ()).await.unwrap_err();
+    assert_eq!(error.message(), "Ended early: the call timed out");
+    assert_eq!(events.take(), ["started", "handler Some(TimedOut)"]);
+}
+
+#[tokio::test]
+async fn a_handler_that_keeps_the_stream_full_does_not_keep_others_out() {
+    let flood = |(), cx: Context| async move {
+        while cx.notify::<Note>(text("a".repeat(70_000))).await.is_ok() {}
+        Ok(())
+    };
+    let server = echo_server().on_named_request("flood", flood).build().unwrap();
+    let mut wire = Wire::new(&server);
+    ask(&mut wire, request(1, "flood", json!({}))).await;
+    wire.send(request(2, Echo::METHOD, json!({"text": ""}))).await.unwrap();
+    for _ in 0..50 {
+        if wire.receive().await.unwrap()["id"].as_i64() == Some(2) {
+            return;
+        }
+    }
+    panic!("the second request was not read");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disconnect_reaches_a_notification_handler() {
+    let events = Events::new();
+    let wait = with_state(events.clone(), |events: Events, _: Text, cx: Context| async move {
+        events.push(cx.cancellation().cancelled().await);
+        Ok(())
+    });
+    let server = server().on_notification::<Note>(wait).build().unwrap();
+    Way::ALL[0].connect(client(), &server).await.notify::<Note>(text("")).await.unwrap();
+    assert_eq!(events.next().await, "the connection is closed");
+}

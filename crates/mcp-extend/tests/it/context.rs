@@ -118,3 +118,32 @@ async fn a_subrequest_passes_the_guards_of_the_outermost_server() {
     let client = Way::ALL[0].connect(client(), &server).await;
     assert_eq!(client.call_named::<Text>("count", ()).await.unwrap().text, "1");
 }
+
+#[tokio::test]
+async fn subrequests_without_end_fail_their_own_call() {
+    async fn careless(call: Call, next: Next) -> Result<Reply, Error> {
+        if call.method().starts_with("tools/") {
+            call.list(Kind::Tool).await?;
+        }
+        next.run(call).await
+    }
+    let client = Way::ALL[0]
+        .connect(client(), &echo_server().receiving("careless", careless).build().unwrap())
+        .await;
+    assert_eq!(client.call_tool("echo", text("")).await.unwrap_err().code(), code::INTERNAL_ERROR);
+}
+
+#[tokio::test]
+async fn a_subrequest_reports_no_progress() {
+    let inner = |(), cx: Context| async move {
+        cx.progress(100.0, None, None).await;
+        Ok(())
+    };
+    let outer = |(), cx: Context| async move {
+        cx.dispatch(cx.subrequest("inner", Payload::object())).await.map(drop)
+    };
+    let server =
+        server().on_named_request("inner", inner).on_named_request("outer", outer).build().unwrap();
+    let client = Way::ALL[0].connect(client(), &server).await;
+    assert!(client.call_named::<()>("outer", ()).stream().message().await.is_none());
+}

@@ -199,3 +199,16 @@ async fn cache_hints_default_to_private() {
     }
     assert_eq!(hints(public(), "resources/read").await, r#"0 "private""#);
 }
+
+#[tokio::test]
+async fn one_odd_entry_does_not_fail_the_list() {
+    let odd = Entry::tool("odd", echo_tool).set("icons", json!([{"src": "a", "theme": "sepia"}]));
+    let client = Way::ALL[0].connect(client(), &echo_server().entry(odd).build().unwrap()).await;
+    assert_eq!(
+        (
+            client.list_tools().await.unwrap().len(),
+            client.definitions(Kind::Tool).await.unwrap().len()
+        ),
+        (1, 2)
+    );
+}

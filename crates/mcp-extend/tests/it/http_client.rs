@@ -125,3 +125,19 @@ async fn a_bad_url_names_its_fault() {
         assert!(error.to_string().contains(fault), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_server_that_cannot_answer_just_now_is_not_taken_for_an_old_one() {
+    let events = Events::new();
+    let seen = events.clone();
+    let origin = serve_router(Router::new().fallback(move || async move {
+        seen.push("asked");
+        StatusCode::SERVICE_UNAVAILABLE
+    }))
+    .await;
+    let error = client().build().unwrap().connect(transport(&origin)).await.unwrap_err();
+    assert_eq!(
+        (error.http_status(), events.take().len()),
+        (Some(StatusCode::SERVICE_UNAVAILABLE), 1)
+    );
+}

@@ -151,3 +151,28 @@ async fn the_built_in_listener_stops_with_its_server() {
     changes.finish().await.unwrap();
     serving.await.unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn answers_are_written_for_as_long_as_they_are_read() {
+    use tokio::io::AsyncReadExt;
+
+    let server = echo_server().build().unwrap();
+    let input = request(1, Echo::METHOD, json!({"text": "a".repeat(500_000)})).to_string();
+    let (writer, mut reader) = tokio::io::duplex(50_000);
+    let slowly = async {
+        let mut output = Vec::new();
+        while reader.read_buf(&mut output).await.unwrap() > 0 {
+            output.reserve(50_000);
+            tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        }
+        output
+    };
+    let (served, output) = tokio::join!(server.serve(input.as_bytes(), writer), slowly);
+    assert!(served.is_ok() && output.ends_with(b"}\n"));
+
+    let (writer, _unread) = tokio::io::duplex(50_000);
+    assert_eq!(
+        server.serve(input.as_bytes(), writer).await.unwrap_err().to_string(),
+        "the peer stopped reading before all was written"
+    );
+}

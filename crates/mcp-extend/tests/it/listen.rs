@@ -80,20 +80,37 @@ async fn a_layer_sees_a_listen_start_can_refuse_it_and_learns_how_it_ended() {
 
 #[tokio::test]
 async fn a_listener_that_overflows_is_ended_with_an_error() {
+    let notes = |setup: &mut Setup<Server>| {
+        setup.listen_key(ListenKey::flag::<Note>("notes"));
+        Ok(())
+    };
     for way in Way::STATELESS {
+        let server = changing()
+            .extension_with("x/notes", notes)
+            .limits(|limits| limits.stream_buffer = 4)
+            .build()
+            .unwrap();
+        let client = way.connect(client(), &server).await;
+        let flooded = client.listen(json!({"notes": true})).await.unwrap();
+        (0..50).for_each(|n| server.notifier().publish::<Note>(text(n)).unwrap());
+        assert_eq!(flooded.finish().await.unwrap_err().code(), code::OVERLOADED);
+        client.call::<Echo>(text("")).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_burst_of_changes_ends_no_listener_and_leaves_no_resource_out() {
+    for way in Way::ALL {
         let server = changing().limits(|limits| limits.stream_buffer = 4).build().unwrap();
         let client = way.connect(client(), &server).await;
-        let flooded = client.listen(json!({"resourceSubscriptions": ["a://1"]})).await.unwrap();
-        let mut other = client.listen(json!({"toolsListChanged": true})).await.unwrap();
-        for n in 0..50 {
-            server.notifier().resource_updated("a://1");
-            server.registry().add(Entry::tool(&n.to_string(), echo_tool)).unwrap();
+        let uris: Vec<_> = (0..10).map(|n| format!("a://{n}")).collect();
+        let mut changes = client.listen(json!({"resourceSubscriptions": uris})).await.unwrap();
+        for uri in &uris {
+            (0..50).for_each(|_| server.notifier().resource_updated(uri));
         }
-        assert_eq!(flooded.finish().await.unwrap_err().code(), code::OVERLOADED);
-        assert!(
-            other.message().await.unwrap().is::<ToolsChanged>(),
-            "a burst of list changes is one change"
-        );
+        for uri in &uris {
+            while changes.message().await.unwrap().params()["uri"] != **uri {}
+        }
     }
 }
 

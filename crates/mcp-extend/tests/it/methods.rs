@@ -183,3 +183,14 @@ async fn a_notification_handler_that_calls_the_peer_does_not_deadlock() {
         assert_eq!(events.next().await, "go");
     }
 }
+
+#[tokio::test]
+async fn a_unit_struct_stands_for_the_empty_object() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Nothing;
+    let server =
+        server().on_named_request("nothing", |Nothing, _| async { Ok(Nothing) }).build().unwrap();
+    let client = Way::ALL[0].connect(client(), &server).await;
+    assert!(client.call_named::<Nothing>("nothing", Nothing).await.is_ok());
+    assert!(client.call_named::<Nothing>("nothing", text("")).await.is_err());
+}

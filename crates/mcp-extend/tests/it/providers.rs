@@ -125,3 +125,83 @@ async fn a_mounts_changes_reach_listeners_once_beside_the_servers_own() {
         }
     }
 }
+
+/// Its one tool mirrors an argument, and it lists it only for a call that has passed the chain.
+struct Guarded;
+
+#[derive(Clone)]
+struct Admitted;
+
+impl Provider for Guarded {
+    fn manifest(&self, _: Revision) -> Option<Manifest> {
+        Some(Manifest::new("guarded", json!({"tools": {}})))
+    }
+
+    async fn call(&self, call: Call) -> Result<Reply, Error> {
+        let schema = json!({"type": "object", "properties": {"text": {"type": "string", "x-mcp-header": "Text"}}});
+        match (call.method(), call.extensions().get::<Admitted>()) {
+            ("tools/list" | "tools/call", None) => panic!("no layer has run"),
+            ("tools/list", _) => Reply::new(
+                json!({"tools": [{"name": "t", "inputSchema": schema}], "cacheScope": "private"}),
+            ),
+            ("tools/call", _) => Reply::new(json!({"content": []})),
+            (other, _) => Err(Error::method_not_found(other)),
+        }
+    }
+}
+
+fn guarded() -> Builder<Server> {
+    server().mount(Guarded).receiving("admit", |mut call: Call, next: Next| {
+        call.extensions_mut().insert(Admitted);
+        if call.is::<CallTool>() {
+            call.params_mut().entry("arguments").set("text", "rewritten");
+        }
+        next.run(call)
+    })
+}
+
+#[tokio::test]
+async fn a_providers_headers_are_checked_behind_the_chain_against_what_was_sent() {
+    let url = serve(guarded().build().unwrap().http()).await;
+    let call = request(1, "tools/call", json!({"name": "t", "arguments": {"text": "a"}}));
+    for (header, status) in [("a", 200), ("rewritten", 400)] {
+        let (actual, body) = fetch(
+            post_stateless(&url, &call).header("mcp-name", "t").header("mcp-param-text", header),
+        )
+        .await;
+        assert_eq!((actual, body["result"].is_object()), (status, status == 200), "{body}");
+    }
+}
+
+#[tokio::test]
+async fn a_joined_list_is_never_public() {
+    let server = guarded()
+        .tool("own", "", echo_tool)
+        .cache_lists(std::time::Duration::from_secs(60), model::CacheScope::Public);
+    let response =
+        ask(&mut Wire::new(&server.build().unwrap()), request(1, "tools/list", json!({}))).await;
+    assert_eq!(
+        format!("{} {}", response["result"]["cacheScope"], response["result"]["ttlMs"]),
+        r#""private" 0"#
+    );
+}
+
+#[tokio::test]
+async fn rules_hold_for_the_methods_of_a_mount() {
+    let long_lived = |(), cx: Context| async move { Ok(text(cx.is_long_lived())) };
+    let inner = echo_server()
+        .on_named_request("feed", long_lived)
+        .rules("feed", Rules::new().long_lived())
+        .build()
+        .unwrap();
+    let server = server()
+        .mount(inner)
+        .rules(Echo::METHOD, Rules::new().revisions(Revision::V2026_07_28..))
+        .build()
+        .unwrap();
+    for way in Way::ALL {
+        let client = way.connect(client(), &server).await;
+        assert_eq!(client.call_named::<Text>("feed", ()).await.unwrap().text, "true");
+        assert_eq!(client.call::<Echo>(text("")).await.is_err(), way.revision.has_handshake());
+    }
+}

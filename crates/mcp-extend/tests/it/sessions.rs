@@ -203,3 +203,54 @@ async fn a_server_calls_its_client_outside_any_request() {
         assert_eq!(events.next().await, "welcome");
     }
 }
+
+#[tokio::test]
+async fn a_session_that_is_being_opened_is_not_the_one_to_go() {
+    let url = serve(echo_server().build().unwrap().http().max_sessions(2)).await;
+    let stale = open(&url, "ada").await;
+    let opening = post(&url, initialize("2025-11-25")).bearer_auth("ada").send();
+    let (first, second) = tokio::join!(opening, open(&url, "ada"));
+    assert_eq!(
+        ping(&url, first.unwrap().headers()["mcp-session-id"].to_str().unwrap(), "ada").await,
+        200
+    );
+    assert_eq!((ping(&url, &second, "ada").await, ping(&url, &stale, "ada").await), (200, 404));
+}
+
+#[tokio::test]
+async fn a_refused_stream_is_opened_again_and_a_new_session_can_be_listened_to() {
+    use axum::{extract::Request, http::StatusCode, response::IntoResponse};
+
+    let (server, gets) = (echo_server().build().unwrap(), Events::new());
+    let (seen, refusals) = (gets.clone(), std::sync::Arc::new(tokio::sync::Semaphore::new(1)));
+    let limiter =
+        axum::middleware::from_fn(move |request: Request, next: axum::middleware::Next| {
+            let is_get = request.method() == "GET";
+            let is_refused = is_get && refusals.forget_permits(1) == 1;
+            is_get.then(|| seen.push(request.headers()["mcp-session-id"].to_str().unwrap()));
+            async move {
+                if is_refused {
+                    StatusCode::TOO_MANY_REQUESTS.into_response()
+                } else {
+                    next.run(request).await
+                }
+            }
+        });
+    let url = mcp_extend_testkit::serve_router(
+        axum::Router::new().fallback_service(server.http()).layer(limiter),
+    )
+    .await;
+    let client = client()
+        .revisions(..=Revision::V2025_11_25)
+        .build()
+        .unwrap()
+        .connect(transport(&url))
+        .await
+        .unwrap();
+    for _ in 0..2 {
+        let mut changes = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+        server.notifier().publish::<ToolsChanged>(()).unwrap();
+        assert!(changes.message().await.unwrap().is::<ToolsChanged>());
+        fetch(http_client().delete(&url).header("mcp-session-id", gets.next().await)).await;
+    }
+}

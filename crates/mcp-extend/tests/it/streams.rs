@@ -229,3 +229,21 @@ async fn logs_obey_the_level_that_the_client_set() {
         assert_eq!(events.take(), ["loud"]);
     }
 }
+
+#[tokio::test]
+async fn a_watcher_gets_progress_unasked_and_its_panic_concerns_no_other() {
+    let events = Events::new();
+    let counting = with_state(
+        events.clone(),
+        |events: Events, step: model::ProgressNotificationParam, _| async move {
+            events.push(step.progress);
+            Ok(())
+        },
+    );
+    let watching =
+        client().watch::<Progress>(|_, _| async { panic!("careless") }).watch::<Progress>(counting);
+    let client =
+        Way::ALL[0].connect(watching, &server().on_request::<Echo>(count).build().unwrap()).await;
+    client.call::<Echo>(text(2)).await.unwrap();
+    assert_eq!(events.take(), ["1", "2"]);
+}

@@ -1,9 +1,6 @@
 //! A client's messages as HTTP requests, in either era.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::{
@@ -11,28 +8,21 @@ use http::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
 };
 use reqwest::{Response, Url};
-use tokio::{sync::oneshot, task::AbortHandle, time};
+use tokio::{task::AbortHandle, time};
 
 use super::{
     Challenge, Credentials,
     events::{self, Events, Resume, transport_error},
-    mirrors::Mirrors,
+    mirrors::{Mirrors, list_tools_like},
 };
 use crate::{
-    Call, Error, ErrorKind, Kind, Limits, Message, Payload, Reason, Revision, Unabridged, client,
-    code,
-    engine::{
-        Connection, Link, Origin, Tie,
-        incoming::{self, Arrival},
-        lock,
-    },
+    Call, Error, ErrorKind, Limits, Payload, Reason, Revision, code,
+    engine::{Connection, Origin, Tie, delivery, incoming::Arrival, lock},
     method::{CallTool, Initialize, Initialized, ListTools},
-    payload::key,
     protocol::{
         frame::{Frame, Outbound},
         headers,
     },
-    provider::all_pages,
     transport::http::{EVENTS, JSON, has_content_type},
 };
 
@@ -44,37 +34,15 @@ pub(crate) struct HttpLink {
     headers: HeaderMap,
     credentials: Option<Arc<dyn Credentials>>,
     mirrors: Mirrors,
-    session: Mutex<Option<HeaderValue>>,
+    pub(super) session: Mutex<Option<HeaderValue>>,
     /// Held while a session that the server has forgotten is replaced.
-    renewal: tokio::sync::Mutex<()>,
+    pub(super) renewal: tokio::sync::Mutex<()>,
     /// The task that reads the session's GET stream.
-    listener: Mutex<Option<AbortHandle>>,
+    pub(super) listener: Mutex<Option<AbortHandle>>,
 }
 
-fn link_of(connection: &Connection) -> &HttpLink {
-    match &connection.link {
-        Link::Http(link) => link,
-        Link::Stream(_) => unreachable!("only an HTTP connection is attended to here"),
-    }
-}
-
-fn revision_of(connection: &Connection) -> Revision {
+pub(super) fn revision_of(connection: &Connection) -> Revision {
     connection.peer().map_or(Revision::LATEST, |peer| peer.revision)
-}
-
-/// Waits for the connection to be closed, and then ends its session.
-pub(crate) async fn attend(connection: Arc<Connection>) {
-    connection.closed.cancelled().await;
-    let link = link_of(&connection);
-    lock(&link.listener).take().into_iter().for_each(|listener| listener.abort());
-    let headers = link.head(revision_of(&connection));
-    if headers.contains_key(&headers::SESSION) {
-        let _ = time::timeout(
-            connection.endpoint.limits.shutdown_grace,
-            link.send(&connection, Method::DELETE, headers, None),
-        )
-        .await;
-    }
 }
 
 impl HttpLink {
@@ -90,7 +58,7 @@ impl HttpLink {
         Self { client, url, headers, credentials, mirrors, session, renewal, listener }
     }
 
-    fn head(&self, revision: Revision) -> HeaderMap {
+    pub(super) fn head(&self, revision: Revision) -> HeaderMap {
         let mut head = HeaderMap::with_capacity(self.headers.len() + 5);
         head.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         head.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
@@ -99,7 +67,7 @@ impl HttpLink {
     }
 
     /// Sends one HTTP request, answering challenges to its credentials.
-    async fn send(
+    pub(super) async fn send(
         &self,
         connection: &Connection,
         method: Method,
@@ -168,34 +136,11 @@ impl HttpLink {
         self.send(connection, Method::POST, head()?, Some(body)).await
     }
 
-    async fn renew(
-        &self,
-        connection: &Arc<Connection>,
-        forgotten: &HeaderValue,
-    ) -> Result<(), Error> {
-        let _renewal = self.renewal.lock().await;
-        if lock(&self.session).as_ref() != Some(forgotten) {
-            return Ok(());
-        }
-        let revision = revision_of(connection);
-        if client::initialize(connection, revision).await?.0.revision() != revision {
-            connection.close(Reason::Disconnected);
-            return Err(Error::transport("the server came back with another protocol version"));
-        }
-        // Subscriptions ended with the old session, and their owners must know.
-        connection.listeners.end_all(Reason::Disconnected);
-        Ok(())
-    }
-
     pub(crate) async fn notify(&self, call: &Call) -> Result<(), Error> {
         let connection = call.exchange().connection.as_ref().expect("a client has a connection");
         accepted(connection, self.post(call, Outbound::Message(None, call.message()))).await?;
         if call.is::<Initialized>() {
-            let (opened, is_open) = oneshot::channel();
-            let listener = tokio::spawn(listen(connection.clone(), opened)).abort_handle();
-            lock(&self.listener).replace(listener).into_iter().for_each(|earlier| earlier.abort());
-            // What the server sends before the stream is open may be lost. Some send its head late.
-            let _ = time::timeout(Duration::from_secs(1), is_open).await;
+            self.open_stream(connection).await;
         }
         Ok(())
     }
@@ -284,7 +229,7 @@ impl HttpLink {
                             origin: Origin::default(),
                             outbox: None,
                         };
-                        incoming::notified(arrival.notification(message, Some(tie.clone()))).await;
+                        delivery::notified(arrival.notification(message, Some(tie.clone()))).await;
                     }
                     Ok(Some((frame, size))) => {
                         connection.receive(frame, size, &Origin::default()).await
@@ -305,65 +250,6 @@ impl HttpLink {
             response = self.get(connection, &resume).await?;
         }
     }
-
-    async fn get(&self, connection: &Connection, resume: &Resume) -> Result<Response, Error> {
-        let mut head = self.head(revision_of(connection));
-        head.remove(CONTENT_TYPE);
-        head.insert(ACCEPT, HeaderValue::from_static(EVENTS));
-        if let Some(last_event) = &resume.last_event {
-            head.insert("last-event-id", last_event.clone());
-        }
-        let response = self.send(connection, Method::GET, head, None).await?;
-        if response.status().is_success() && has_content_type(response.headers(), EVENTS) {
-            return Ok(response);
-        }
-        let status = response.status();
-        Err(refusal(response, &connection.endpoint.limits).await.with_status(status))
-    }
-}
-
-/// Reads the session's GET stream, and opens it again whenever it ends, for as long as the server has one.
-async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
-    let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
-    let (mut resume, mut opened, mut failures) = (Resume::default(), Some(opened), 0);
-    while connection.closed.reason().is_none() {
-        let response = link.get(&connection, &resume).await;
-        opened.take();
-        match response {
-            Ok(response) => {
-                failures = 0;
-                let mut events = Events::new(response, limits);
-                while let Ok(Some((frame, size))) = events.next(&mut resume, limits).await {
-                    connection.receive(frame, size, &Origin::default()).await;
-                }
-            }
-            Err(error) => match error.http_status().filter(|status| !status.is_server_error()) {
-                Some(StatusCode::NOT_FOUND) => {
-                    return connection.listeners.end_all(Reason::Disconnected);
-                }
-                Some(_) => return,
-                None => failures += 1,
-            },
-        }
-        time::sleep(
-            resume.delay.max(Duration::from_millis(10)).saturating_mul(1 << failures.min(5)),
-        )
-        .await;
-    }
-}
-
-/// Lists the tools as `call` sees them: its `_meta`, capabilities and headers may select which.
-async fn list_tools_like(call: &Call) -> Result<Vec<Payload>, Error> {
-    let mut meta = call.meta().clone();
-    meta.remove(&key::PROGRESS_TOKEN);
-    let headers = call.extensions().get::<HeaderMap>().cloned().unwrap_or_default();
-    let page = |params: Payload| {
-        let message = Message::raw(Kind::Tool.list_method(), params.with(&key::META, meta.clone()));
-        let request = call.peer().request(message).extension(headers.clone()).extension(Unabridged);
-        let request = request.capabilities(meta[&*key::CLIENT_CAPABILITIES].clone());
-        async { Ok(request.await?.into_inner()) }
-    };
-    all_pages(Kind::Tool.list_key(), call.endpoint().limits.pages, page).await
 }
 
 fn is_challenge(status: StatusCode) -> bool {
@@ -387,7 +273,7 @@ async fn accepted(
 }
 
 /// The server's JSON-RPC error if the response holds one, and else its status.
-async fn refusal(response: Response, limits: &Limits) -> Error {
+pub(super) async fn refusal(response: Response, limits: &Limits) -> Error {
     let status = response.status();
     let body = events::whole(response, limits).await.unwrap_or_default();
     let kind = if is_challenge(status) { ErrorKind::Unauthorized } else { ErrorKind::Transport };

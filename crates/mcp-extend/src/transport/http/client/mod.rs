@@ -1,13 +1,14 @@
 mod events;
 mod link;
 mod mirrors;
+mod session;
 
 use std::{fmt, sync::Arc};
 
 use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
-pub(crate) use self::link::{HttpLink, attend};
+pub(crate) use self::{link::HttpLink, session::attend};
 use crate::Error;
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).

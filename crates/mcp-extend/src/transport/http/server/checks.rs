@@ -1,23 +1,19 @@
 //! What HTTP itself requires of a request.
 
-use std::{net::IpAddr, panic::AssertUnwindSafe};
+use std::{
+    net::IpAddr,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
-use futures_util::FutureExt;
 use http::{
-    HeaderMap, HeaderName, HeaderValue, StatusCode, Uri,
+    HeaderMap, HeaderValue, StatusCode, Uri,
     header::{ACCEPT, HOST, ORIGIN},
     request::Parts,
     uri::Authority,
 };
 
 use super::{Refusal, Shared};
-use crate::{
-    Context, Error, Kind, Payload, code,
-    method::CallTool,
-    protocol::headers::{self, Mirror},
-    server,
-    transport::http::essence,
-};
+use crate::{Call, Error, method::CallTool, protocol::headers, server, transport::http::essence};
 
 fn address(host: &str) -> Option<IpAddr> {
     host.trim_start_matches('[').trim_end_matches(']').parse().ok()
@@ -87,64 +83,20 @@ pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal
     ))
 }
 
-/// A header must be there once if the body has the value, and not at all if it has not.
-pub(super) fn mirrors(
-    given: &HeaderMap,
-    name: &HeaderName,
-    fits: Option<impl Fn(&HeaderValue) -> bool>,
-) -> Result<(), Error> {
-    let mut values = given.get_all(name).iter();
-    let cause = match (values.next(), values.next(), fits) {
-        (None, _, None) => return Ok(()),
-        (Some(value), None, Some(fits)) if fits(value) => return Ok(()),
-        (None, ..) => "is missing",
-        _ => "does not match the body",
-    };
-    Err(Error::new(code::HEADER_MISMATCH, format!("Header mismatch: {name} {cause}")))
-}
-
-pub(super) fn mirrors_text(given: &HeaderMap, name: &HeaderName, text: &str) -> Result<(), Error> {
-    mirrors(
-        given,
-        name,
-        Some(|value: &HeaderValue| value.as_bytes().trim_ascii() == text.as_bytes()),
-    )
-}
-
-fn mirrors_value(given: &HeaderMap, name: &HeaderName, value: &Payload) -> Result<(), Error> {
-    let fits = headers::text_of(value).map(|text| {
-        move |header: &HeaderValue| {
-            // `42` and `42.0` are one integer, as long as a float tells integers apart.
-            let number = value.as_f64().filter(|number| number.abs() < 2_f64.powi(53));
-            headers::decode(header).is_some_and(|header| {
-                header == text || (number.is_some() && header.parse().ok() == number)
-            })
-        }
-    });
-    mirrors(given, name, fits)
-}
-
 /// Checks the `Mcp-*` headers of a stateless request against its body.
-pub(super) async fn routing_headers(cx: &Context) -> Result<(), Error> {
-    let given = &cx.http().expect("the request came by HTTP").headers;
-    let rules = &cx.endpoint().table(cx.revision()).routes(cx.method()).contract().rules;
-    mirrors_text(given, &headers::METHOD, cx.method())?;
+pub(super) fn routing_headers(call: &mut Call) -> Result<(), Error> {
+    let given = &call.http().expect("the request came by HTTP").headers;
+    let rules = &call.endpoint().table(call.revision()).routes(call.method()).contract().rules;
+    headers::mirrors_text(given, &headers::METHOD, call.method())?;
     if let Some(param) = &rules.name_param {
-        mirrors_value(given, &headers::NAME, &cx.params()[param.as_str()])?;
+        headers::mirrors_value(given, &headers::NAME, &call.params()[param.as_str()])?;
     }
-    let schema = async {
-        match cx.params()["name"].as_str().filter(|_| cx.is::<CallTool>()) {
-            Some(tool) => Ok(server::find(Kind::Tool, &tool, cx)
-                .await?
-                .map(|tool| tool["inputSchema"].clone())),
-            None => Ok(rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx))),
-        }
-    };
-    let schema = AssertUnwindSafe(schema).catch_unwind().await;
-    let schema: Option<Payload> = schema
-        .unwrap_or_else(|_| Err(Error::internal("the search for an input schema panicked")))?;
-    let mirrored = schema.and_then(|schema| Mirror::all(&schema).ok()).unwrap_or_default();
-    mirrored.iter().try_for_each(|mirror| {
-        mirrors_value(given, &mirror.header, mirror.value(&cx.params()["arguments"]))
+    if call.is::<CallTool>() {
+        return server::check_tool_headers(call);
+    }
+    let schema = catch_unwind(AssertUnwindSafe(|| rules.schema_of.as_ref()?(call)));
+    let schema = schema.map_err(|_| Error::internal("the search for an input schema panicked"))?;
+    schema.map_or(Ok(()), |schema| {
+        headers::mirrors_arguments(given, &schema, &call.params()["arguments"])
     })
 }

@@ -102,7 +102,8 @@ impl HttpService {
         self.with(|shared| shared.hosts = None)
     }
 
-    /// Also takes requests from pages of this origin, such as `https://app.example.com`.
+    /// Also takes requests from pages of this origin, such as `https://app.example.com`. A browser
+    /// also needs a CORS layer in front, which exposes `Mcp-Session-Id`.
     #[must_use]
     pub fn allow_origin(self, origin: &str) -> Self {
         self.with(|shared| shared.origins.push(origin.trim_end_matches('/').to_owned()))

@@ -17,8 +17,8 @@ use super::{
 use crate::{
     BoxError, Caller, Error, Message, Reason, Revision, code,
     engine::{
-        Connection, Framing, Origin, Outbox,
-        incoming::{self, Admitted, Arrival},
+        Connection, Framing, Origin, Outbox, delivery,
+        incoming::{Admitted, Arrival},
         start_now,
     },
     method::Initialize,
@@ -79,13 +79,13 @@ where
         }
         Frame::Request(id, message) => {
             let outbox = new_outbox(shared);
-            let admitted = async {
+            let admit = || {
                 check_version(shared, &parts, &message)?;
-                let request =
+                let mut request =
                     arrival(shared, None, origin, Some(&outbox)).request(id.clone(), message)?;
-                checks::routing_headers(&request.call).await.map(|()| request)
+                checks::routing_headers(&mut request.call).map(|()| request)
             };
-            let request = admitted.await.map_err(|error| Refusal::of_message(Some(id), error))?;
+            let request = admit().map_err(|error| Refusal::of_message(Some(id), error))?;
             Ok(respond(shared, request, outbox, None).await)
         }
         Frame::Notification(message) => Box::pin(notify(shared, &parts, origin, message)).await,
@@ -148,7 +148,7 @@ fn arrival<'a>(
 
 fn check_version(shared: &Shared, parts: &Parts, message: &Message) -> Result<(), Error> {
     match message.meta()[&*key::VERSION].as_str() {
-        Some(stated) => checks::mirrors_text(&parts.headers, &headers::VERSION, &stated),
+        Some(stated) => headers::mirrors_text(&parts.headers, &headers::VERSION, &stated),
         None => super::session::header_revision(shared, parts).map(drop),
     }
 }
@@ -166,9 +166,9 @@ async fn notify(shared: &Shared, parts: &Parts, origin: Origin, message: Message
             ));
         }
         if parts.headers.contains_key(&headers::METHOD) {
-            checks::mirrors_text(&parts.headers, &headers::METHOD, message.method())?;
+            headers::mirrors_text(&parts.headers, &headers::METHOD, message.method())?;
         }
-        incoming::admit_notification(
+        delivery::admit_notification(
             arrival(shared, None, origin, None).notification(message, None),
         )
     };

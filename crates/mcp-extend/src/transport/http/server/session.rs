@@ -59,7 +59,7 @@ impl Sessions {
             parts.headers.get(&headers::SESSION).and_then(|id| lock(&self.0).get(id).cloned());
         let session = session.filter(|session| {
             session.caller.as_ref() == parts.extensions.get()
-                && session.connection.closed.reason().is_none()
+                && session.connection.closing.reason().is_none()
         });
         session
             .inspect(|session| session.touch())
@@ -77,7 +77,13 @@ impl Sessions {
         if table.len() >= shared.max_sessions {
             // Whoever opens sessions without end loses their own, and unused ones, first.
             let idle = table.values().filter_map(|other| {
-                Some((other.caller != session.caller, other.idle()?, &other.id))
+                let (was_used, since) = other.idle()?;
+                let is_in_handshake = !was_used && since.elapsed() < Duration::from_secs(1);
+                Some((
+                    other.caller != session.caller,
+                    (is_in_handshake, was_used, since),
+                    &other.id,
+                ))
             });
             let full = || {
                 Error::new(
@@ -113,11 +119,9 @@ async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Dur
     let reason = tokio::select! {
         () = expiry => Reason::Disconnected,
         reason = connection.closed.cancelled() => reason,
-        reason = connection.endpoint.lifecycle.halted.cancelled() => {
-            connection.drain(reason).await;
-            reason
-        }
+        reason = connection.endpoint.lifecycle.halted.cancelled() => reason,
     };
+    connection.drain(reason).await;
     session.upgrade().into_iter().for_each(|session| session.end(reason));
 }
 
