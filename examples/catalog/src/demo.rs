@@ -37,7 +37,6 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     let hit = result.hits.first().context("the sample has invoices")?;
     println!("\n== A selection of {}", hit.name);
     client.select(query, hit).await?;
-    // A notification has no reply. This request follows it, so it has been handled by then.
     let contents = client.read_resource(&hit.uri).await?;
     print!("{}", contents.payload()["contents"][0]["text"].as_str().unwrap_or_default());
     client.close().await;
