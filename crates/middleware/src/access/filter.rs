@@ -60,6 +60,15 @@ impl View<'_> {
         }
     }
 
+    /// Takes the denied out of a notification, and tells whether it may go on.
+    pub(super) fn screen(&self, params: &mut Payload) -> bool {
+        // Editing would turn params that were left out into `{}`.
+        if params.members().len() > 0 {
+            self.hide(params);
+        }
+        !self.points_at_denied(params)
+    }
+
     /// Takes the denied out of every list within `value`.
     pub(super) fn hide(&self, value: &mut Payload) {
         self.hide_within(value, None);
@@ -81,7 +90,7 @@ impl View<'_> {
     }
 
     /// Whether this is a denied resource or template, or a block or prompt message that holds one.
-    pub(super) fn points_at_denied(&self, item: &Payload) -> bool {
+    fn points_at_denied(&self, item: &Payload) -> bool {
         [item, &item["content"]].into_iter().any(|item| {
             self.denies(Kind::Resource, &item["uri"])
                 || self.denies(Kind::Resource, &item["resource"]["uri"])

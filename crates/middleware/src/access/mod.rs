@@ -106,7 +106,7 @@ impl Extension<Server> for Access {
         let access = self.checked()?;
         setup
             .receiving("outer", Guard(access.clone()))
-            .receiving("inner", Layer::new(Guard(access.clone())).innermost())
+            .receiving("inner", Layer::new(Guard(access.clone())).last())
             .sending("messages", Messages(access));
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Extension<Client> for Access {
         let access = self.checked()?;
         setup
             .sending("outer", Guard(access.clone()))
-            .sending("inner", Layer::new(Guard(access.clone())).innermost())
+            .sending("inner", Layer::new(Guard(access.clone())).last())
             .receiving("messages", Messages(access));
         Ok(())
     }
@@ -134,6 +134,14 @@ impl Middleware for Guard {
         view.check_request(call.method(), call.params())?;
         if call.is::<Listen>() {
             view.narrow_listen(call.params_mut());
+        }
+        // The sending chain of a mounted server does not run.
+        if call.is_mounted() {
+            let (access, caller) = (self.0.clone(), call.caller().cloned());
+            call.on_message(move |mut message, stream| {
+                let passes = View::new(&access, caller.as_ref()).screen(message.params_mut());
+                async move { if passes { stream.send(message).await } else { Ok(()) } }
+            });
         }
         let completion = call.is::<Complete>().then(|| call.params().clone());
         let gets_hint = Kind::listed_by(call.method()).is_some() || call.is::<ReadResource>();
@@ -156,12 +164,8 @@ struct Messages(Arc<Access>);
 
 impl Middleware for Messages {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        if call.is_notification() && call.params().members().len() > 0 {
-            let view = View::new(&self.0, call.caller());
-            if view.points_at_denied(call.params()) {
-                return Ok(Reply::empty());
-            }
-            view.hide(call.params_mut());
+        if call.is_notification() && !View::new(&self.0, call.caller()).screen(call.params_mut()) {
+            return Ok(Reply::empty());
         }
         next.run(call).await
     }

@@ -1,7 +1,7 @@
 //! Tells apart requests that may get different answers.
 
 use http::HeaderMap;
-use mcp_extend::{Caller, Context};
+use mcp_extend::{Caller, Context, Unabridged};
 use sha2::{Digest, Sha256};
 
 /// What differs from one request to the next and selects nothing. All else is taken to matter.
@@ -39,6 +39,9 @@ impl Fingerprint {
             if !INCIDENTAL_META.contains(&&*key) {
                 print.add("meta", &*key).add("value", &*value.to_json());
             }
+        }
+        if cx.extensions().get::<Unabridged>().is_some() {
+            print.add("unabridged", []);
         }
         if let Some(http) = cx.http() {
             print.add("uri", http.uri.to_string()).add_headers(&http.headers);

@@ -26,6 +26,9 @@
 //! tokens, the names of tools and prompts, capabilities, and the structure of content and schemas.
 //! Within `structuredContent`, `data` and any member that it does not know, nothing is spared.
 //!
+//! On a server that is mounted in another, it sees results and streams, but not requests to the
+//! client: add it to the outermost server.
+//!
 //! A secret is removed even where that spoils something: a URI that held one no longer resolves, a
 //! number becomes a string that its schema may refuse, and a digest of the text no longer matches.
 
@@ -154,16 +157,30 @@ impl Extension<Client> for Redact {
 struct Results(Arc<Scrubber>);
 
 impl Middleware for Results {
-    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
+    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        // The sending chain of a mounted server does not run.
+        if call.is_mounted() {
+            let scrubber = self.0.clone();
+            call.on_message(move |mut message, stream| {
+                let scrubbed = scrubber.message(message.params());
+                async move {
+                    if let Some(params) = scrubbed? {
+                        *message.params_mut() = params;
+                    }
+                    stream.send(message).await
+                }
+            });
+        }
+        let stays_here = call.is_outgoing();
         match next.run(call).await {
             Ok(reply) => Ok(self.0.message(&reply)?.map_or(reply, Reply::from)),
             Err(mut error) => Err(match self.0.message(error.payload_mut())? {
                 None => error,
-                Some(object) if rpc_code(&error).is_some() => {
+                Some(object) if !stays_here || rpc_code(&error).is_some() => {
                     *error.payload_mut() = object;
                     error
                 }
-                // A local error also keeps its text as its source.
+                // A local error keeps its text as its source too, which the host could print.
                 Some(object) => {
                     Error::local(error.kind(), &*object["message"].as_str().unwrap_or_default())
                 }

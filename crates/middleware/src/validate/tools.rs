@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::HeaderMap;
-use mcp_extend::{Context, Error, Kind, Limits, Message, Payload, code};
+use mcp_extend::{Context, Error, Kind, Message, Payload, Unabridged, code};
 use moka::policy::EvictionPolicy;
 use tokio::time::Instant;
 
@@ -76,9 +76,10 @@ async fn ask_peer(cx: &Context) -> Result<Vec<Payload>, Error> {
         params.set("_meta", cx.meta().clone());
         params.meta_mut().remove("progressToken")?;
     }
-    let pages = Limits::default().pages;
+    let pages = cx.limits().pages;
     for _ in 0..pages {
-        let mut request = cx.peer().request(Message::raw(Kind::Tool.list_method(), params.clone()));
+        let list = Message::raw(Kind::Tool.list_method(), params.clone());
+        let mut request = cx.peer().request(list).extension(Unabridged);
         if let Some(capabilities) = cx.meta().get("io.modelcontextprotocol/clientCapabilities") {
             request = request.capabilities(capabilities.clone());
         }

@@ -1,1 +1,10 @@
 //! The layers, through real clients and servers.
+
+mod access;
+mod cache;
+mod limits;
+mod redact;
+mod results;
+mod retry;
+mod support;
+mod telemetry;

@@ -1,0 +1,123 @@
+use std::time::Duration;
+
+use axum::http::HeaderMap;
+use mcp_extend::{Builder, Call, Client, Error, Message, Payload, Server};
+use mcp_extend_middleware::cache::Cache;
+
+use crate::support::*;
+
+/// Each read has a new number for its text, and the hints that its URI names.
+fn numbered() -> Builder<Server> {
+    let reads = Counter::default();
+    server().mount(Upstream(move |call: &Call| {
+        if call.method() != "resources/read" {
+            return Ok(Value::Null);
+        }
+        let (uri, number) = (call.params()["uri"].as_str().unwrap(), reads.next());
+        let mut result =
+            json!({"contents": [{"uri": uri, "text": number.to_string()}], "odd": [null]});
+        match &*uri {
+            "n:flaky" if number == 1 => return Err(Error::new(7, "not yet")),
+            "n:bare" => return Ok(result),
+            "n:public" => result["cacheScope"] = "public".into(),
+            "n:racing" => call.notifier().resource_updated(&uri),
+            _ => {}
+        }
+        result["ttlMs"] = 60_000.into();
+        Ok(result)
+    }))
+}
+
+async fn number(client: &Client, uri: &str) -> String {
+    column(&read(client, uri).await.unwrap()["contents"], "text").concat()
+}
+
+#[tokio::test]
+async fn nothing_crosses_callers_no_error_is_kept_and_no_field_is_lost() {
+    for way in Way::ALL {
+        let server = numbered().extension(Cache::new()).build().unwrap();
+        let ann = way.connect_as("ann", client(), &server).await;
+        let bob = way.connect_as("bob", client(), &server).await;
+        read(&ann, "n:flaky").await.unwrap_err();
+        assert_eq!([number(&ann, "n:flaky").await, number(&ann, "n:flaky").await], ["2", "2"]);
+        assert_eq!(number(&bob, "n:flaky").await, "3");
+        assert_eq!(read(&ann, "n:flaky").await.unwrap()["odd"].to_json(), "[null]");
+        assert_ne!(number(&ann, "n:bare").await, number(&ann, "n:bare").await);
+    }
+}
+
+#[tokio::test]
+async fn whatever_may_select_a_result_is_in_the_key() {
+    let plain = numbered().build().unwrap();
+    let caching = numbered().extension(Cache::new()).build().unwrap();
+    for (client, server) in [(client().extension(Cache::new()), plain), (client(), caching)] {
+        let client = Way::STATELESS[1].connect_as("ann", client, &server).await;
+        let header: HeaderMap =
+            HeaderMap::from_iter([("mcp-server-variant".parse().unwrap(), 1.into())]);
+        let round = json!({"uri": "n:a", "requestState": "s"});
+        let request = || client.call_named::<Payload>("resources/read", json!({"uri": "n:a"}));
+        for (request, expected) in [
+            (request(), "1"),
+            (request().progress(true).meta("traceparent", "x"), "1"),
+            (request().meta("io.modelcontextprotocol/server-variant", "b"), "2"),
+            (request().extension(header), "3"),
+            (request().capabilities(json!({"roots": {}}).into()), "4"),
+            (client.call_named("resources/read", &round), "5"),
+            (client.call_named("resources/read", &round), "6"),
+        ] {
+            assert_eq!(request.await.unwrap()["contents"][0]["text"], expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn anonymous_http_callers_share_only_what_is_public() {
+    let server = numbered().extension(Cache::new()).build().unwrap();
+    let client = Way::STATELESS[1].connect(client(), &server).await;
+    assert_ne!(number(&client, "n:a").await, number(&client, "n:a").await);
+    assert_eq!(number(&client, "n:public").await, number(&client, "n:public").await);
+}
+
+#[tokio::test]
+async fn one_connector_keeps_its_servers_apart() {
+    let connector = client().extension(Cache::new()).build().unwrap();
+    let server = numbered().build().unwrap();
+    for expected in ["1", "2"] {
+        assert_eq!(number(&connector.connect(&server).await.unwrap(), "n:a").await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_ages_and_expires() {
+    let client = PIPE.connect(client().extension(Cache::new()), &numbered().build().unwrap()).await;
+    number(&client, "n:a").await;
+    tokio::time::advance(Duration::from_secs(59)).await;
+    assert_eq!(read(&client, "n:a").await.unwrap()["ttlMs"].as_i64(), Some(1000));
+    tokio::time::advance(Duration::from_secs(1)).await;
+    assert_eq!(number(&client, "n:a").await, "2");
+}
+
+#[tokio::test]
+async fn a_change_reaches_a_listening_client() {
+    for way in Way::ALL {
+        let server = numbered().build().unwrap();
+        let cache = Cache::new().default_ttl(Duration::from_secs(60));
+        let client = way.connect(client().extension(cache), &server).await;
+        let mut changes = client.listen(json!({"resourcesListChanged": true})).await.unwrap();
+        assert_eq!([number(&client, "n:a").await, number(&client, "n:a").await], ["1", "1"]);
+        server.notifier().publish::<mcp_extend::method::ResourcesChanged>(()).unwrap();
+        changes.message().await.unwrap();
+        assert_eq!(number(&client, "n:a").await, "2");
+    }
+}
+
+#[tokio::test]
+async fn a_server_sees_changes_that_nobody_listens_for_even_during_a_call() {
+    let server = numbered().extension(Cache::new()).build().unwrap();
+    let client = PIPE.connect(client(), &server).await;
+    number(&client, "n:a").await;
+    let update = Message::named("notifications/resources/updated", json!({"uri": "n:a"}));
+    server.notifier().deliver(&update.unwrap());
+    assert_eq!(number(&client, "n:a").await, "2");
+    assert_ne!(number(&client, "n:racing").await, number(&client, "n:racing").await);
+}

@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use mcp_extend::{Call, Context, ErrorKind, Next, Reason, code};
+use mcp_extend_middleware::{
+    concurrency_limit::ConcurrencyLimit, rate_limit::RateLimit, timeout::Timeout, tower::Tower,
+    validate::Validate,
+};
+use tokio::{sync::mpsc, time::advance};
+use tower::ServiceBuilder;
+
+use crate::support::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+async fn a_timeout_tells_the_handler_why() {
+    for way in Way::ALL {
+        let (reasons, mut seen) = mpsc::unbounded_channel();
+        let server = server()
+            .tool("wait", "", move |(), cx: Context| {
+                let reasons = reasons.clone();
+                async move {
+                    reasons.send(cx.cancellation().cancelled().await).unwrap();
+                    Ok("partial".to_owned())
+                }
+            })
+            .receiving("t", Timeout::new(HOUR).method("tools/call", Duration::from_millis(1)));
+        let client = way.connect(client(), &server.build().unwrap()).await;
+        assert!(call(&client, "wait").await.unwrap_err().message().contains("timed out"));
+        assert_eq!(seen.recv().await, Some(Reason::TimedOut));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_spares_a_listen_stream() {
+    let timeout = Timeout::new(Duration::from_secs(1));
+    let server = tools().receiving("t", timeout.clone()).build().unwrap();
+    let client = PIPE.connect(client().sending("t", timeout), &server).await;
+    let mut changes = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+    assert!(call(&client, "stuck").await.is_err());
+    advance(HOUR).await;
+    server.notifier().publish::<mcp_extend::method::ToolsChanged>(()).unwrap();
+    assert!(changes.message().await.is_some());
+}
+
+#[tokio::test]
+async fn one_slot_serves_subrequests_and_streams_and_is_freed_by_cancellation() {
+    for way in Way::ALL {
+        let server = tools().receiving("c", ConcurrencyLimit::new(1)).build().unwrap();
+        let client = way.connect(client(), &server).await;
+        let _changes = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+        let running = occupy(&client).await;
+        let (waiting, ()) = tokio::join!(call(&client, "nested"), async { drop(running) });
+        assert_eq!(waiting.unwrap()["content"][0]["text"], "3");
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_only_its_own_caller() {
+    for way in Way::ALL {
+        let limit = ConcurrencyLimit::per_caller(1).queue(0).exempt("tools/list");
+        let server = tools().receiving("c", limit).build().unwrap();
+        let ann = way.connect_as("ann", client(), &server).await;
+        let _running = occupy(&ann).await;
+        assert_eq!(call(&ann, "quick").await.unwrap_err().code(), code::OVERLOADED);
+        ann.list_tools().await.unwrap();
+        call(&way.connect_as("bob", client(), &server).await, "quick").await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_layer_may_call_while_it_holds_the_last_slot() {
+    let limited = client().sending("c", ConcurrencyLimit::new(1)).extension(Validate::new());
+    call(&PIPE.connect(limited, &tools().build().unwrap()).await, "quick").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_rate_is_by_caller_and_method_and_skips_subrequests() {
+    for way in Way::ALL {
+        let limit = RateLimit::new(1, HOUR).method("tools/call", 2, HOUR);
+        let server = tools().receiving("r", limit).build().unwrap();
+        for caller in ["ann", "bob"] {
+            let client = way.connect_as(caller, client(), &server).await;
+            call(&client, "nested").await.unwrap();
+            call(&client, "nested").await.unwrap();
+            assert_eq!(call(&client, "quick").await.unwrap_err().code(), code::OVERLOADED);
+            client.list_tools().await.unwrap();
+            assert_eq!(client.list_tools().await.unwrap_err().code(), code::OVERLOADED);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn newcomers_to_a_full_table_share_and_reset_nobody() {
+    let server = tools().receiving("r", RateLimit::new(1, HOUR).max_callers(1)).build().unwrap();
+    let quick =
+        async |caller| call(&PIPE.connect_as(caller, client(), &server).await, "quick").await;
+    quick("ann").await.unwrap();
+    quick("bob").await.unwrap();
+    quick("cy").await.unwrap_err();
+    let refusal = quick("ann").await.unwrap_err();
+    assert_eq!(refusal.data().unwrap()["retryAfterMs"].as_i64(), Some(3_600_000));
+    advance(HOUR).await;
+    quick("cy").await.unwrap();
+    quick("bob").await.unwrap();
+}
+
+#[tokio::test]
+async fn tower_sheds_load_but_not_subrequests() {
+    for way in Way::ALL {
+        let stack = Tower::new(ServiceBuilder::new().load_shed().concurrency_limit(1));
+        let client = way.connect(client(), &tools().receiving("t", stack).build().unwrap()).await;
+        call(&client, "nested").await.unwrap();
+        assert_eq!(call(&client, "absent").await.unwrap_err().code(), code::INVALID_PARAMS);
+        let _running = occupy(&client).await;
+        assert_eq!(call(&client, "quick").await.unwrap_err().code(), code::OVERLOADED);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn tower_times_out_and_cancels_through_a_service_that_is_not_clone() {
+    let stack = ServiceBuilder::new().rate_limit(9, HOUR).timeout(Duration::from_secs(1));
+    let (attempts, mut seen) = mpsc::unbounded_channel();
+    let inner = move |call: Call, next: Next| {
+        attempts.send(call.cancellation().clone()).unwrap();
+        next.run(call)
+    };
+    let inner = mcp_extend::Layer::new(inner).only_named("tools/call");
+    let client = client().sending("t", Tower::for_all(stack)).sending("inner", inner);
+    let client = PIPE.connect(client, &tools().build().unwrap()).await;
+    let error = call(&client, "stuck").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Cancelled(Reason::TimedOut));
+    assert!(seen.recv().await.unwrap().reason().is_some());
+}
