@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use mcp_extend::{Call, Client, Error, Middleware, Next, Reply, Server, Setup};
+use mcp_extend::{Call, Client, Error, Layer, Middleware, Next, Reply, Server, Setup};
 
 const TOPICS: [&str; 3] = ["tools", "prompts", "resources"];
 
@@ -25,7 +25,7 @@ impl Changes {
 
     pub(crate) fn of_client(setup: &mut Setup<Client>) -> Self {
         let changes = Self::default();
-        setup.receiving("changes", changes.clone());
+        setup.receiving("changes", Layer::new(changes.clone()).outermost());
         changes
     }
 

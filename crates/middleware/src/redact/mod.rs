@@ -21,6 +21,7 @@
 //! **It looks** at strings as their reader will, after JSON escapes; into JSON within a string, four
 //! levels deep; into a `blob` that is UTF-8 text; and at the keys and numbers of the application's
 //! own data. It cannot see a secret in an image, in another encoding, or split across two strings.
+//! What is nested more than 128 levels deep within a string is replaced unread.
 //!
 //! **It leaves** what the protocol needs back unchanged: cursors, request state, ids, progress
 //! tokens, the names of tools and prompts, capabilities, and the structure of content and schemas.

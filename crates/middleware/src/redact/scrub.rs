@@ -9,8 +9,16 @@ use regex::Regex;
 
 use super::zone::Zone;
 
-/// How many levels of JSON within a string are opened.
-const QUOTINGS: usize = 4;
+/// How much further to go. JSON within strings is not bound by the limit on a message's nesting.
+#[derive(Clone, Copy)]
+struct Reach {
+    /// Levels of JSON within a string.
+    quotings: usize,
+    /// Levels of objects and arrays, counted from the first such string.
+    nesting: Option<usize>,
+}
+
+const QUOTED_NESTING: usize = 128;
 
 type Scrubbed<T> = Result<Option<T>, Error>;
 
@@ -23,39 +31,41 @@ pub(super) struct Scrubber {
 
 impl Scrubber {
     pub(super) fn message(&self, payload: &Payload) -> Scrubbed<Payload> {
-        self.value(payload, Zone::Top, QUOTINGS)
+        self.value(payload, Zone::Top, Reach { quotings: 4, nesting: None })
     }
 
-    fn value(&self, value: &Payload, zone: Zone, quotings: usize) -> Scrubbed<Payload> {
+    fn value(&self, value: &Payload, zone: Zone, reach: Reach) -> Scrubbed<Payload> {
+        let inner = Reach { nesting: reach.nesting.map(|left| left.saturating_sub(1)), ..reach };
         Ok(match value.as_str() {
             _ if zone == Zone::Kept => None,
-            Some(text) if zone == Zone::Base64 => self.blob(&text, quotings)?.map(Payload::from),
-            Some(text) => self.text(&text, quotings)?.map(Payload::from),
-            None if value.is_object() => self.object(value, zone, quotings)?,
-            None if value.is_array() => self.array(value.items(), zone, quotings)?,
+            Some(text) if zone == Zone::Base64 => self.blob(&text, reach)?.map(Payload::from),
+            Some(text) => self.text(&text, reach)?.map(Payload::from),
+            None if reach.nesting == Some(0) => Some(self.replacement.as_str().into()),
+            None if value.is_object() => self.object(value, zone, inner)?,
+            None if value.is_array() => self.array(value.items(), zone, inner)?,
             None if value.as_f64().is_some() => self.replace(&value.to_json()).map(Payload::from),
             None => None,
         })
     }
 
-    fn array(&self, items: &[Payload], zone: Zone, quotings: usize) -> Scrubbed<Payload> {
+    fn array(&self, items: &[Payload], zone: Zone, reach: Reach) -> Scrubbed<Payload> {
         let mut scrubbed = None;
         for (index, item) in items.iter().enumerate() {
-            if let Some(item) = self.value(item, zone, quotings)? {
+            if let Some(item) = self.value(item, zone, reach)? {
                 scrubbed.get_or_insert_with(|| items.to_vec())[index] = item;
             }
         }
         Ok(scrubbed.map(Payload::from))
     }
 
-    fn object(&self, object: &Payload, zone: Zone, quotings: usize) -> Scrubbed<Payload> {
+    fn object(&self, object: &Payload, zone: Zone, reach: Reach) -> Scrubbed<Payload> {
         let mut values = Vec::new();
         for (index, (key, value)) in object.members().enumerate() {
             let scrubbed = match zone.of_member(object, &key, value) {
                 Zone::Data if self.is_secret_key(&key) && !value.is_null() => {
                     Some(self.replacement.as_str().into())
                 }
-                zone => self.value(value, zone, quotings)?,
+                zone => self.value(value, zone, reach)?,
             };
             values.extend(scrubbed.map(|value| (index, value)));
         }
@@ -91,20 +101,21 @@ impl Scrubber {
         Payload::parse(&format!("{{{}}}", members.collect::<Vec<_>>().join(",")))
     }
 
-    fn blob(&self, encoded: &str, quotings: usize) -> Scrubbed<String> {
+    fn blob(&self, encoded: &str, reach: Reach) -> Scrubbed<String> {
         match BASE64_STANDARD.decode(encoded).map(String::from_utf8) {
-            Ok(Ok(text)) => {
-                Ok(self.text(&text, quotings)?.map(|text| BASE64_STANDARD.encode(text)))
-            }
+            Ok(Ok(text)) => Ok(self.text(&text, reach)?.map(|text| BASE64_STANDARD.encode(text))),
             Ok(Err(_)) => Ok(None),
-            Err(_) => self.text(encoded, quotings),
+            Err(_) => self.text(encoded, reach),
         }
     }
 
-    fn text(&self, text: &str, quotings: usize) -> Scrubbed<String> {
-        let may_be_json = quotings > 0 && text.trim_start().starts_with(['{', '[', '"']);
+    fn text(&self, text: &str, reach: Reach) -> Scrubbed<String> {
+        let may_be_json = reach.quotings > 0 && text.trim_start().starts_with(['{', '[', '"']);
         let opened = match may_be_json.then(|| Payload::parse(text)) {
-            Some(Ok(json)) => self.value(&json, Zone::Data, quotings - 1)?,
+            Some(Ok(json)) => {
+                let nesting = reach.nesting.or(Some(QUOTED_NESTING));
+                self.value(&json, Zone::Data, Reach { quotings: reach.quotings - 1, nesting })?
+            }
             _ => None,
         };
         // A pattern may also span members, as `"token": "\w+"` does.

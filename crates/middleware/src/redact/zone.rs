@@ -122,6 +122,7 @@ impl Zone {
                 Self::Kept
             }
             "inputSchema" | "outputSchema" | "requestedSchema" | "payloadSchema" => Self::Schema,
+            "resourceSubscriptions" | "taskIds" if self == Self::Structure => Self::Kept,
             "inputRequests" => Self::Structures,
             "tools" | "prompts" | "groups" | "events" | "interceptors" => Self::Named,
             "arguments" if value.is_array() => Self::Named,

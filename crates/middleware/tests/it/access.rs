@@ -171,6 +171,16 @@ async fn no_spelling_of_a_uri_gets_past() {
     }
 }
 
+#[tokio::test]
+async fn an_allowed_suffix_does_not_count_in_a_query() {
+    let access = Access::deny_by_default().rule(Rule::allow().resource("file:///*.md"));
+    let client = PIPE.connect(client(), &generous().extension(access).build().unwrap()).await;
+    read(&client, OPEN).await.unwrap();
+    for uri in ["file:///id.key?.md", "file:///id.key#.md", "file:///id.key%00.md"] {
+        assert!(read(&client, uri).await.is_err(), "{uri}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -121,3 +121,33 @@ async fn a_server_sees_changes_that_nobody_listens_for_even_during_a_call() {
     assert_eq!(number(&client, "n:a").await, "2");
     assert_ne!(number(&client, "n:racing").await, number(&client, "n:racing").await);
 }
+
+#[tokio::test]
+async fn the_least_recently_used_makes_room() {
+    let cache = Cache::new().max_bytes(4096);
+    let client = PIPE.connect(client().extension(cache), &numbered().build().unwrap()).await;
+    assert_eq!([number(&client, "n:a").await, number(&client, "n:a").await], ["1", "1"]);
+    for other in 0..300 {
+        number(&client, &format!("n:{other}")).await;
+    }
+    assert_eq!(number(&client, "n:a").await, "302");
+}
+
+#[tokio::test]
+async fn a_request_for_input_is_not_kept() {
+    let rounds = Counter::default();
+    let server = server().extension(Cache::new()).mount(Upstream(move |call: &Call| {
+        let state = (call.method() == "resources/read").then(|| rounds.next().to_string());
+        Ok(state.map_or(
+            Value::Null,
+            |state| json!({"resultType": "input_required", "requestState": state, "ttlMs": 60_000}),
+        ))
+    }));
+    let client = PIPE.connect(client(), &server.build().unwrap()).await;
+    for state in ["1", "2"] {
+        assert_eq!(
+            client.read_resource("n:a").single_round().await.unwrap()["requestState"],
+            state
+        );
+    }
+}

@@ -118,3 +118,31 @@ async fn a_mounted_server_redacts_its_own_streams() {
     let mut stream = client.call_tool("tell", ()).stream();
     assert_eq!(stream.message().await.unwrap().params()["message"], "[redacted]");
 }
+
+#[tokio::test]
+async fn json_nested_without_end_in_a_string_is_replaced() {
+    let bury =
+        |inner: Payload| Payload::from(format!("{}{inner}{}", "[".repeat(500), "]".repeat(500)));
+    let buried = (0..4).fold(Payload::from("hunter2"), |inner, _| bury(inner));
+    let result =
+        through(Redact::new().literal("hunter2"), &format!(r#"{{"value":{buried}}}"#)).await;
+    assert!(result.to_json().contains("[redacted]") && !result.to_json().contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_question_to_the_client_is_redacted_in_both_eras() {
+    for way in Way::ALL {
+        let server = server().extension(Redact::new().literal("hunter2"));
+        let server = server.tool("ask", "", |(), cx: Context| async move {
+            let form = json!({"message": "Use hunter2?", "requestedSchema": {"type": "object", "properties": {}}});
+            cx.input::<mcp_extend::method::Elicit>("q", serde_json::from_value(form)?)?;
+            Ok("asked".to_owned())
+        });
+        let client = client().on_elicitation(|_, cx: Context| async move {
+            assert_eq!(cx.params()["message"], "Use [redacted]?");
+            Ok(serde_json::from_value(json!({"action": "decline"}))?)
+        });
+        let client = way.connect(client, &server.build().unwrap()).await;
+        assert_eq!(call(&client, "ask").await.unwrap()["content"][0]["text"], "asked");
+    }
+}

@@ -124,3 +124,14 @@ async fn a_payload_is_appended_as_one_clean_line() {
     );
     assert_eq!(log.lines().count(), 3);
 }
+
+#[tokio::test]
+async fn the_audit_log_learns_how_a_listen_stream_ended() {
+    let (log, mut lines) = mpsc::unbounded_channel();
+    let audit = mcp_extend::Layer::new(Audit::to(Lines(log))).only_named("subscriptions/listen");
+    let client = PIPE.connect(client(), &tools().receiving("audit", audit).build().unwrap()).await;
+    let listening = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+    assert!(lines.recv().await.unwrap().contains(r#""event":"start""#));
+    drop(listening);
+    assert!(lines.recv().await.unwrap().contains(r#""failure":"cancelled""#));
+}
