@@ -19,7 +19,7 @@ use crate::{Error, Kind, Manifest, Message, Payload, Revision, engine::lock};
 /// What a handler says of itself before any caller has come.
 pub(super) struct Survey {
     versions: Vec<ProtocolVersion>,
-    capabilities: Payload,
+    pub(super) capabilities: Payload,
     instructions: Option<String>,
     tools: Vec<Payload>,
 }
@@ -63,6 +63,14 @@ impl Survey {
             }
         }
         Ok(survey)
+    }
+
+    /// The newest version under which it takes `resources/subscribe`.
+    pub(super) fn subscribes_under(&self) -> Option<Revision> {
+        let is_advertised = self.capabilities["resources"]["subscribe"].as_bool() == Some(true);
+        let handshakes = Revision::ALL.into_iter().filter(|revision| revision.has_handshake());
+        let newest = handshakes.filter(|&revision| self.versions.contains(&revision.into())).max();
+        newest.filter(|_| is_advertised)
     }
 
     pub(super) fn complete(&self, manifest: Manifest, revision: Revision) -> Option<Manifest> {

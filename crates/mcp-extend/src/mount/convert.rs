@@ -87,7 +87,7 @@ impl<S: Service<RoleClient>> IntoMount<Client, kind::Service> for S {
 }
 
 fn server<H>(source: Source<RoleServer>) -> Mount {
-    Mount::of::<H>(Side::Server(Host::new(source), Default::default()))
+    Mount::of::<H>(Side::Server(Host::new(source), Default::default(), Default::default()))
 }
 
 pub(super) type Instance<R> = Arc<dyn Hosted<R>>;

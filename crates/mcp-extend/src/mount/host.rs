@@ -43,7 +43,7 @@ pub(super) struct Host<R: Codec> {
     source: Source<R>,
     sessions: Arc<Sessions<R>>,
     listeners: Arc<Listeners>,
-    running: TaskTracker,
+    pub(super) running: TaskTracker,
 }
 
 impl<R: Codec> Host<R> {
@@ -67,7 +67,7 @@ impl<R: Codec> Host<R> {
         }
     }
 
-    fn session(&self, cx: &Context) -> Result<Arc<Session<R>>, Error> {
+    pub(super) fn session(&self, cx: &Context) -> Result<Arc<Session<R>>, Error> {
         let open = || {
             let outlet = Outlet::new(cx, self.listeners.clone());
             self.instance().map(|handler| Arc::new(Session::new(handler, outlet)))
@@ -100,7 +100,14 @@ impl<R: Codec> Host<R> {
     }
 
     pub(super) async fn call(&self, cx: Context) -> Result<Reply, Error> {
-        let session = self.session(&cx)?;
+        self.serve(&self.session(&cx)?, cx).await
+    }
+
+    pub(super) async fn serve(
+        &self,
+        session: &Arc<Session<R>>,
+        cx: Context,
+    ) -> Result<Reply, Error> {
         session.outlet().hear(&cx);
         if cx.is_notification() {
             if !line::is_own_progress(cx.message()) {
@@ -113,27 +120,12 @@ impl<R: Codec> Host<R> {
             self.listeners.add(cx.peer());
         }
         let (cancellation, is_initialize) = (cx.cancellation().clone(), cx.is::<Initialize>());
-        let mut running = self.start(&session, cx)?;
+        let mut running = Running::start(session, cx, &self.running)?;
         let outcome = cancellation.run(running.finish()).await;
         if is_initialize {
             session.greeted();
         }
         R::reply(&outcome??)
-    }
-
-    fn start(&self, session: &Arc<Session<R>>, cx: Context) -> Result<Running<R>, Error> {
-        let (request, meta) = R::request(cx.message())?;
-        let (lease, grace) = (session.lease(&cx), cx.endpoint().limits.shutdown_grace);
-        // The subrequest of a notification has no id.
-        let id = cx.id().cloned().unwrap_or(RequestId::Number(0));
-        let mut context = RequestContext::new(id, lease.peer().clone());
-        context.meta = meta;
-        context.extensions = extensions(cx);
-
-        let (handler, token) = (session.handler().clone(), context.ct.clone());
-        let future = Box::pin(async move { handler.handle_request(request, context).await });
-        let work = Work { future, _lease: lease, _counted: self.running.token() };
-        Ok(Running { work: Some(work), token, grace })
     }
 
     /// Waits for the handlers that are winding up.
@@ -157,7 +149,7 @@ fn extensions(cx: Context) -> Extensions {
 ///
 /// `rmcp` never drops a handler's future. It cancels the token, on completion too, and the handler
 /// winds up by itself. So a call that is dropped leaves its handler a task to do that in.
-struct Running<R: Codec> {
+pub(super) struct Running<R: Codec> {
     work: Option<Work<R>>,
     token: CancellationToken,
     grace: Duration,
@@ -170,7 +162,26 @@ struct Work<R: Codec> {
 }
 
 impl<R: Codec> Running<R> {
-    async fn finish(&mut self) -> Result<R::Resp, ErrorData> {
+    pub(super) fn start(
+        session: &Arc<Session<R>>,
+        cx: Context,
+        tracker: &TaskTracker,
+    ) -> Result<Self, Error> {
+        let (request, meta) = R::request(cx.message())?;
+        let (lease, grace) = (session.lease(&cx), cx.endpoint().limits.shutdown_grace);
+        // The subrequest of a notification has no id.
+        let id = cx.id().cloned().unwrap_or(RequestId::Number(0));
+        let mut context = RequestContext::new(id, lease.peer().clone());
+        context.meta = meta;
+        context.extensions = extensions(cx);
+
+        let (handler, token) = (session.handler().clone(), context.ct.clone());
+        let future = Box::pin(async move { handler.handle_request(request, context).await });
+        let work = Work { future, _lease: lease, _counted: tracker.token() };
+        Ok(Self { work: Some(work), token, grace })
+    }
+
+    pub(super) async fn finish(&mut self) -> Result<R::Resp, ErrorData> {
         let outcome = self.work.as_mut().expect("a request finishes once").future.as_mut().await;
         self.work = None;
         outcome

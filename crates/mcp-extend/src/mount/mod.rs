@@ -10,6 +10,7 @@ mod host;
 mod line;
 mod outlet;
 mod session;
+mod subscriptions;
 
 use std::{fmt, sync::OnceLock};
 
@@ -19,8 +20,13 @@ pub use self::convert::IntoMount;
 use self::{
     catalog::{Definitions, Survey},
     host::Host,
+    subscriptions::Subscriptions,
 };
-use crate::{Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision, provider};
+use crate::{
+    Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision,
+    method::{Listen, Subscribe, Unsubscribe},
+    provider,
+};
 
 /// An `rmcp` handler as a [`Provider`].
 ///
@@ -51,7 +57,7 @@ pub struct Mount {
 }
 
 enum Side {
-    Server(Host<RoleServer>, Definitions),
+    Server(Host<RoleServer>, Definitions, Subscriptions),
     Client(Host<RoleClient>),
 }
 
@@ -91,7 +97,7 @@ impl Mount {
 
     fn survey(&self) -> &Result<Survey, Error> {
         self.survey.get_or_init(|| match &self.side {
-            Side::Server(host, _) => Survey::of_server(&host.instance()?, self.is_dynamic),
+            Side::Server(host, ..) => Survey::of_server(&host.instance()?, self.is_dynamic),
             Side::Client(host) => Survey::of_client(&host.instance()?),
         })
     }
@@ -112,14 +118,23 @@ impl Provider for Mount {
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
         match &self.side {
-            Side::Server(host, _) => host.call(call.into_context()).await,
+            Side::Server(host, _, subscriptions) if call.is::<Listen>() => {
+                let survey = self.survey().as_ref().map_err(Error::clone)?;
+                Box::pin(subscriptions.listen(host, survey, call.into_context())).await
+            }
+            Side::Server(host, _, subscriptions)
+                if call.is::<Subscribe>() || call.is::<Unsubscribe>() =>
+            {
+                Box::pin(subscriptions.pass_on(host, call.into_context())).await
+            }
+            Side::Server(host, ..) => host.call(call.into_context()).await,
             Side::Client(host) => Box::pin(host.call(call.into_context())).await,
         }
     }
 
     /// Asks the handler's `get_tool`, as `rmcp` does, and failing that reads its list.
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
-        let Side::Server(host, definitions) = &self.side else { return Ok(None) };
+        let Side::Server(host, definitions, _) = &self.side else { return Ok(None) };
         if kind == Kind::Tool
             && let Some(tool) = host.instance_for(cx)?.tool(id)
         {
@@ -140,7 +155,7 @@ impl Provider for Mount {
 
     async fn shutdown(&self) {
         match &self.side {
-            Side::Server(host, _) => host.shutdown().await,
+            Side::Server(host, ..) => host.shutdown().await,
             Side::Client(host) => host.shutdown().await,
         }
     }

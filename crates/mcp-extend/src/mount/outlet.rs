@@ -6,12 +6,13 @@ use std::{
 };
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use tokio::sync::watch;
 
 use crate::{
-    Caller, Cancellation, Context, Error, Message, Payload, Peer,
+    Caller, Cancellation, Context, Error, Message, Payload, Peer, Reason, Request,
     engine::{Exchange, lock, start_now},
-    method::{Initialize, Progress},
+    method::{Initialize, Listen, Progress},
     middleware::Hook,
     payload::key,
     protocol::Side,
@@ -172,13 +173,22 @@ impl Outlet {
         match tie {
             Some(tie) => tie.peer.send(message).await,
             None if is_change && self.has_streams_only() => {
-                self.listeners.send(&self.peer, &message).await;
+                self.announce(&message).await;
                 Ok(())
             }
             // Nobody asked for it, or nobody waits for it any more.
             None if message.is::<Progress>() && self.has_streams_only() => Ok(()),
             None => self.unrelated().await.send(message).await,
         }
+    }
+
+    async fn announce(&self, change: &Message) {
+        // Over HTTP each listen request subscribes for itself, and hears for itself.
+        if self.peer.connection_id().is_none() && &*self.peer.exchange.method == Listen::METHOD {
+            return tell(&self.peer, change).await;
+        }
+        let listeners = self.listeners.of(&self.peer);
+        join_all(listeners.iter().map(|listener| tell(listener, change))).await;
     }
 
     /// Whether this is one that callers listen for, and not addressed to one subscription.
@@ -194,6 +204,23 @@ impl Outlet {
         let has_token = |tie: &Tie| tie.progress_token.as_ref() == token;
         tie.filter(has_token)
             .or_else(|| lock(&self.ties).values().find(|it| has_token(it)).cloned())
+    }
+}
+
+/// Sends a change on a listen stream that wants it. A stream that is stuck is ended.
+async fn tell(listener: &Peer, change: &Message) {
+    let listen = &listener.exchange;
+    if !listen.is_open() || !listen.filter.get().is_some_and(|filter| filter.admits(change)) {
+        return;
+    }
+    let patience = listen.endpoint.limits.stall_timeout;
+    match tokio::time::timeout(patience, listener.send(change.clone())).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::debug!(?error, "a listener did not get a change"),
+        Err(_) => {
+            tracing::warn!("a listener was ended: it took no change for {patience:?}");
+            listen.cancellation.cancel(Reason::Stalled);
+        }
     }
 }
 
@@ -249,23 +276,9 @@ impl Listeners {
         by_audience.entry(audience).or_default().push(stream);
     }
 
-    async fn send(&self, caller: &Peer, message: &Message) {
-        let Some(audience) = Audience::of(caller) else { return };
-        let peers: Vec<_> = {
-            let streams = lock(&self.0);
-            streams
-                .by_audience
-                .get(&audience)
-                .into_iter()
-                .flatten()
-                .filter_map(Stream::peer)
-                .collect()
-        };
-        let wants = |peer: &Peer| peer.exchange.filter.get().is_some_and(|it| it.admits(message));
-        for peer in peers.into_iter().filter(wants) {
-            if let Err(error) = peer.send(message.clone()).await {
-                tracing::debug!(?error, "a listener did not get a change");
-            }
-        }
+    fn of(&self, caller: &Peer) -> Vec<Peer> {
+        let Some(audience) = Audience::of(caller) else { return Vec::new() };
+        let streams = lock(&self.0);
+        streams.by_audience.get(&audience).into_iter().flatten().filter_map(Stream::peer).collect()
     }
 }

@@ -6,11 +6,13 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{codec::Codec, convert::Instance, line::Line, outlet::Outlet};
+use foldhash::HashMap;
+
+use super::{codec::Codec, convert::Instance, line::Line, outlet::Outlet, subscriptions::Claim};
 use crate::{
     Context, Request,
     engine::lock,
-    method::{Initialize, SetLevel, Subscribe},
+    method::{Initialize, SetLevel, Subscribe, Unsubscribe},
 };
 
 /// Lines that one connection keeps open. One that is made past this ends with its request.
@@ -23,6 +25,8 @@ pub(super) struct Session<R: Codec> {
     /// The line that belongs to no request.
     home: OnceLock<Line<R>>,
     pool: Mutex<Pool<R>>,
+    /// What it has subscribed to, by URI.
+    pub(super) claims: Mutex<HashMap<String, Claim>>,
 }
 
 struct Pool<R: Codec> {
@@ -34,7 +38,13 @@ impl<R: Codec> Session<R> {
     pub(super) fn new(handler: Instance<R>, outlet: Outlet) -> Self {
         let room = if outlet.peer().connection_id().is_some() { KEPT_LINES } else { 0 };
         let pool = Mutex::new(Pool { idle: Vec::new(), room });
-        Self { handler, outlet: Arc::new(outlet), home: OnceLock::new(), pool }
+        Self {
+            handler,
+            outlet: Arc::new(outlet),
+            home: OnceLock::new(),
+            pool,
+            claims: Mutex::default(),
+        }
     }
 
     pub(super) fn handler(&self) -> &Instance<R> {
@@ -58,7 +68,10 @@ impl<R: Codec> Session<R> {
 
     pub(super) fn lease(self: &Arc<Self>, cx: &Context) -> Lease<R> {
         // A handler takes the peer of these for what it will send later.
-        if matches!(cx.method(), Initialize::METHOD | SetLevel::METHOD | Subscribe::METHOD) {
+        // The `unsubscribe` for a listen request has no stream left to be tied to.
+        if matches!(cx.method(), Initialize::METHOD | SetLevel::METHOD | Subscribe::METHOD)
+            || (cx.is::<Unsubscribe>() && cx.is_long_lived())
+        {
             return Lease { session: self.clone(), line: None, is_pooled: false };
         }
         let pooled = if cx.is_long_lived() { None } else { self.pooled_line() };

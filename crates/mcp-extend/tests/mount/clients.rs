@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::{
     shop::{Shop, typed},
-    support::{Events, ask, mounting, run},
+    support::{Events, ask, mounting, run, soon},
 };
 
 type Cx = RequestContext<RoleClient>;
@@ -134,6 +134,19 @@ async fn it_gets_its_callbacks_in_order() {
         for event in
             ["progress 1", "progress 2", "progress 3", "log Debug", "log Error", "com.example/note"]
         {
+            assert_eq!(customer.0.next().await, event);
+        }
+    }
+}
+
+#[tokio::test]
+async fn it_hears_progress_on_a_call_that_did_not_ask_for_it() {
+    let server = mounting(&Shop::default()).build().unwrap();
+    for way in Way::ALL {
+        let customer = Customer::default();
+        let client = way.connect(testkit::client().mount(customer.clone()), &server).await;
+        soon(client.call_tool("work", json!({"text": "a"}))).await.unwrap();
+        for event in ["progress 1", "progress 2", "progress 3"] {
             assert_eq!(customer.0.next().await, event);
         }
     }

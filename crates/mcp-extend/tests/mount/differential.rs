@@ -1,14 +1,9 @@
-//! The same lines to one handler, under `rmcp`'s own service and mounted.
+//! The same messages to one handler, under `rmcp`'s own service and mounted.
 
 use mcp_extend::Revision;
-use rmcp::ServiceExt;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex, split};
 
-use crate::{
-    shop::{SKILL, Shop},
-    support::{mounting, soon},
-};
+use crate::{raw::Line, shop::SKILL};
 
 /// How two replies must compare. All but the first are differences on purpose.
 #[derive(Clone, Copy)]
@@ -20,14 +15,17 @@ enum Verdict {
     InvalidParams,
     /// `rmcp` leaves `resultType` in the results of `tasks/*`, though the handshake revisions have none.
     NoResultType,
+    /// In an HTTP session `rmcp` puts all notifications but progress on the GET stream.
+    LogsWithTheCall,
 }
 
 use Verdict::*;
 
-fn requests(revision: Revision) -> Vec<(&'static str, Value, Verdict)> {
+fn requests(revision: Revision, is_http: bool) -> Vec<(&'static str, Value, Verdict)> {
     let call = |name: &str| json!({"name": name, "arguments": {"text": "grüß \"dich\""}});
     let argument = json!({"name": "text", "value": "h"});
     let task = if revision.has_handshake() { NoResultType } else { Same };
+    let work = if is_http && revision.has_handshake() { LogsWithTheCall } else { Same };
     let mut requests = vec![
         ("tools/list", json!({}), Same),
         ("tools/list", json!({"cursor": "odd"}), Same),
@@ -37,7 +35,7 @@ fn requests(revision: Revision) -> Vec<(&'static str, Value, Verdict)> {
         ("tools/call", call("refuse"), Same),
         ("tools/call", call("missing"), Same),
         ("tools/call", call("inspect"), Same),
-        ("tools/call", call("work"), Same),
+        ("tools/call", call("work"), work),
         ("tools/call", call("defer"), Same),
         ("tools/call", call("crash"), SameCode),
         ("tools/call", json!({"name": "echo"}), Same),
@@ -87,34 +85,6 @@ fn requests(revision: Revision) -> Vec<(&'static str, Value, Verdict)> {
     requests
 }
 
-struct Line(BufReader<DuplexStream>);
-
-impl Line {
-    async fn send(&mut self, message: &Value) {
-        self.0.write_all(format!("{message}\n").as_bytes()).await.unwrap();
-    }
-
-    /// All that comes back, up to the response.
-    async fn ask(&mut self, request: &Value) -> Vec<Value> {
-        self.send(request).await;
-        let mut messages: Vec<Value> = Vec::new();
-        while messages.last().is_none_or(|message| message.get("id").is_none()) {
-            let mut line = String::new();
-            soon(self.0.read_line(&mut line)).await.unwrap();
-            messages.push(serde_json::from_str(&line).unwrap());
-        }
-        messages
-    }
-}
-
-fn both() -> [Line; 2] {
-    let ((theirs, rmcp_end), (ours, our_end)) = (duplex(1 << 16), duplex(1 << 16));
-    tokio::spawn(async { Shop::default().serve(rmcp_end).await.unwrap().waiting().await });
-    let (server, (reader, writer)) = (mounting(&Shop::default()).build().unwrap(), split(our_end));
-    tokio::spawn(async move { server.serve(reader, writer).await });
-    [theirs, ours].map(|stream| Line(BufReader::new(stream)))
-}
-
 /// On 2026-07-28 each of our results names the server, and has the `resultType` that is required.
 fn add_what_we_always_send(messages: &mut [Value]) {
     if let Some(result) = messages.last_mut().unwrap().get_mut("result") {
@@ -124,8 +94,9 @@ fn add_what_we_always_send(messages: &mut [Value]) {
     }
 }
 
-async fn compare(revision: Revision, capabilities: &Value) -> Vec<String> {
-    let [mut theirs, mut ours] = both();
+async fn compare(lines: [Line; 2], revision: Revision, capabilities: &Value) -> Vec<String> {
+    let [mut theirs, mut ours] = lines;
+    let requests = requests(revision, matches!(ours, Line::Http(_)));
     let info = json!({"name": "test-client", "version": "1.0"});
     let mut meta = json!({"progressToken": "p", "com.example/trace": [1]});
     if revision.has_handshake() {
@@ -144,7 +115,7 @@ async fn compare(revision: Revision, capabilities: &Value) -> Vec<String> {
     }
 
     let mut differences = Vec::new();
-    for (id, (method, mut params, verdict)) in requests(revision).into_iter().enumerate() {
+    for (id, (method, mut params, verdict)) in requests.into_iter().enumerate() {
         params["_meta"] = meta.clone();
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         let (mut expected, mut got) = (theirs.ask(&request).await, ours.ask(&request).await);
@@ -163,6 +134,11 @@ async fn compare(revision: Revision, capabilities: &Value) -> Vec<String> {
                 result.map(|result| result.remove("resultType"));
                 got == expected
             }
+            LogsWithTheCall => {
+                let is_shared =
+                    |it: &&Value| it["id"] == id || it["params"]["progress"].is_number();
+                got.len() == expected.len() + 3 && got.iter().filter(is_shared).eq(&expected)
+            }
             SameCode => codes[0].is_some() && codes[0] == codes[1],
             InvalidParams => codes[0].is_some() && codes[1] == Some(-32602),
         };
@@ -175,15 +151,24 @@ async fn compare(revision: Revision, capabilities: &Value) -> Vec<String> {
     differences
 }
 
-#[tokio::test]
-async fn the_replies_agree() {
+async fn assert_agreement(both: impl AsyncFn(Revision) -> [Line; 2]) {
     let with_tasks =
         json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}});
     let mut differences = Vec::new();
     for revision in Revision::ALL {
         for capabilities in [&with_tasks, &json!({"elicitation": {}})] {
-            differences.extend(compare(revision, capabilities).await);
+            differences.extend(compare(both(revision).await, revision, capabilities).await);
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[tokio::test]
+async fn the_replies_agree_on_a_byte_stream() {
+    assert_agreement(async |_| Line::byte_streams()).await;
+}
+
+#[tokio::test]
+async fn the_replies_agree_over_http() {
+    assert_agreement(Line::over_http).await;
 }

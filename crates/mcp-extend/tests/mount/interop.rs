@@ -1,7 +1,5 @@
 //! `rmcp` as the peer, in both roles.
 
-use std::sync::Arc;
-
 use mcp_extend::{Client, Context, Error, Payload, Transport};
 use mcp_extend_testkit::{self as testkit, Way};
 use rmcp::{
@@ -9,9 +7,7 @@ use rmcp::{
     model::*,
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        StreamableHttpClientTransport, StreamableHttpService,
-        streamable_http_client::StreamableHttpClientTransportConfig,
-        streamable_http_server::session::local::LocalSessionManager,
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
 use serde_json::json;
@@ -19,6 +15,7 @@ use tokio::io::{duplex, split};
 
 use crate::{
     clients::Customer,
+    raw::serve_with_rmcp,
     shop::{Shop, typed},
     support::{ask, mounting, run, soon},
 };
@@ -95,12 +92,7 @@ async fn their_client_follows_a_task_and_reads_skills() {
 async fn our_client(way: Way, shop: Shop, customer: Customer) -> Client {
     println!("{way:?}");
     let transport: Transport = if way.http {
-        let sessions = Arc::new(LocalSessionManager::default());
-        let service =
-            StreamableHttpService::new(move || Ok(shop.clone()), sessions, Default::default());
-        let origin =
-            testkit::serve_router(axum::Router::new().route_service("/mcp", service)).await;
-        testkit::transport(&format!("{origin}/mcp")).into()
+        testkit::transport(&serve_with_rmcp(shop).await).into()
     } else {
         let (theirs, ours) = duplex(1 << 16);
         tokio::spawn(async { shop.serve(theirs).await.unwrap().waiting().await });

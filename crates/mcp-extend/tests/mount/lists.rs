@@ -236,3 +236,34 @@ async fn headers_are_checked_against_the_schema_of_the_moment() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_list_that_headers_are_checked_against_sees_what_layers_left() {
+    struct Regional(Shelf);
+
+    impl ServerHandler for Regional {
+        fn get_info(&self) -> ServerConfig {
+            self.0.get_info()
+        }
+
+        async fn list_tools(
+            &self,
+            request: Option<PaginatedRequestParams>,
+            cx: RequestContext<RoleServer>,
+        ) -> Result<ListToolsResult, ErrorData> {
+            let left = cx.extensions.get::<mcp_extend::Context>().map(|cx| cx.extensions().get());
+            *self.0.header.lock().unwrap() = left.flatten().copied();
+            self.0.list_tools(request, cx).await
+        }
+    }
+
+    let tenant = |mut call: mcp_extend::Call, next: mcp_extend::Next| {
+        call.extensions_mut().insert("Zone");
+        next.run(call)
+    };
+    let server = testkit::server().mount(Regional(Shelf::new("shelf", &["a"])));
+    let url = testkit::serve(server.receiving("tenant", tenant).build().unwrap().http()).await;
+    let mismatch = Some(code::HEADER_MISMATCH.into());
+    assert_eq!(post(&url, "mcp-param-region").await, mismatch);
+    assert_ne!(post(&url, "mcp-param-zone").await, mismatch);
+}

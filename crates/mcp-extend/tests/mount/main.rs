@@ -8,6 +8,8 @@ mod instances;
 mod interop;
 mod lists;
 mod pitfalls;
+mod raw;
 mod sending;
 mod shop;
+mod subscriptions;
 mod support;

@@ -249,7 +249,10 @@ async fn on_stateless_http_a_kept_peer_ends_with_its_request() {
 
 #[tokio::test]
 async fn what_a_kept_peer_sends_by_itself_is_not_put_on_a_later_call() {
-    async fn swallow(mut call: Call, next: Next) -> Result<Reply, Error> {
+    async fn swallow(
+        mut call: Call<CallTool>,
+        next: Next<CallTool>,
+    ) -> Result<Reply<CallTool>, Error> {
         call.on_message(|_, _| async { Ok(()) });
         next.run(call).await
     }
