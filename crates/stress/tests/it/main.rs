@@ -1,0 +1,3 @@
+//! What the fuzz targets have found.
+
+mod findings;

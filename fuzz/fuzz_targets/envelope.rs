@@ -1,0 +1,133 @@
+//! Lines on a byte stream. Each gets the reply that serde_json's reading of it calls for, wherever
+//! the stream is cut into reads.
+#![no_main]
+
+use std::{
+    io,
+    pin::Pin,
+    slice::Chunks,
+    sync::LazyLock,
+    task::{Context, Poll},
+};
+
+use mcp_extend::{Call, Error, Next, Payload, Server};
+use mcp_extend_fuzz::{Json, Unread, block_on};
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
+
+const SIZE: usize = 300;
+const NESTING: usize = 8;
+/// The code of the error with which the server shows a request as it read it.
+const SHOWN: i32 = 1;
+const HANDSHAKE: &str = concat!(
+    r#"{"jsonrpc":"2.0","id":"opening","method":"initialize","params":{"protocolVersion":"2025-11-25","#,
+    r#""capabilities":{},"clientInfo":{"name":"fuzz","version":"1"}}}"#,
+    "\n",
+);
+
+static SERVER: LazyLock<Server> = LazyLock::new(|| {
+    let show = |call: Call, next: Next| async move {
+        if call.method() == "initialize" {
+            return next.run(call).await;
+        }
+        let seen = Payload::object().with("method", call.method());
+        Err(Error::new(SHOWN, "Shown").with_data(seen.with("params", call.params().clone())))
+    };
+    let server = Server::builder("fuzz", "1").receiving("show", show);
+    server.limits(|limits| (limits.message_size, limits.nesting) = (SIZE, NESTING)).build().unwrap()
+});
+
+struct Reads<'a>(Chunks<'a, u8>);
+
+impl AsyncRead for Reads<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        buffer.put_slice(self.0.next().unwrap_or_default());
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// What the server says to `input`, which it gets `step` bytes at a time.
+fn replies(input: &[u8], step: usize) -> Vec<String> {
+    let mut output = Vec::new();
+    let input = HANDSHAKE.as_bytes().chain(Reads(input.chunks(step)));
+    block_on(SERVER.serve(input, &mut output)).unwrap();
+    String::from_utf8(output).unwrap().lines().skip(1).map(String::from).collect()
+}
+
+fn is_id(id: &Json) -> bool {
+    match id {
+        Json::Word(word) => word.parse::<i64>().is_ok() && word != "-0",
+        other => matches!(other, Json::String(_)),
+    }
+}
+
+fn check(line: &[u8], replies: &[String]) {
+    assert!(replies.len() <= 1, "one line got {replies:?}");
+    let reply = replies.first().map(|reply| Json::read(reply));
+    assert_ne!(reply, Some(Err(Unread::NotJson)));
+    let text = str::from_utf8(line).map(|text| text.trim_start_matches('\u{feff}'));
+    let sent = text.map_or(Err(Unread::NotJson), Json::read);
+    if sent == Err(Unread::Surrogate) {
+        return;
+    }
+    let reply = reply.map(Result::unwrap);
+    let error = reply.as_ref().and_then(|reply| reply.get("error"));
+    let has_code = |code: i32| {
+        error.and_then(|error| error.get("code")) == Some(&Json::Word(code.to_string()))
+    };
+    let Ok(sent) = sent else {
+        return assert!(reply.is_none() || has_code(-32700) || has_code(-32600), "{reply:?}");
+    };
+
+    let size = line.strip_suffix(b"\r").unwrap_or(line).len();
+    let is_acceptable = size <= SIZE && sent.is_acceptable(NESTING);
+    assert!(is_acceptable || reply.is_none() || has_code(-32600), "not refused: {reply:?}");
+    assert!(!has_code(-32700), "valid JSON got a parse error");
+    let (Some(method @ Json::String(name)), true) = (sent.get("method"), has_one_reading(&sent))
+    else {
+        return assert!(!has_code(SHOWN));
+    };
+    let Some(id) = sent.get("id") else {
+        return assert_eq!(reply, None, "a notification got a reply");
+    };
+    if !is_id(id) {
+        return;
+    }
+    assert_eq!(reply.as_ref().and_then(|reply| reply.get("id")), Some(id), "{reply:?}");
+
+    let empty = Json::Object(Vec::new());
+    let params = sent.get("params").filter(|params| !params.is_null()).unwrap_or(&empty);
+    let is_request = is_acceptable
+        && sent.get("jsonrpc") == Some(&Json::String("2.0".into()))
+        && matches!(params, Json::Object(_));
+    if has_code(SHOWN) {
+        let shown = error.and_then(|error| error.get("data")).unwrap();
+        assert!(is_request, "an invalid request reached the chain");
+        assert_eq!((shown.get("method"), shown.get("params")), (Some(method), Some(params)));
+    } else {
+        let may_refuse = name == "initialize" || params.get("_meta").is_some();
+        assert!(!is_request || may_refuse, "a valid request was refused: {reply:?}");
+    }
+}
+
+/// Whether the envelope says what kind of message it is, and whose, in one way only.
+fn has_one_reading(message: &Json) -> bool {
+    let Json::Object(members) = message else { return false };
+    let count = |key: &str| members.iter().filter(|(name, _)| name == key).count();
+    let is_mixed = count("result") + count("error") > 0;
+    count("id") <= 1 && count("method") == 1 && (!is_mixed || message.is_acceptable(NESTING))
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((&step, input)) = input.split_first() else { return };
+    let mut expected = Vec::new();
+    for line in input.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+        let replies = replies(line, line.len());
+        check(line, &replies);
+        expected.extend(replies);
+    }
+    assert_eq!(replies(input, usize::from(step) + 1), expected);
+});
