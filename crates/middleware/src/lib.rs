@@ -28,8 +28,5 @@ pub mod trace;
 #[cfg(feature = "validate")]
 pub mod validate;
 
-#[cfg_attr(
-    not(feature = "full"),
-    allow(dead_code, unused_imports, unused_macros, reason = "each layer uses a part")
-)]
+#[cfg_attr(not(feature = "full"), allow(dead_code, reason = "each layer uses a part"))]
 mod common;
