@@ -39,7 +39,7 @@ pub struct Limits {
     pub page_size: usize,
     /// Pages that are followed to collect one list: 10,000.
     pub pages: usize,
-    /// Resources that one handshake session subscribes to: 10,000.
+    /// Resources that one handshake session, or one listen stream to a mounted handler, subscribes to: 10,000.
     pub subscriptions: usize,
 }
 

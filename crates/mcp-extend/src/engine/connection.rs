@@ -9,6 +9,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use futures_util::future::BoxFuture;
 use rmcp::model::RequestId;
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
@@ -16,7 +17,9 @@ use tokio::{
 };
 
 use super::{
-    Endpoint, Origin, Outbox, PeerInfo, Tie, delivery,
+    Endpoint, Origin, Outbox, PeerInfo, Tie,
+    batch::Batch,
+    delivery,
     incoming::{Admitted, Arrival},
     lane::{Job, Lane},
     lock,
@@ -29,7 +32,7 @@ use crate::{
     method::{Cancelled, Initialize},
     protocol::{
         Side, core,
-        frame::{Answer, Frame, Outbound},
+        frame::{Frame, Outbound},
     },
     server::Listeners,
 };
@@ -119,10 +122,7 @@ impl Connection {
         };
         match frame {
             Frame::Request(id, message) if self.takes_requests() => {
-                // A client that does not read its answers gets no further.
-                if let (Side::Server, Some(outbox)) = (self.endpoint.side, self.outbox()) {
-                    outbox.room().await;
-                }
+                self.hold_back().await;
                 let opens_session = message.is::<Initialize>();
                 match arrival()
                     .request(id.clone(), message)
@@ -137,6 +137,7 @@ impl Connection {
             Frame::Notification(message) => {
                 Box::pin(self.receive_notification(arrival(), message, bytes)).await
             }
+            Frame::Batch(messages) => self.receive_batch(&messages, origin).await,
             Frame::Response(Some(id), outcome) => {
                 if let Some(tie) = self.pending.remove(&id) {
                     self.settle(tie, outcome, bytes).await;
@@ -157,6 +158,30 @@ impl Connection {
             | Frame::Ignored(error) => {
                 tracing::warn!(?error, "ignored a message");
             }
+        }
+    }
+
+    fn receive_batch<'a>(
+        self: &'a Arc<Self>,
+        messages: &'a Payload,
+        origin: &'a Origin,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            self.hold_back().await;
+            let connection = self.clone();
+            match Batch::receive(self, messages, origin).await {
+                Ok(batch) => launch(batch.answer(async move |answers| {
+                    connection.respond(Outbound::Batch(&answers)).await
+                })),
+                Err(error) => self.receive(Frame::Refused(None, error), 0, origin).await,
+            }
+        })
+    }
+
+    /// A client that does not read its answers gets no further.
+    async fn hold_back(&self) {
+        if let (Side::Server, Some(outbox)) = (self.endpoint.side, self.outbox()) {
+            outbox.room().await;
         }
     }
 
@@ -221,7 +246,8 @@ impl Connection {
 
     async fn refuse(self: &Arc<Self>, id: Option<RequestId>, error: Error) {
         let (connection, answer) = (self.clone(), Err(error.into_wire()));
-        let work = async move { connection.respond(id.as_ref(), &answer).await };
+        let work =
+            async move { connection.respond(Outbound::Response(id.as_ref(), &answer)).await };
         match self.endpoint.side {
             Side::Server => work.await,
             // If both readers waited for room to write, neither would ever get it.
@@ -232,8 +258,7 @@ impl Connection {
         }
     }
 
-    async fn respond(&self, id: Option<&RequestId>, answer: &Answer) {
-        let response = Outbound::Response(id, answer);
+    async fn respond(&self, response: Outbound<'_>) {
         let sent = match &self.link {
             Link::Stream(outbox) => outbox.send(response, || true).await,
             #[cfg(feature = "http-client")]
@@ -258,6 +283,13 @@ impl Connection {
         Ok(request)
     }
 
+    /// Whether the peer still waits for the answer to a request.
+    pub(super) fn is_running(&self, request: &super::Exchange) -> bool {
+        lock(&self.running)
+            .get(request.id.as_ref().expect("a request has an id"))
+            .is_some_and(|call| call.is(&request.cancellation))
+    }
+
     /// Forgets a request, and has `respond` run unless the peer cancelled it.
     pub(crate) fn unregister(&self, request: &super::Exchange, respond: impl FnOnce()) {
         let mut running = lock(&self.running);
@@ -280,15 +312,29 @@ impl Connection {
         drop(asks_a_person);
         let id = exchange.id.as_ref();
         if let Some(outbox) = self.outbox() {
-            // The slot bounds the answers that wait here. It is free before the peer can tell.
-            outbox.room().await;
-            drop(slot);
+            // The slot bounds the answers that wait here. It is free before the peer can tell, and a
+            // client that does not read cannot keep it from the others for long.
+            let stall = async {
+                match self.endpoint.side {
+                    Side::Server => {
+                        Box::pin(tokio::time::sleep(self.endpoint.limits.stall_timeout)).await
+                    }
+                    Side::Client => std::future::pending().await,
+                }
+                drop(slot);
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                () = outbox.room() => {}
+                () = stall => {}
+            }
             self.unregister(&exchange, || drop(outbox.push(Outbound::Response(id, &answer))));
         } else {
             let mut is_wanted = false;
             self.unregister(&exchange, || is_wanted = self.closed.reason().is_none());
             if is_wanted {
-                Box::pin(self.respond(id, &answer)).await;
+                Box::pin(self.respond(Outbound::Response(id, &answer))).await;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The one engine behind clients and servers, for every transport and revision.
 
+pub(crate) mod batch;
 mod connection;
 pub(crate) mod delivery;
 mod endpoint;

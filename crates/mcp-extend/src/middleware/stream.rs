@@ -20,7 +20,7 @@ type Sent = BoxFuture<'static, Result<(), Error>>;
 
 pub(crate) struct Hook {
     pub(super) run: Box<dyn Fn(Message, Forward) -> Sent + Send + Sync>,
-    pub(super) outer: Option<Arc<Hook>>,
+    pub(crate) outer: Option<Arc<Hook>>,
 }
 
 /// Where a message goes after the outermost hook.

@@ -250,13 +250,13 @@ struct Streams {
     credit: usize,
 }
 
-/// A [`Peer`] that does not keep its request alive.
-struct Stream(Weak<Exchange>, Option<Arc<Hook>>);
+/// A [`Peer`] that keeps neither its request nor the hooks on it alive.
+struct Stream(Weak<Exchange>, Vec<Weak<Hook>>);
 
 impl Stream {
     fn peer(&self) -> Option<Peer> {
         let exchange = self.0.upgrade().filter(|exchange| exchange.is_open())?;
-        Some(Peer { exchange, hooks: self.1.clone() })
+        Some(Peer { exchange, hooks: self.1.iter().find_map(Weak::upgrade) })
     }
 }
 
@@ -272,7 +272,9 @@ impl Listeners {
             });
         }
         *credit = credit.saturating_sub(1);
-        let stream = Stream(Arc::downgrade(&listen.exchange), listen.hooks.clone());
+        // The innermost go with the provider's own copy of the call, should it decline.
+        let hooks = std::iter::successors(listen.hooks.as_ref(), |hook| hook.outer.as_ref());
+        let stream = Stream(Arc::downgrade(&listen.exchange), hooks.map(Arc::downgrade).collect());
         by_audience.entry(audience).or_default().push(stream);
     }
 

@@ -64,7 +64,7 @@ impl Payload {
                 if removed.iter().any(Option::is_some) { bare.decode() } else { Err(error) };
             // A unit struct is sent as the empty object, and serde reads one from `null`.
             outcome.or_else(|error| match bare.is_object() && bare.members().len() == 0 {
-                true => Self::NULL.decode().map_err(|_| error),
+                true => serde_json::from_str("null").map_err(|_| error),
                 false => Err(error),
             })
         })

@@ -39,23 +39,24 @@ pub(crate) fn value(text: &Substr, depth: usize) -> Scan<Payload> {
     scanner.finish(end).map(|()| payload)
 }
 
-/// Validates `text` and passes on each of its members, indexed. Tells whether it was an object.
+/// Validates `text` and passes on each of its members, indexed. What is no object comes back whole.
 pub(crate) fn members(
     text: &Substr,
     depth: usize,
     mut visit: impl FnMut(&str, Payload),
-) -> Scan<bool> {
+) -> Scan<Option<Payload>> {
     let mut scanner = Scanner::new(text);
     let start = scanner.space(0);
     if scanner.byte(start) != b'{' {
-        return value(text, depth).map(|_| false);
+        let (other, end) = scanner.payload(start, depth, false)?;
+        return scanner.finish(end).map(|()| Some(other));
     }
     let end = scanner.object(start, depth, |scanner, key, at| {
-        let (value, end) = scanner.payload(at, depth - 1, true)?;
+        let (value, end) = scanner.payload(at, depth - 1, scanner.byte(at) == b'{')?;
         visit(&scanner.name(key), value);
         Ok(end)
     })?;
-    scanner.finish(end).map(|()| true)
+    scanner.finish(end).map(|()| None)
 }
 
 /// Where a key lies, without its quotes.
@@ -108,7 +109,8 @@ impl<'a> Scanner<'a> {
                 let mut members = Vec::with_capacity(4);
                 let end = self.object(start, depth, |scanner, key, at| {
                     // The protocol reads `_meta` on every message, so it is indexed on the way.
-                    let is_meta = &scanner.text[key.start..key.end] == "_meta";
+                    let is_meta =
+                        &scanner.text[key.start..key.end] == "_meta" && scanner.byte(at) == b'{';
                     let (value, end) = scanner.payload(at, depth - 1, is_meta)?;
                     let text = scanner.source.substr(key.start..key.end);
                     members.push(Member { key: Key { text, escaped: key.escaped }, value });

@@ -15,6 +15,8 @@ pub(crate) enum Frame {
     Notification(Message),
     /// The id is missing where the peer could not read ours.
     Response(Option<RequestId>, Result<Payload, Error>),
+    /// An array, which only 2025-03-26 allows.
+    Batch(Payload),
     /// Not usable. The sender is owed this error.
     Refused(Option<RequestId>, Error),
     /// A notification that is not usable, for which no reply is allowed.
@@ -53,11 +55,9 @@ impl Frame {
             _ => {}
         });
         match scanned {
-            Ok(true) => envelope.classify(),
-            Ok(false) => Self::Refused(
-                None,
-                invalid("a message is one JSON object; batches are not supported"),
-            ),
+            Ok(None) => envelope.classify(),
+            Ok(Some(batch)) if batch.is_array() => Self::Batch(batch),
+            Ok(Some(_)) => Self::Refused(None, not_an_object()),
             Err(fault @ Fault::Syntax(_)) => {
                 unreadable(Error::new(code::PARSE_ERROR, format!("Parse error: {fault}")))
             }
@@ -68,6 +68,10 @@ impl Frame {
 
 fn invalid(cause: &str) -> Error {
     Error::invalid_request(format!("Invalid request: {cause}"))
+}
+
+pub(crate) fn not_an_object() -> Error {
+    invalid("a message is one JSON object; only a session on 2025-03-26 takes a batch of them")
 }
 
 pub(crate) fn too_large(limit: usize) -> Error {
@@ -120,6 +124,8 @@ pub(crate) enum Outbound<'a> {
     /// A request, or without an id a notification.
     Message(Option<&'a RequestId>, &'a Message),
     Response(Option<&'a RequestId>, &'a Answer),
+    /// Never empty.
+    Batch(&'a [(Option<RequestId>, Answer)]),
 }
 
 /// A result, or an error object, as the peer will read it.
@@ -129,11 +135,17 @@ impl Outbound<'_> {
     /// Appends the message as one line, without the line's end.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         let start = out.len();
-        let (Self::Message(id, _) | Self::Response(id, _)) = self;
-        let (key, body) = match self {
-            Self::Message(_, message) => (r#","params":"#, &message.params),
-            Self::Response(_, Ok(result)) => (r#","result":"#, result),
-            Self::Response(_, Err(error)) => (r#","error":"#, error),
+        let (id, key, body) = match self {
+            Self::Message(id, message) => (id, r#","params":"#, &message.params),
+            Self::Response(id, Ok(result)) => (id, r#","result":"#, result),
+            Self::Response(id, Err(error)) => (id, r#","error":"#, error),
+            Self::Batch(answers) => {
+                for (index, (id, answer)) in answers.iter().enumerate() {
+                    out.push(if index == 0 { b'[' } else { b',' });
+                    Outbound::Response(id.as_ref(), answer).write(out);
+                }
+                return out.push(b']');
+            }
         };
         out.extend_from_slice(br#"{"jsonrpc":"2.0""#);
         if let Some(id) = id {

@@ -80,7 +80,9 @@ pub(crate) fn mirrors_value(
             // `42` and `42.0` are one integer, as long as a float tells integers apart.
             let number = value.as_f64().filter(|number| number.abs() < 2_f64.powi(53));
             decode(header).is_some_and(|header| {
-                header == text || (number.is_some() && header.parse().ok() == number)
+                header == text
+                    || (number.is_some()
+                        && Payload::parse(&header).is_ok_and(|said| said.as_f64() == number))
             })
         }
     });

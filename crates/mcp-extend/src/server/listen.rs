@@ -26,7 +26,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
     // Providers that take part stream by themselves. For the others we accept on their behalf.
     let (acknowledged, _) = watch::channel(false);
     let (mut streams, mut theirs) = (FuturesUnordered::new(), Vec::new());
-    let mut capabilities = table.own_capabilities.clone();
+    let mut declined = Payload::object();
     for mounted in &table.providers {
         let (part, mut accepted) = hold_acknowledgement(&call, acknowledged.subscribe());
         let mut stream = mounted.provider.serve(part);
@@ -34,7 +34,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
             biased;
             outcome = &mut stream => match outcome {
                 Err(error) if !is_declined(&error) => return Err(error),
-                _ => supplement(&mut capabilities, &mounted.manifest.capabilities),
+                _ => supplement(&mut declined, &mounted.manifest.capabilities),
             },
             Some(filter) = accepted.recv() => {
                 theirs.push(filter);
@@ -42,7 +42,19 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
             }
         }
     }
+    let mut capabilities = table.own_capabilities.clone();
+    supplement(&mut capabilities, &declined);
     let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
+    // Where a provider has chosen among the URIs, and no other may have them, we answer for our own.
+    if declined["resources"]["subscribe"].as_bool() != Some(true)
+        && theirs.iter().any(|filter| filter[ListenKey::RESOURCES].is_array())
+        && let Some(uris) = accepted.get_mut(ListenKey::RESOURCES).and_then(Payload::items_mut)
+    {
+        let is_ours = |uri: &str| {
+            endpoint.serving.registry.resolve(Kind::Resource, uri, call.revision()).is_some()
+        };
+        uris.retain(|uri| uri.as_str().is_some_and(|uri| is_ours(&uri)));
+    }
     theirs.iter().for_each(|filter| unite(&mut accepted, filter));
 
     let filter = Filter::new(&accepted, &table.listen_keys);

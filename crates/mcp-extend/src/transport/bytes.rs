@@ -51,12 +51,17 @@ pub(super) async fn run(
             reason = endpoint.lifecycle.halted.cancelled() => reason,
             reason = connection.closed.cancelled() => reason,
         };
+        let grace = endpoint.limits.shutdown_grace;
+        let last_stage = tokio::time::sleep(grace);
         connection.drain(reason).await;
         connection.close(reason);
+        if reason == Reason::Shutdown {
+            return last_stage.await;
+        }
         // The writer ends once it has flushed. Answers are written for as long as they are read.
         let is_patient = endpoint.side == Side::Server && reason == Reason::Disconnected;
         loop {
-            tokio::time::sleep(endpoint.limits.shutdown_grace).await;
+            tokio::time::sleep(grace).await;
             if !(is_patient && has_written.swap(false, Ordering::Relaxed)) {
                 break;
             }

@@ -205,3 +205,29 @@ async fn rules_hold_for_the_methods_of_a_mount() {
         assert_eq!(client.call::<Echo>(text("")).await.is_err(), way.revision.has_handshake());
     }
 }
+
+#[tokio::test]
+async fn a_uri_that_its_provider_refuses_is_not_acknowledged() {
+    async fn refuse(mut call: Call<Listen>, next: Next<Listen>) -> Result<Reply<Listen>, Error> {
+        call.params_mut()
+            .entry("notifications")
+            .set("resourceSubscriptions", json!(["inner://open"]));
+        next.run(call).await
+    }
+    let inner = server()
+        .entry(Entry::text("inner://open", "open", ""))
+        .receiving("refuse", refuse)
+        .build()
+        .unwrap();
+    let server =
+        server().entry(Entry::text("own://file", "file", "")).mount(inner).build().unwrap();
+    let client = Way::ALL[0].connect(client(), &server).await;
+    let changes = client
+        .listen(json!({"resourceSubscriptions": ["own://file", "inner://open", "inner://shut"]}))
+        .await
+        .unwrap();
+    assert_eq!(
+        changes.accepted()["resourceSubscriptions"],
+        payload(json!(["own://file", "inner://open"]))
+    );
+}

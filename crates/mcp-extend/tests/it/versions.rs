@@ -148,3 +148,42 @@ async fn a_refused_handshake_leaves_no_session() {
         post(&serve(server.http()).await, initialize("2025-11-25")).send().await.unwrap();
     assert!(!response.headers().contains_key("mcp-session-id"));
 }
+
+#[tokio::test]
+async fn only_a_session_on_2025_03_26_takes_a_batch() {
+    let server = echo_server().build().unwrap();
+    let url = serve(server.http()).await;
+    let call = |id: i32| json!({"jsonrpc": "2.0", "id": id, "method": Echo::METHOD, "params": {"text": id.to_string()}});
+    let note = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+    let batch = json!([note, call(1), 7, call(2)]);
+
+    for version in ["2025-03-26", "2025-06-18"] {
+        let mut wire = Wire::new(&server);
+        ask(&mut wire, initialize(version)).await;
+        let session =
+            post(&url, initialize(version)).send().await.unwrap().headers()["mcp-session-id"]
+                .clone();
+        let posted =
+            async |body: &Value| fetch(post(&url, body).header("mcp-session-id", &session)).await;
+        for answers in [ask(&mut wire, &batch).await, posted(&batch).await.1] {
+            if version == "2025-03-26" {
+                let summary = answers.items().iter().map(|answer| {
+                    format!(
+                        "{} {} {}",
+                        answer["id"], answer["result"]["text"], answer["error"]["code"]
+                    )
+                });
+                assert_eq!(
+                    summary.collect::<Vec<_>>(),
+                    ["null null -32600", r#"1 "1" null"#, r#"2 "2" null"#]
+                );
+                assert_eq!(
+                    (posted(&json!([note])).await.0, posted(&json!([])).await.0),
+                    (202, 400)
+                );
+            } else {
+                assert_eq!(code_of(&answers), code::INVALID_REQUEST);
+            }
+        }
+    }
+}

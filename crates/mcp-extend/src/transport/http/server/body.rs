@@ -50,8 +50,11 @@ pub(super) fn json(
     id: Option<&RequestId>,
     answer: &Answer,
 ) -> Response<ResponseBody> {
-    let mut response =
-        empty(status).map(|_| ResponseBody(Kind::Whole(Outbound::Response(id, answer).to_bytes())));
+    message(status, Outbound::Response(id, answer))
+}
+
+pub(super) fn message(status: StatusCode, message: Outbound<'_>) -> Response<ResponseBody> {
+    let mut response = empty(status).map(|_| ResponseBody(Kind::Whole(message.to_bytes())));
     response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
     response
 }

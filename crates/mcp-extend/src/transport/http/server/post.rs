@@ -17,14 +17,16 @@ use super::{
 use crate::{
     BoxError, Caller, Error, Message, Reason, Revision, code,
     engine::{
-        Connection, Framing, Origin, Outbox, delivery,
+        Connection, Framing, Origin, Outbox,
+        batch::Batch,
+        delivery,
         incoming::{Admitted, Arrival},
         start_now,
     },
     method::Initialize,
     payload::key,
     protocol::{
-        frame::{Answer, Frame, Outbound, too_large},
+        frame::{Answer, Frame, Outbound, not_an_object, too_large},
         headers,
     },
     transport::http::{EVENTS, JSON, has_content_type},
@@ -89,6 +91,7 @@ where
             Ok(respond(shared, request, outbox, None).await)
         }
         Frame::Notification(message) => Box::pin(notify(shared, &parts, origin, message)).await,
+        Frame::Batch(_) => Err(Refusal::of_message(None, not_an_object())),
         Frame::Response(..) => Err(Refusal::invalid(
             StatusCode::BAD_REQUEST,
             "Invalid request: a response needs a session",
@@ -212,6 +215,17 @@ async fn in_session(
     size: usize,
 ) -> Outcome {
     let connection = &session.connection;
+    if let Frame::Batch(messages) = &frame {
+        let batch = Batch::receive(connection, messages, &origin)
+            .await
+            .map_err(|error| Refusal::of_message(None, error))?;
+        let (whole, answered) = oneshot::channel();
+        start_now(batch.answer(async |answers| drop(whole.send(answers))));
+        return Ok(match answered.await {
+            Ok(answers) => body::message(StatusCode::OK, Outbound::Batch(&answers)),
+            Err(_) => body::empty(StatusCode::ACCEPTED),
+        });
+    }
     let Frame::Request(id, message) = frame else {
         connection.receive(frame, size, &origin).await;
         return Ok(body::empty(StatusCode::ACCEPTED));
