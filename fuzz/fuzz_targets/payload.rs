@@ -125,16 +125,18 @@ fn apply(payload: &mut Payload, json: &mut Json, edit: &Edit<'_>) {
         return edit_raw(payload.pointer_mut(&pointer).unwrap(), part, &edit.action);
     }
     let before = payload.to_json().into_owned();
+    let mut expected = None;
     let edited = payload.edit(|value: &mut Value| {
         edit_typed(value.pointer_mut(&pointer).unwrap(), &edit.action);
-        value.clone()
+        expected = Some(value.clone());
     });
     let after = payload.to_json();
-    match &edited {
-        Ok(expected) => assert_eq!(serde_json::from_str::<Value>(&after).unwrap(), *expected),
-        Err(_) => {
-            assert!(serde_json::from_str::<Value>(&before).is_err() || !json.is_acceptable(127))
+    match (&edited, expected) {
+        (Ok(()), expected) => assert_eq!(serde_json::from_str::<Value>(&after).ok(), expected),
+        (Err(_), Some(value)) => {
+            assert!(!Json::read(&value.to_string()).unwrap().is_acceptable(DEPTH))
         }
+        (Err(_), None) => assert!(serde_json::from_str::<Value>(&before).is_err()),
     }
     if edited.is_err() || matches!(edit.action, Action::Nothing) {
         assert_eq!(after, before, "an edit that changed nothing changed the text");

@@ -15,6 +15,8 @@ use crate::{
 const IDLE: usize = 32 << 10;
 /// Ours and hyper's write buffers, and the queue behind them.
 const UNREAD: usize = 1 << 20;
+/// A mounted handler's list of listeners is swept by later ones.
+const CLOSED: usize = 1 << 10;
 const NEWS: &str = "stress:news";
 const BULK: &str = "stress:bulk";
 const WAVES: usize = 4;
@@ -106,6 +108,7 @@ async fn listen(carrier: Carrier, streams_each: usize, unread: &[bool]) -> Resul
         });
     told.await?;
     drop((stalled, readers));
+    subject.idle.heap += streams * CLOSED;
     println!("  afterwards: {}", subject.restored().await?);
     Ok(())
 }

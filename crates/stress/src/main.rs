@@ -11,12 +11,14 @@ mod subject;
 mod trickle;
 mod wire;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand, value_parser};
 use rand::{SeedableRng, rngs::StdRng};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::messages::Shape;
 
 /// Load and fault scenarios. Each starts its own server on loopback, and fails if a property does.
 #[derive(Parser)]
@@ -69,6 +71,14 @@ enum Scenario {
         #[arg(long, default_value_t = 64, value_parser = value_parser!(u32).range(1..=256))]
         size: u32,
     },
+    /// The same messages against `mcp-extend proxy`, from both of its sides
+    Proxy {
+        /// The `mcp-extend` command
+        binary: PathBuf,
+        /// The kinds of message. Their size follows from the proxy's limit
+        #[arg(long, value_delimiter = ',', value_enum, default_values_t = Shape::ALL)]
+        shapes: Vec<Shape>,
+    },
     /// Shutdown under load
     Shutdown {
         /// Calls and streams in flight
@@ -93,6 +103,7 @@ async fn main() -> Result<()> {
             Scenario::Trickle { size } => trickle::run(size as usize, rng).await,
             Scenario::Sessions { size } => sessions::run(size as usize).await,
             Scenario::Messages { size } => messages::run((size as usize) << 20).await,
+            Scenario::Proxy { binary, shapes } => messages::proxy::run(&binary, &shapes).await,
             Scenario::Shutdown { size } => shutdown::run(size as usize).await,
             Scenario::Serve { settings } => subject::serve(serde_json::from_str(&settings)?).await,
         }

@@ -6,11 +6,8 @@ use anyhow::{Context, Result, ensure};
 use mcp_extend::{Payload, Revision};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
-    net::{
-        TcpSocket,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines},
+    net::TcpSocket,
 };
 
 use crate::subject::{Carrier, Job};
@@ -146,13 +143,13 @@ pub(crate) fn check_error(reply: &Payload, code: i32) -> Result<()> {
     Ok(())
 }
 
-/// A TCP connection, whose halves can be used at once.
+/// A connection, whose halves can be used at once.
 pub(crate) struct Socket {
     pub(crate) reader: Reader,
-    pub(crate) writer: OwnedWriteHalf,
+    pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
 }
 
-pub(crate) struct Reader(pub(crate) Lines<BufReader<OwnedReadHalf>>);
+pub(crate) struct Reader(Lines<BufReader<Box<dyn AsyncRead + Send + Unpin>>>);
 
 impl Socket {
     pub(crate) async fn connect(address: SocketAddr) -> Result<Self> {
@@ -161,7 +158,14 @@ impl Socket {
         socket.set_recv_buffer_size(64 << 10)?;
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.connect(address).await?.into_split();
-        Ok(Self { reader: Reader(BufReader::new(reader).lines()), writer })
+        Ok(Self::new(Box::new(reader), Box::new(writer)))
+    }
+
+    pub(crate) fn new(
+        reader: Box<dyn AsyncRead + Send + Unpin>,
+        writer: Box<dyn AsyncWrite + Send + Unpin>,
+    ) -> Self {
+        Self { reader: Reader(BufReader::new(reader).lines()), writer }
     }
 
     pub(crate) async fn send(&mut self, text: &str) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Result, ensure};
-use mcp_extend::{ErrorKind, Payload, Revision};
+use mcp_extend::{ErrorKind, Payload, Revision, code};
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -55,13 +55,13 @@ pub(super) async fn refuses(hostile: Hostile, framing: Framing) -> Result<()> {
     let took = start.elapsed();
     let is_refused = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
     ensure!(is_refused, "the call gave {outcome:?}");
-    due("the next reply", async { Ok(client.call_tool("plain", ()).await?) }).await?;
+    due("the next reply", async { Ok(client.call_tool("native", ()).await?) }).await?;
     // This is the peak of the whole scenario so far, since the client is in this process.
     hostile.report(&format!("client, {framing:?}"), took, Gauges::read()?.peak_heap)
 }
 
 /// Serves until the set is dropped.
-async fn serve(hostile: Hostile, framing: Framing) -> Result<(SocketAddr, JoinSet<()>)> {
+pub(super) async fn serve(hostile: Hostile, framing: Framing) -> Result<(SocketAddr, JoinSet<()>)> {
     let (listener, mut serving) =
         (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, JoinSet::new());
     let address = listener.local_addr()?;
@@ -86,12 +86,17 @@ async fn answer(
             format!(r#"{head}{before}{{"jsonrpc":"2.0","id":{},"result":"#, request["id"]);
         if request["params"]["name"] == "hostile" {
             hostile.write(&mut socket, &opening, after, false).await?;
+        } else if request["method"] == "initialize" {
+            let error = json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"});
+            let reply = json!({"jsonrpc": "2.0", "id": request["id"], "error": error});
+            socket.write_all(format!("{head}{before}{reply}{after}").as_bytes()).await?;
         } else {
             // It passes for the result of `server/discover`, `tools/list` and `tools/call` alike.
             let result = json!({
-                "resultType": "complete", "ttlMs": 0, "cacheScope": "private", "content": [],
+                "resultType": "complete", "ttlMs": 0, "cacheScope": "private",
+            "content": [{"type": "text", "text": request["params"]["arguments"]["token"].to_string()}],
                 "supportedVersions": [Revision::LATEST.as_str()], "capabilities": {"tools": {}},
-                "tools": [{"name": "hostile", "inputSchema": {"type": "object"}}, {"name": "plain", "inputSchema": {"type": "object"}}],
+                "tools": [{"name": "hostile", "inputSchema": {"type": "object"}}, {"name": "native", "inputSchema": {"type": "object"}}],
             });
             // The line break ends an endless line.
             let reset = if framing == Framing::Lines { "\n" } else { "" };

@@ -1,6 +1,7 @@
 //! Messages past the limits, and one that is within them but costly to index.
 
 mod client;
+pub(crate) mod proxy;
 mod server;
 
 use std::{iter, time::Duration};
@@ -12,20 +13,20 @@ use crate::{gauges::Size, subject::Carrier};
 
 const PIECE: usize = 64 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Shape {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Shape {
     /// A string that takes the message just past the limit.
     Oversized,
     /// Half a million arrays in each other.
     Deep,
-    /// A string of sixteen times the limit, which is never closed.
+    /// A string of eight times the limit, which is never closed.
     Endless,
     /// An array of zeros that fills the limit, and stands where an object must.
     Wide,
 }
 
 impl Shape {
-    const ALL: [Self; 4] = [Self::Oversized, Self::Deep, Self::Endless, Self::Wide];
+    pub(crate) const ALL: [Self; 4] = [Self::Oversized, Self::Deep, Self::Endless, Self::Wide];
 
     /// The value, as what opens it, pieces with how often each comes, and what closes it.
     fn parts(self, limit: usize) -> (&'static str, Vec<(String, usize)>, &'static str) {
@@ -33,7 +34,7 @@ impl Shape {
         match self {
             Self::Oversized => (r#"{"a":""#, vec![(run("x"), pieces)], r#""}"#),
             Self::Deep => (r#"{"a":"#, vec![(run("["), 7), (run("]"), 7)], "}"),
-            Self::Endless => (r#"{"a":""#, vec![(run("x"), 16 * pieces)], ""),
+            Self::Endless => (r#"{"a":""#, vec![(run("x"), 8 * pieces)], ""),
             Self::Wide => ("[", vec![(run("0,"), pieces - 1)], "0]"),
         }
     }

@@ -30,7 +30,7 @@ pub(super) async fn refuses(hostile: Hostile, carrier: Carrier) -> Result<()> {
 }
 
 /// The request gets its error, before its end if it has none, and the next one is served.
-async fn on_lines(hostile: Hostile, socket: &mut Socket) -> Result<Duration> {
+pub(super) async fn on_lines(hostile: Hostile, socket: &mut Socket) -> Result<Duration> {
     let start = Instant::now();
     let refused = async { Ok((socket.reader.expect().await?, start.elapsed())) };
     let sent = hostile.write(&mut socket.writer, OPENING, "\n", false);
@@ -52,7 +52,7 @@ async fn on_lines(hostile: Hostile, socket: &mut Socket) -> Result<Duration> {
     Ok(took)
 }
 
-async fn on_http(hostile: Hostile, address: SocketAddr) -> Result<Duration> {
+pub(super) async fn on_http(hostile: Hostile, address: SocketAddr) -> Result<Duration> {
     let (mut socket, start) = (Socket::connect(address).await?, Instant::now());
     let request = Message::request(Revision::LATEST, 7, "tools/call", json!({}));
     socket.send(&request.head("transfer-encoding: chunked")).await?;

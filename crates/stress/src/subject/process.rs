@@ -105,12 +105,14 @@ async fn serve_lines(server: Server, listener: TcpListener, closing: Cancellatio
                 let (server, (socket, _)) = (server.clone(), accepted?);
                 socket.set_nodelay(true)?;
                 let (reader, writer) = socket.into_split();
-                connections.spawn(async move { server.serve(reader, writer).await });
+                // It fails where a client has stopped reading, as some are meant to.
+                connections.spawn(async move { drop(server.serve(reader, writer).await) });
             }
-            Some(served) = connections.join_next() => served??,
+            Some(served) = connections.join_next() => served?,
             _ = closing.cancelled() => break,
         }
     }
     drop(listener);
-    Ok(connections.join_all().await.into_iter().collect::<Result<_, _>>()?)
+    connections.join_all().await;
+    Ok(())
 }
