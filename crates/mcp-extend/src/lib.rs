@@ -57,6 +57,7 @@
 //! | Build a server | [`Server`], [`Builder`], [`Entry`], [`Provider`] |
 //! | Keep an `rmcp` handler | [`IntoMount`], [`Mount`] |
 //! | Build a client | [`Client`], [`Peer`], [`Transport`] |
+//! | Build a proxy | [`Upstream`] |
 //!
 //! # Features
 //!
@@ -90,6 +91,7 @@ mod server;
 mod setup;
 pub mod testing;
 mod transport;
+mod upstream;
 
 pub use rmcp::{self, model};
 
@@ -120,4 +122,5 @@ pub use self::{
         Role, Rules, Setup, SetupError,
     },
     transport::Transport,
+    upstream::{Upstream, UpstreamBuilder},
 };

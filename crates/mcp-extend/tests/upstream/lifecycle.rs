@@ -1,0 +1,80 @@
+//! An upstream that dies, or does not come back.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use mcp_extend::{Transport, Upstream};
+use mcp_extend_testkit::{Way, client};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::support::{Origin, mount, routes, soon};
+
+#[tokio::test]
+async fn calls_in_flight_fail_clearly_and_the_next_is_served() {
+    for (front, back) in routes().filter(|(_, back)| !back.http) {
+        let mut origin = Origin::new(back);
+        let client = front.connect(client(), &origin.proxy().await).await;
+        let call = tokio::spawn(client.call_tool("hang", ()).into_future());
+        soon(origin.hangs.recv()).await;
+        origin.die();
+        let error = soon(call).await.unwrap().unwrap_err();
+        assert_eq!(error.message(), "The upstream server ended before it answered");
+        soon(client.call_tool("count", json!({"label": "a"}))).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_sessions_subscriptions_outlive_a_restart() {
+    for back in [Way::HANDSHAKE[0], Way::STATELESS[0]] {
+        let origin = Origin::new(back);
+        let client = Way::HANDSHAKE[0].connect(client(), &origin.proxy().await).await;
+        let mut changes =
+            client.listen(json!({"resourceSubscriptions": ["memo:a"]})).await.unwrap();
+        origin.die();
+        // Nothing tells when the subscription has been made again, so the resource keeps changing.
+        let mut ticks = tokio::time::interval(Duration::from_millis(5));
+        let update = soon(async {
+            loop {
+                tokio::select! {
+                    _ = ticks.tick() => origin.server.notifier().resource_updated("memo:a"),
+                    update = changes.message() => break update.unwrap(),
+                }
+            }
+        });
+        assert_eq!(update.await.params()["uri"], "memo:a");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_that_stays_down_is_tried_less_and_less_often() {
+    let origin = Origin::new(Way::STATELESS[0]).server;
+    let attempts = Arc::new(Mutex::new(None::<Vec<Instant>>));
+    let record = attempts.clone();
+    let upstream = Upstream::builder(move || match &mut *record.lock().unwrap() {
+        None => Transport::from(&origin),
+        Some(times) => {
+            times.push(Instant::now());
+            Transport::io(tokio::io::empty(), tokio::io::sink())
+        }
+    });
+    let proxy = mount(upstream.backoff(Duration::from_secs(1), Duration::from_secs(4))).await;
+    *attempts.lock().unwrap() = Some(Vec::new());
+
+    let mut wire = mcp_extend::testing::Wire::new(&proxy);
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let request =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {"_meta": meta}});
+    wire.send(request).await.unwrap();
+    assert_eq!(wire.receive().await.unwrap()["error"]["message"], "The upstream server is down");
+
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    let times = attempts.lock().unwrap().take().unwrap();
+    let delays: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs()).collect();
+    assert_eq!(delays, [1, 2, 4, 4]);
+}
