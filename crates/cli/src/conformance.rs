@@ -29,10 +29,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let manifest = Manifest::load(&args.manifest)?;
     let seed = args.seed.map_or_else(Seed::random, Seed);
-    eprintln!(
-        "Testing {} {} with seed {seed}",
-        manifest.sdk.name, manifest.sdk.version
-    );
+    eprintln!("Testing {} {} with seed {seed}", manifest.sdk.name, manifest.sdk.version);
     if !manifest.setup.is_empty() {
         eprintln!("Set-up comes first: {}", manifest.setup.join(" "));
     }
@@ -63,10 +60,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn interrupted() -> io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut terminate, mut hangup) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    );
+    let (mut terminate, mut hangup) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     tokio::select! {
         interrupt = tokio::signal::ctrl_c() => interrupt,
         _ = terminate.recv() => Ok(()),

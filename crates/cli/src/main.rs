@@ -1,14 +1,31 @@
 //! The `mcp-extend` command.
 
+mod call;
+mod config;
 mod conformance;
+mod inspect;
+mod proxy;
+mod signal;
+mod target;
+mod terminal;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, thread::available_parallelism};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime;
 
-/// Tools for MCP extensions and middleware.
+use crate::target::Unreachable;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Success
+  1  The server answered with an error, a tool failed, or a check failed
+  2  A mistake in the arguments or the configuration, or an interruption
+  3  The server could not be started or reached, or did not answer";
+
+/// Inspect, call and proxy MCP servers, and test SDKs against SEP-3371.
 #[derive(Parser)]
-#[command(name = "mcp-extend", version)]
+#[command(name = "mcp-extend", version, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -16,17 +33,57 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a server's versions, capabilities, extensions and tools
+    Inspect(inspect::Args),
+    /// Call any method, and print its messages as they come
+    Call(call::Args),
+    /// Serve a server through middleware and extensions
+    Proxy(proxy::Args),
     /// Test an SDK's fixtures against SEP-3371
     Conformance(conformance::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Conformance(args) => conformance::run(args).await,
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Inspect(args) => signal::unless_interrupted(inspect::run(args)).await,
+            Self::Call(args) => signal::unless_interrupted(call::run(args)).await,
+            Self::Proxy(args) => proxy::run(args).await,
+            Self::Conformance(args) => conformance::run(args).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "mcp-extend", &mut script);
+                terminal::print(String::from_utf8_lossy(&script))?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let Cli { command } = Cli::parse();
+    terminal::install_logger();
+    // On one core, workers would only hand each message from thread to thread.
+    let mut runtime = match available_parallelism().map_or(1, usize::from) {
+        1 => runtime::Builder::new_current_thread(),
+        _ => runtime::Builder::new_multi_thread(),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    })
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let outcome = command.run().await;
+        terminal::last_words().await;
+        outcome
+    });
+    // Dropping the tasks kills any child that is left. A read of standard input may never return.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+    Ok(outcome.unwrap_or_else(|error| {
+        terminal::eprint(format!("error: {error:#}\n"));
+        ExitCode::from(match error.downcast_ref::<mcp_extend::Error>() {
+            Some(error) if error.kind() == mcp_extend::ErrorKind::Peer => 1,
+            _ if error.is::<Unreachable>() => 3,
+            _ => 2,
+        })
+    }))
 }

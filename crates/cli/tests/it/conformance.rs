@@ -24,9 +24,7 @@ fn manifest(server: &str) -> TempDir {
 
 fn conformance(directory: &TempDir) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-extend"));
-    command
-        .current_dir(directory)
-        .args(["conformance", "fixture.toml"]);
+    command.current_dir(directory).args(["conformance", "fixture.toml"]);
     command
 }
 
@@ -36,10 +34,8 @@ fn report(output: &Output) -> Value {
 
 #[test]
 fn a_failed_check_exits_1_with_the_given_seed() {
-    let output = conformance(&manifest("exit 9"))
-        .args(["--seed", "42", "--json"])
-        .output()
-        .unwrap();
+    let output =
+        conformance(&manifest("exit 9")).args(["--seed", "42", "--json"]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_eq!(report(&output)["seed"], 42);
     assert_eq!(report(&output)["checks"][0]["status"], "FAILURE");
@@ -48,10 +44,7 @@ fn a_failed_check_exits_1_with_the_given_seed() {
 #[test]
 fn the_seed_is_random_and_printed() {
     let seed = || {
-        let output = conformance(&manifest("exit 9"))
-            .arg("--json")
-            .output()
-            .unwrap();
+        let output = conformance(&manifest("exit 9")).arg("--json").output().unwrap();
         let seed = report(&output)["seed"].to_string();
         assert!(String::from_utf8_lossy(&output.stderr).contains(&format!("seed {seed}")));
         seed
@@ -62,10 +55,7 @@ fn the_seed_is_random_and_printed() {
 #[test]
 fn a_run_that_passes_exits_0() {
     let arguments = ["--only", "sep-3371-local-context", "--markdown"];
-    let output = conformance(&manifest("exit 9"))
-        .args(arguments)
-        .output()
-        .unwrap();
+    let output = conformance(&manifest("exit 9")).args(arguments).output().unwrap();
     assert_eq!(output.status.code(), Some(0));
     assert!(String::from_utf8_lossy(&output.stdout).contains("| sep-3371-local-context | pass |"));
 }
@@ -83,28 +73,13 @@ fn a_missing_manifest_exits_2() {
 fn a_signal_kills_the_fixtures_too() {
     let directory = manifest("exec 3>pipe; echo started >&3; sleep 60; echo survived >&3");
     let pipe = directory.path().join("pipe");
-    assert!(
-        Command::new("mkfifo")
-            .arg(&pipe)
-            .status()
-            .unwrap()
-            .success()
-    );
-    let mut suite = conformance(&directory)
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let mut suite = conformance(&directory).stderr(Stdio::null()).spawn().unwrap();
 
     let (mut pipe, mut written) = (BufReader::new(File::open(pipe).unwrap()), String::new());
     pipe.read_line(&mut written).unwrap();
     let terminate = format!("kill -TERM {}", suite.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &terminate])
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(Command::new("sh").args(["-c", &terminate]).status().unwrap().success());
     assert_eq!(suite.wait().unwrap().code(), Some(2));
     pipe.read_to_string(&mut written).unwrap();
     assert_eq!(written, "started\n");

@@ -1,4 +1,9 @@
 //! Tests of the `mcp-extend` command, run as a user runs it.
+#![cfg(unix)]
 
-#[cfg(unix)]
+mod config;
 mod conformance;
+mod layers;
+mod processes;
+mod query;
+mod support;

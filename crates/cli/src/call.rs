@@ -1,0 +1,118 @@
+//! `mcp-extend call`: one request, with its messages and its result as JSON lines.
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::{Context, ensure};
+use mcp_extend::{Call, Client, Error, ErrorKind, Message, Next, Payload, Revision};
+
+use crate::{
+    target::{self, Unreachable},
+    terminal,
+};
+
+const EXAMPLES: &str = r#"Examples:
+  mcp-extend call tools/list -- python server.py
+  mcp-extend call tools/call '{"name": "add", "arguments": {"a": 1, "b": 2}}' --url http://127.0.0.1:8000/mcp"#;
+const LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// Any method, core or custom
+    method: String,
+    /// A JSON object, or - to read one from standard input
+    #[arg(default_value = "{}")]
+    params: String,
+    /// The client capabilities to declare, as a JSON object
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    capabilities: String,
+    /// Ask for log messages from this level up
+    #[arg(long, value_name = "LEVEL", value_parser = LEVELS)]
+    log_level: Option<String>,
+    /// Give up on the call after this long [default: never]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+    /// Speak this protocol version [default: the newest in common]
+    #[arg(long, value_name = "VERSION")]
+    protocol: Option<Revision>,
+    #[command(flatten)]
+    target: target::Args,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let params = match args.params.as_str() {
+        "-" => tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin())).await??,
+        _ => args.params,
+    };
+    let message = Message::raw(&args.method, object("PARAMS", &params)?);
+    let mut client = target::client().receiving("print", print_notification);
+    for (name, settings) in object("--capabilities", &args.capabilities)?.members() {
+        client = client.capability(&name, settings);
+    }
+    let client = args.target.resolve()?.connect(client, args.protocol).await?;
+    let outcome = send(&client, message, args.log_level, args.timeout).await;
+    client.caught_up().await;
+    let status = report(outcome);
+    client.close().await;
+    status
+}
+
+fn object(what: &str, json: &str) -> anyhow::Result<Payload> {
+    let object = Payload::parse(json.trim_start_matches('\u{feff}'));
+    let object = object.with_context(|| format!("{what} is not JSON"))?;
+    ensure!(object.is_object(), "{what} must be a JSON object");
+    Ok(object)
+}
+
+async fn send(
+    client: &Client,
+    mut message: Message,
+    log_level: Option<String>,
+    timeout: Option<u64>,
+) -> Result<Payload, Error> {
+    match log_level {
+        Some(level) if client.revision().has_handshake() => {
+            let params = Payload::object().with("level", level);
+            client.request(Message::raw("logging/setLevel", params)).await?;
+        }
+        Some(level) => {
+            message.params_mut().entry("_meta").set("io.modelcontextprotocol/logLevel", level);
+        }
+        None => {}
+    }
+    let lacks_token = message.meta()["progressToken"].is_null();
+    let request = client.request(message).progress(lacks_token).single_round();
+    let request = match timeout {
+        Some(seconds) => request.timeout(Duration::from_secs(seconds)),
+        None => request.no_timeout(),
+    };
+    Ok(request.await?.into_inner())
+}
+
+async fn print_notification(call: Call, next: Next) -> Result<mcp_extend::Reply, Error> {
+    if call.is_notification() {
+        let message = Payload::object().with("method", call.method());
+        print(&message.with("params", call.params().clone())).map_err(Error::internal)?;
+    }
+    next.run(call).await
+}
+
+fn report(outcome: Result<Payload, Error>) -> anyhow::Result<ExitCode> {
+    match outcome {
+        Ok(result) => {
+            print(&result)?;
+            Ok(ExitCode::from(u8::from(result["isError"].as_bool() == Some(true))))
+        }
+        Err(error) if error.kind() == ErrorKind::Peer => {
+            print(&Payload::object().with("error", error.clone().into_wire()))?;
+            Err(error.into())
+        }
+        Err(error) if error.kind() == ErrorKind::NotAllowed => Err(error.into()),
+        Err(error) => Err(error).context(Unreachable),
+    }
+}
+
+fn print(json: &Payload) -> anyhow::Result<()> {
+    terminal::print(terminal::one_line(json) + "\n")
+}

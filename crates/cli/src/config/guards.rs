@@ -1,0 +1,162 @@
+//! The layers that watch or guard what passes.
+
+use std::{io, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use mcp_extend::{Builder, Server};
+use mcp_extend_middleware::{access, audit, metrics, redact, trace, validate};
+use serde::Deserialize;
+
+use super::{Apply, Place, Section};
+use crate::{target::secret, terminal};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Trace {}
+
+impl Section for Trace {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
+        let layer = trace::Trace::new();
+        Ok(server.receiving(place.name, layer.clone()).sending(place.name, layer))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Metrics {
+    max_names: Option<usize>,
+}
+
+impl Section for Metrics {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
+        let layer = metrics::Metrics::new().with(self.max_names, metrics::Metrics::max_names);
+        Ok(server.receiving(place.name, layer))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Audit {
+    file: Option<PathBuf>,
+    payloads: bool,
+}
+
+impl Section for Audit {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
+        let layer = match self.file.as_ref().map(|file| place.config.source.resolve(file)) {
+            None => audit::Audit::to(terminal::Stderr),
+            Some(file) if place.is_trial => {
+                let has_folder = std::path::absolute(&file)?.parent().is_some_and(|it| it.is_dir());
+                ensure!(has_folder, "the folder of {} does not exist; create it", file.display());
+                audit::Audit::to(io::sink())
+            }
+            Some(file) => audit::Audit::to_file(&file)
+                .with_context(|| format!("cannot open {}", file.display()))?,
+        };
+        Ok(server.receiving(place.name, layer.payloads(self.payloads)))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Effect {
+    Allow,
+    Deny,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Access {
+    default: Effect,
+    #[serde(default)]
+    rules: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    effect: Effect,
+    callers: Option<Vec<String>>,
+    #[serde(default)]
+    tools: Vec<String>,
+    #[serde(default)]
+    prompts: Vec<String>,
+    #[serde(default)]
+    resources: Vec<String>,
+    #[serde(default)]
+    methods: Vec<String>,
+}
+
+impl Rule {
+    fn build(&self, place: &Place<'_>) -> Result<access::Rule> {
+        // An empty list would read as "everybody", and a misspelt caller would slip past a denial.
+        let is_empty = self.callers.as_ref().is_some_and(Vec::is_empty);
+        ensure!(!is_empty, "a rule's `callers` is empty; name some, or leave it out for everybody");
+        for name in self.callers.iter().flatten().filter(|name| !name.contains('*')) {
+            let is_known = place.config.http.callers.iter().any(|(caller, _)| caller.id() == name);
+            ensure!(is_known, "a rule names the caller `{name}`; add it to [callers]");
+        }
+        let rule = match self.effect {
+            Effect::Allow => access::Rule::allow(),
+            Effect::Deny => access::Rule::deny(),
+        };
+        Ok(rule
+            .with(self.callers.iter().flatten(), access::Rule::caller)
+            .with(&self.tools, |rule, pattern| rule.tool(pattern))
+            .with(&self.prompts, |rule, pattern| rule.prompt(pattern))
+            .with(&self.resources, |rule, pattern| rule.resource(pattern))
+            .with(&self.methods, |rule, pattern| rule.method(pattern)))
+    }
+}
+
+impl Section for Access {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
+        let access = match self.default {
+            Effect::Allow => access::Access::allow_by_default(),
+            Effect::Deny => access::Access::deny_by_default(),
+        };
+        let rules = self.rules.iter().map(|rule| rule.build(place)).collect::<Result<Vec<_>>>()?;
+        Ok(server.extension(access.with(rules, access::Access::rule)))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Redact {
+    patterns: Vec<String>,
+    literals: Vec<String>,
+    literals_env: Vec<String>,
+    keys: Vec<String>,
+    replacement: Option<String>,
+}
+
+impl Section for Redact {
+    fn add(&self, server: Builder<Server>, _: &Place<'_>) -> Result<Builder<Server>> {
+        let secrets =
+            self.literals_env.iter().map(|name| secret(name)).collect::<Result<Vec<_>>>()?;
+        let redact = redact::Redact::new()
+            .with(&self.patterns, redact::Redact::pattern)
+            .with(self.literals.iter().chain(&secrets), redact::Redact::literal)
+            .with(&self.keys, |redact, key| redact.key(key))
+            .with(&self.replacement, redact::Redact::replacement);
+        Ok(server.extension(redact))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Validate {
+    arguments: Option<bool>,
+    results: Option<bool>,
+    remember_ms: Option<u64>,
+}
+
+impl Section for Validate {
+    fn add(&self, server: Builder<Server>, _: &Place<'_>) -> Result<Builder<Server>> {
+        let validate = validate::Validate::new()
+            .with(self.arguments, validate::Validate::arguments)
+            .with(self.results, validate::Validate::results)
+            .with(self.remember_ms.map(Duration::from_millis), validate::Validate::remember);
+        Ok(server.extension(validate))
+    }
+}

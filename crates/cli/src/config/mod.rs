@@ -1,0 +1,250 @@
+//! The proxy's configuration file.
+
+mod extensions;
+mod guards;
+mod limits;
+mod source;
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU64, NonZeroUsize},
+    path::Path,
+};
+
+use anyhow::Context;
+use mcp_extend::{Builder, Call, Caller, Error, Manifest, Provider, Reply, Revision, Server};
+use serde::Deserialize;
+use serde_json::json;
+use toml::Spanned;
+
+use self::source::{Source, Table};
+use crate::{proxy, target::secret};
+
+#[derive(Default)]
+pub(crate) struct Config {
+    pub(crate) upstream: Upstream,
+    pub(crate) http: Http,
+    /// The environment variables that hold credentials, which no child inherits.
+    pub(crate) secrets: Vec<String>,
+    layers: Vec<Layer>,
+    source: Source,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Upstream {
+    pub(crate) max_sessions: Option<NonZeroUsize>,
+    pub(crate) bridge_extensions: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Http {
+    pub(crate) allow_hosts: Vec<String>,
+    pub(crate) allow_origins: Vec<String>,
+    pub(crate) session_timeout_ms: Option<NonZeroU64>,
+    /// Each with its token.
+    #[serde(skip)]
+    pub(crate) callers: Vec<(Caller, String)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Root {
+    upstream: Upstream,
+    http: Http,
+    callers: BTreeMap<String, Spanned<String>>,
+}
+
+/// The value of a layer's `use`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Access,
+    Audit,
+    Cache,
+    ConcurrencyLimit,
+    Interceptors,
+    Metrics,
+    RateLimit,
+    Redact,
+    Retry,
+    SizeLimit,
+    Skills,
+    Tasks,
+    Timeout,
+    Trace,
+    Validate,
+}
+
+/// The settings of one kind of layer.
+trait Section {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> anyhow::Result<Builder<Server>>;
+
+    /// The environment variables that hold its credentials.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// What a [`Section`] knows of its surroundings.
+struct Place<'a> {
+    /// The layer's name in the chains.
+    name: &'a str,
+    config: &'a Config,
+    /// The server will not run, so no file is to be made.
+    is_trial: bool,
+}
+
+struct Layer {
+    name: String,
+    offset: usize,
+    section: Box<dyn Section>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+        let source = Source::read(path)?;
+        let mut root = source.root()?;
+        let tables = root.take_tables("layer")?;
+        let Root { upstream, mut http, callers } = root.rest()?;
+
+        let mut secrets = Vec::new();
+        for (name, variable) in callers {
+            let offset = variable.span().start;
+            let token = secret(variable.get_ref()).map_err(|error| source.error(offset, error))?;
+            let token = token.trim().to_owned();
+            if let Some((other, _)) = http.callers.iter().find(|(_, other)| *other == token) {
+                let clash =
+                    format!("`{name}` has the token of `{}`; give each its own", other.id());
+                return Err(source.error(offset, clash));
+            }
+            http.callers.push((Caller::new(name), token));
+            secrets.push(variable.into_inner());
+        }
+        let (mut layers, mut counts) = (Vec::new(), BTreeMap::new());
+        for table in tables {
+            let mut layer = Layer::read(table)?;
+            let count =
+                counts.entry(layer.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if *count > 1 {
+                layer.name = format!("{}-{count}", layer.name);
+            }
+            secrets.extend(layer.section.secrets());
+            layers.push(layer);
+        }
+        Ok(Self { upstream, http, secrets, layers, source })
+    }
+
+    pub(crate) fn uses(&self, name: &str) -> bool {
+        self.layers.iter().any(|layer| layer.name == name)
+    }
+
+    pub(crate) fn apply(&self, server: Builder<Server>) -> anyhow::Result<Builder<Server>> {
+        self.add(&self.layers, server, false)
+    }
+
+    /// Builds the layers in front of a stand-in, and describes the result.
+    pub(crate) fn check(&self) -> anyhow::Result<String> {
+        let trial =
+            |layers| anyhow::Ok(self.add(layers, proxy::builder(), true)?.mount(StandIn).build());
+        let whole = match trial(&self.layers)? {
+            Ok(server) => return Ok(chains(server.config())),
+            Err(error) => error,
+        };
+        // The first layer with which the build fails is the one to point at.
+        for (index, layer) in self.layers.iter().enumerate() {
+            trial(&self.layers[..=index])?
+                .map_err(|error| self.source.error(layer.offset, error))?;
+        }
+        Err(whole).context("the configuration cannot be built")
+    }
+
+    fn add(
+        &self,
+        layers: &[Layer],
+        server: Builder<Server>,
+        is_trial: bool,
+    ) -> anyhow::Result<Builder<Server>> {
+        layers.iter().try_fold(server, |server, Layer { name, offset, section }| {
+            let added = section.add(server, &Place { name, config: self, is_trial });
+            added.map_err(|error| self.source.error(*offset, error))
+        })
+    }
+}
+
+impl Layer {
+    fn read(mut table: Table<'_>) -> anyhow::Result<Self> {
+        let Some(kind) = table.take("use")? else {
+            return Err(
+                table.error("this layer does not say what it is; add a line like use = \"audit\"")
+            );
+        };
+        fn read<T: Section + serde::de::DeserializeOwned + 'static>(
+            table: &mut Table<'_>,
+        ) -> anyhow::Result<Box<dyn Section>> {
+            Ok(Box::new(table.rest::<T>()?))
+        }
+        let table = &mut table;
+        let (name, section) = match kind {
+            Kind::Access => ("access", read::<guards::Access>(table)?),
+            Kind::Audit => ("audit", read::<guards::Audit>(table)?),
+            Kind::Cache => ("cache", read::<limits::Cache>(table)?),
+            Kind::ConcurrencyLimit => {
+                ("concurrency-limit", read::<limits::ConcurrencyLimit>(table)?)
+            }
+            Kind::Interceptors => ("interceptors", read::<extensions::Interceptors>(table)?),
+            Kind::Metrics => ("metrics", read::<guards::Metrics>(table)?),
+            Kind::RateLimit => ("rate-limit", read::<limits::RateLimit>(table)?),
+            Kind::Redact => ("redact", read::<guards::Redact>(table)?),
+            Kind::Retry => ("retry", read::<limits::Retry>(table)?),
+            Kind::SizeLimit => ("size-limit", read::<limits::SizeLimit>(table)?),
+            Kind::Skills => ("skills", read::<mcp_extend_skills::SkillsConfig>(table)?),
+            Kind::Tasks => ("tasks", Box::new(extensions::Tasks::read(table)?) as _),
+            Kind::Timeout => ("timeout", read::<limits::Timeout>(table)?),
+            Kind::Trace => ("trace", read::<guards::Trace>(table)?),
+            Kind::Validate => ("validate", read::<guards::Validate>(table)?),
+        };
+        Ok(Self { name: name.to_owned(), offset: table.offset(), section })
+    }
+}
+
+fn chains(built: &mcp_extend::Config) -> String {
+    let list = |title: &str, names: Vec<&str>| {
+        let names = if names.is_empty() { vec!["none"] } else { names };
+        format!("{title}\n  {}\n", names.join("\n  "))
+    };
+    let chain = |title, names: &[String]| list(title, names.iter().map(String::as_str).collect());
+    let sections = [
+        chain("Receiving chain, outermost first", built.receiving()),
+        chain("Sending chain, outermost first", built.sending()),
+        list("Extensions", built.extensions().collect()),
+    ];
+    sections.join("\n")
+}
+
+/// An upstream that may have any tool, prompt or resource.
+struct StandIn;
+
+impl Provider for StandIn {
+    fn manifest(&self, _: Revision) -> Option<Manifest> {
+        Some(Manifest::new("the upstream", json!({"tools": {}, "prompts": {}, "resources": {}})))
+    }
+
+    async fn call(&self, call: Call) -> Result<Reply, Error> {
+        Err(Error::method_not_found(call.method()))
+    }
+}
+
+/// Applies a setting that the file may leave out, or give several times.
+trait Apply: Sized {
+    fn with<T>(
+        self,
+        values: impl IntoIterator<Item = T>,
+        set: impl FnMut(Self, T) -> Self,
+    ) -> Self {
+        values.into_iter().fold(self, set)
+    }
+}
+
+impl<T> Apply for T {}

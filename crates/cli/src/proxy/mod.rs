@@ -1,0 +1,106 @@
+//! `mcp-extend proxy`: the configured layers and extensions, with the target mounted behind them.
+
+mod http;
+mod telemetry;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use mcp_extend::{Builder, Server, Upstream};
+use mcp_extend_middleware::trace::Trace;
+
+use self::telemetry::Telemetry;
+use crate::{
+    config::Config,
+    signal,
+    target::{self, Target, Unreachable},
+    terminal,
+};
+
+const EXAMPLES: &str = "Examples:
+  mcp-extend proxy --config proxy.toml -- python server.py
+  mcp-extend proxy --http 127.0.0.1:8000 -- npx my-server
+  mcp-extend proxy --config proxy.toml --check";
+
+/// The extensions that need nothing of either era.
+const BRIDGED: [&str; 2] = [mcp_extend_skills::ID, mcp_extend_interceptors::ID];
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The TOML file that lists layers and extensions [default: none, so all passes unchanged]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Serve at http://ADDR/mcp, and not on standard input and output
+    #[arg(long, value_name = "ADDR")]
+    http: Option<SocketAddr>,
+    /// Validate the configuration and print its chains, without starting anything
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    target: target::Args,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    let chains = config.check()?;
+    args.http.into_iter().try_for_each(|address| http::check_address(address, &config.http))?;
+    if args.check {
+        terminal::print(chains)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let target = args.target.resolve()?.hiding(&config.secrets);
+    let telemetry = Telemetry::install(config.uses("trace"), config.uses("metrics"))?;
+    let served = serve(&config, target, args.http).await;
+    telemetry.flush().await;
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(config: &Config, target: Target, address: Option<SocketAddr>) -> anyhow::Result<()> {
+    let mut interrupted = Box::pin(signal::interrupted().context("cannot listen for signals")?);
+    let server = tokio::select! {
+        () = &mut interrupted => return Ok(()),
+        server = start(config, target) => server?,
+    };
+    let serving = async {
+        match address {
+            Some(address) => http::serve(&server, address, &config.http).await,
+            None => Ok(server.serve_stdio().await?),
+        }
+    };
+    let mut serving = Box::pin(serving);
+    let ended = tokio::select! {
+        () = interrupted => None,
+        served = &mut serving => Some(served),
+    };
+    match ended {
+        Some(served) => {
+            server.shutdown().await;
+            served
+        }
+        None => tokio::join!(serving, server.shutdown()).0,
+    }
+}
+
+async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
+    let mut upstream =
+        Upstream::builder(move || target.transport()).client(target::with_task_headers);
+    let bridged = config.upstream.bridge_extensions.iter().map(String::as_str);
+    upstream = bridged.chain(BRIDGED).fold(upstream, |upstream, id| upstream.bridge_extension(id));
+    if let Some(sessions) = config.upstream.max_sessions {
+        upstream = upstream.max_sessions(sessions.get());
+    }
+    if config.uses("trace") {
+        upstream = upstream.client(|client| client.sending("trace", Trace::new()));
+    }
+    let upstream = upstream.connect().await.context(Unreachable)?;
+    let server = upstream.info().decode().into_iter().fold(builder(), Builder::info);
+    let server = config.apply(server)?.mount(upstream).build()?;
+    server.start().await?;
+    Ok(server)
+}
+
+/// The proxy under its own name, which the upstream's replaces.
+pub(crate) fn builder() -> Builder<Server> {
+    Server::builder("mcp-extend", env!("CARGO_PKG_VERSION"))
+}

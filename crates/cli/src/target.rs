@@ -1,0 +1,116 @@
+//! The server that a subcommand talks to.
+
+use std::{env, ffi::OsString, fmt, process::Command, process::Stdio};
+
+use anyhow::{Context, bail, ensure};
+use mcp_extend::{Builder, Client, Revision, Rules, Transport, http::HttpTransport};
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+#[group(id = "target")]
+pub(crate) struct Args {
+    /// The server's Streamable HTTP endpoint
+    #[arg(long, conflicts_with = "command")]
+    pub(crate) url: Option<String>,
+    /// The environment variable that holds a bearer token for --url
+    #[arg(long, value_name = "NAME", requires = "url", conflicts_with = "command")]
+    pub(crate) bearer_env: Option<String>,
+    /// The command that starts the server, which then speaks on its standard input and output
+    #[arg(last = true)]
+    pub(crate) command: Vec<OsString>,
+}
+
+impl Args {
+    pub(crate) fn resolve(self) -> anyhow::Result<Target> {
+        match (self.url, self.command.split_first()) {
+            (Some(url), None) => {
+                let is_http = reqwest::Url::parse(&url)
+                    .is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+                ensure!(is_http, "the URL is invalid; write it like http://127.0.0.1:8000/mcp");
+                let token = self.bearer_env.as_deref().map(secret).transpose()?;
+                Ok(Target::Http(
+                    token.into_iter().fold(HttpTransport::new(url), HttpTransport::bearer),
+                ))
+            }
+            (None, Some((program, args))) => Ok(Target::Child {
+                program: program.clone(),
+                args: args.to_vec(),
+                hidden: Vec::new(),
+            }),
+            _ => bail!(
+                "name one server, by its URL or by its command: `--url URL` or `-- COMMAND...`"
+            ),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Target {
+    Http(HttpTransport),
+    Child { program: OsString, args: Vec<OsString>, hidden: Vec<String> },
+}
+
+impl Target {
+    /// Keeps these environment variables from a child.
+    pub(crate) fn hiding(mut self, variables: &[String]) -> Self {
+        if let Self::Child { hidden, .. } = &mut self {
+            hidden.extend_from_slice(variables);
+        }
+        self
+    }
+
+    pub(crate) fn transport(&self) -> Transport {
+        match self {
+            Self::Http(transport) => transport.clone().into(),
+            Self::Child { program, args, hidden } => {
+                let mut command = Command::new(program);
+                command
+                    .args(args)
+                    .stderr(terminal::child_stderr().unwrap_or_else(|_| Stdio::null()));
+                for variable in hidden {
+                    command.env_remove(variable);
+                }
+                command.into()
+            }
+        }
+    }
+
+    /// Connects in `revision`, or else in the newest that both sides speak.
+    pub(crate) async fn connect(
+        &self,
+        client: Builder<Client>,
+        revision: Option<Revision>,
+    ) -> anyhow::Result<Client> {
+        let client =
+            revision.into_iter().fold(client, |client, only| client.revisions(only..=only));
+        client.build()?.connect(self.transport()).await.context(Unreachable)
+    }
+}
+
+pub(crate) fn client() -> Builder<Client> {
+    with_task_headers(Client::builder("mcp-extend", env!("CARGO_PKG_VERSION")))
+}
+
+/// Over HTTP, a server with Tasks refuses these methods unless a header names the task.
+pub(crate) fn with_task_headers(client: Builder<Client>) -> Builder<Client> {
+    let methods = ["tasks/get", "tasks/update", "tasks/cancel"].into_iter();
+    methods.fold(client, |client, method| client.rules(method, Rules::new().name_header("taskId")))
+}
+
+pub(crate) fn secret(variable: &str) -> anyhow::Result<String> {
+    let value = env::var(variable).ok().filter(|value| !value.is_empty());
+    value
+        .with_context(|| format!("the environment variable `{variable}` is unset or empty; set it"))
+}
+
+/// The context of an error that has its own exit code.
+#[derive(Debug)]
+pub(crate) struct Unreachable;
+
+impl fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot talk to the server")
+    }
+}
