@@ -35,6 +35,7 @@ pub(crate) struct Config {
 pub(crate) struct Upstream {
     pub(crate) max_sessions: Option<NonZeroUsize>,
     pub(crate) bridge_extensions: Vec<String>,
+    pub(crate) handshake_only: bool,
 }
 
 #[derive(Default, Deserialize)]

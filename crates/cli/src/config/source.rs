@@ -27,6 +27,10 @@ impl Source {
 
     pub(super) fn root(&self) -> anyhow::Result<Table<'_>> {
         let table = DeTable::parse(&self.text).map_err(|error| self.explain(&error, 0))?;
+        // A file that lost its text must not leave a proxy running without its guards.
+        if table.get_ref().is_empty() {
+            return Err(self.error(0, "the file has no settings; add some, or leave out --config"));
+        }
         Ok(Table { source: self, table, taken: Vec::new() })
     }
 

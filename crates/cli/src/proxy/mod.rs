@@ -6,7 +6,7 @@ mod telemetry;
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use mcp_extend::{Builder, Server, Upstream};
+use mcp_extend::{Builder, Revision, Server, Upstream};
 use mcp_extend_middleware::trace::Trace;
 
 use self::telemetry::Telemetry;
@@ -42,7 +42,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    let mut config = args.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+    config.secrets.extend(args.target.bearer_env.clone());
     let chains = config.check()?;
     args.http.into_iter().try_for_each(|address| http::check_address(address, &config.http))?;
     if args.check {
@@ -89,6 +90,9 @@ async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
     upstream = bridged.chain(BRIDGED).fold(upstream, |upstream, id| upstream.bridge_extension(id));
     if let Some(sessions) = config.upstream.max_sessions {
         upstream = upstream.max_sessions(sessions.get());
+    }
+    if config.upstream.handshake_only {
+        upstream = upstream.client(|client| client.revisions(..Revision::V2026_07_28));
     }
     if config.uses("trace") {
         upstream = upstream.client(|client| client.sending("trace", Trace::new()));

@@ -41,6 +41,7 @@ async fn every_configuration_in_the_manual_is_valid() {
 async fn a_mistake_is_named_with_its_line_and_fix() {
     let access = "[[layer]]\nuse = 'access'\ndefault = 'allow'\n[[layer.rules]]\neffect = 'deny'\n";
     let cases = [
+        ("", 1, "leave out --config"),
         ("\n[[layer]]\nuse = 'audit'\nfiel = 'a'", 4, "did you mean `file`?"),
         ("[[layer]]\nuse = 'audti'", 2, "did you mean `audit`?"),
         ("\n[[layers]]\nuse = 'audit'", 2, "did you mean `layer`?"),

@@ -5,9 +5,9 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use mcp_extend::{Builder, Client, Entry, Error, ErrorKind, Payload, Server, code};
+use mcp_extend::{Builder, Client, Context, Entry, Error, ErrorKind, Payload, Server, code};
 use mcp_extend_interceptors::{Interceptor, Interceptors, Invocation, Mutation};
-use mcp_extend_tasks::{FollowTasks, Started, TaskClient};
+use mcp_extend_tasks::{Started, TasksClient, TasksHost};
 use mcp_extend_testkit as testkit;
 use serde_json::json;
 use tempfile::TempDir;
@@ -18,7 +18,7 @@ use crate::support::{Proxy, configured, origin, proxy_command, say, serve, soon}
 async fn through(folder: &TempDir, server: Builder<Server>) -> Client {
     let mut proxy = proxy_command(folder.path());
     proxy.args(["--url", &serve(server).await]);
-    soon(testkit::client().extension(FollowTasks).build().unwrap().connect(proxy)).await.unwrap()
+    soon(testkit::client().extension(TasksHost).build().unwrap().connect(proxy)).await.unwrap()
 }
 
 #[tokio::test]
@@ -156,4 +156,14 @@ async fn traces_and_metrics_are_exported_before_the_proxy_ends() {
     {
         assert!(exports.iter().any(|it| it.starts_with(path) && it.contains(text)), "{exports:?}");
     }
+}
+
+#[tokio::test]
+async fn an_upstream_can_be_spared_discovery() {
+    let folder = configured("upstream.handshake_only = true");
+    let version = |(), cx: Context| async move { Ok(json!({"version": cx.revision().as_str()})) };
+    let client = through(&folder, origin().on_named_request("com.example/version", version)).await;
+    let result = client.call_named::<Payload>("com.example/version", ()).await.unwrap();
+    assert_eq!(client.revision().as_str(), "2026-07-28");
+    assert_eq!(result["version"], "2025-11-25");
 }

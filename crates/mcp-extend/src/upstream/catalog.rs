@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout},
+};
 
 use crate::{Context, Error, Kind, Message, Payload, engine::lock, payload::key};
 
@@ -17,10 +20,14 @@ use crate::{Context, Error, Kind, Message, Payload, engine::lock, payload::key};
 const LIFETIME: Duration = Duration::from_secs(1);
 const MAX_VIEWS: usize = 64;
 
+type Entries = Arc<HashMap<String, Payload>>;
+
 /// One list, as the callers with one `_meta` see it.
 struct View {
     made: Instant,
-    entries: OnceCell<HashMap<String, Payload>>,
+    entries: OnceCell<Entries>,
+    /// What the view before it had, of which no change has been heard.
+    earlier: Option<Entries>,
 }
 
 #[derive(Default)]
@@ -47,11 +54,19 @@ impl Catalog {
         let fill = || async {
             let entries = list().await?.into_iter();
             let named = |entry: Payload| Some((entry[kind.id_key()].as_str()?.into_owned(), entry));
-            Ok::<_, Error>(entries.filter_map(named).collect())
+            Ok::<_, Error>(Arc::new(entries.filter_map(named).collect()))
         };
         let kept = self.view(kind, cx, |view| view.made.elapsed() < LIFETIME);
         let was_listed_before = kept.entries.initialized();
-        let entry = kept.entries.get_or_try_init(fill).await?.get(id);
+        let listing = kept.entries.get_or_try_init(fill);
+        let entries = match &kept.earlier {
+            // No layer's timeout covers this wait, so a busy upstream must not prolong it.
+            Some(earlier) if !was_listed_before && earlier.contains_key(id) => {
+                Box::pin(timeout(LIFETIME, listing)).await.unwrap_or(Ok(earlier))?
+            }
+            _ => listing.await?,
+        };
+        let entry = entries.get(id);
         if entry.is_some() || !was_listed_before {
             return Ok(entry.cloned());
         }
@@ -65,10 +80,13 @@ impl Catalog {
         if let Some(view) = views.get(&key).filter(|view| is_fresh(view)) {
             return view.clone();
         }
+        let earlier = views
+            .remove(&key)
+            .and_then(|view| view.entries.get().or(view.earlier.as_ref()).cloned());
         if views.len() >= MAX_VIEWS {
             views.clear();
         }
-        let view = Arc::new(View { made: Instant::now(), entries: OnceCell::new() });
+        let view = Arc::new(View { made: Instant::now(), entries: OnceCell::new(), earlier });
         views.insert(key, view.clone());
         view
     }

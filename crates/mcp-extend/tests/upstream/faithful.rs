@@ -1,7 +1,15 @@
 //! With no layers, the proxy cannot be told from its upstream.
 
-use mcp_extend::{Call, Entry, ErrorKind, Message, Next, Payload, Reply, Revision, code};
-use mcp_extend_testkit::{Way, client};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use mcp_extend::{
+    Call, Entry, ErrorKind, Message, Next, Payload, Reply, Revision, Server, code,
+    method::ListTools,
+};
+use mcp_extend_testkit::{Way, client, server};
 use serde_json::json;
 
 use crate::support::{Origin, counted, host, raw, routes, soon};
@@ -105,15 +113,16 @@ async fn an_extensions_result_type_passes() {
     }
 }
 
+/// A later provider makes the proxy ask the upstream whether each tool is its own.
+async fn searching_proxy(origin: &Origin) -> Server {
+    let other = server().tool("other", "", |(), _| async { Ok(String::new()) }).build().unwrap();
+    server().mount(origin.upstream().await.connect().await.unwrap()).mount(other).build().unwrap()
+}
+
 #[tokio::test(start_paused = true)]
 async fn definitions_are_listed_once_for_many_calls_and_again_when_they_may_have_changed() {
     let origin = Origin::new(Way::STATELESS[0]);
-    // A later provider makes the proxy ask the upstream whether each tool is its own.
-    let other = mcp_extend_testkit::server().tool("other", "", |(), _| async { Ok(String::new()) });
-    let proxy =
-        mcp_extend_testkit::server().mount(origin.upstream().await.connect().await.unwrap());
-    let proxy = proxy.mount(other.build().unwrap()).build().unwrap();
-    let client = Way::STATELESS[0].connect(client(), &proxy).await;
+    let client = Way::STATELESS[0].connect(client(), &searching_proxy(&origin).await).await;
     for _ in 0..5 {
         client.call_tool("count", json!({"label": "a"})).await.unwrap();
     }
@@ -122,4 +131,21 @@ async fn definitions_are_listed_once_for_many_calls_and_again_when_they_may_have
     let new = Entry::tool("new", |(), _| async { Ok("here".to_owned()) });
     origin.server.registry().add(new).unwrap();
     assert_eq!(client.call_tool("new", ()).await.unwrap().payload()["content"][0]["text"], "here");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_does_not_wait_long_for_a_listing_that_it_has_had_before() {
+    let listings = AtomicUsize::new(0);
+    let origin = Origin::with(Way::STATELESS[0], |server| {
+        server.receiving("stall", move |call: Call<ListTools>, next: Next<ListTools>| {
+            let stalls = listings.fetch_add(1, Ordering::SeqCst) > 0;
+            async move { if stalls { std::future::pending().await } else { next.run(call).await } }
+        })
+    });
+    let client = Way::STATELESS[0].connect(client(), &searching_proxy(&origin).await).await;
+    for _ in 0..3 {
+        soon(client.call_tool("count", json!({"label": "a"}))).await.unwrap();
+        tokio::time::advance(Duration::from_secs(2)).await;
+    }
+    assert_eq!(origin.received("tools/list").len(), 3);
 }
