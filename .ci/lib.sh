@@ -36,7 +36,7 @@ apt_install() {
 # build: builds what `cargo test --workspace` builds, binaries and examples included. Selecting one
 # package would compile the dependencies again, with fewer features.
 build() {
-  cargo test --quiet --workspace --no-run "$@"
+  cargo build --quiet --workspace --all-targets "$@"
 }
 
 # integration_tests DIR ARGUMENT...: runs the integration tests of the package in DIR.

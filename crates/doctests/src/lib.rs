@@ -17,5 +17,6 @@ pages! {
     middleware = "docs/middleware.md",
     migrating = "docs/migrating.md",
     packaging = "docs/packaging.md",
+    proxy = "docs/proxy.md",
     servers = "docs/servers.md",
 }
