@@ -23,8 +23,13 @@ impl HttpService {
         http.timer(TokioTimer::new()).header_read_timeout(self.0.read_timeout);
         let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
 
-        while let Ok(accepted) = endpoint.lifecycle.closing.run(listener.accept()).await {
-            while connections.try_join_next().is_some() {}
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                _ = endpoint.lifecycle.closing.cancelled() => break,
+                Some(_) = connections.join_next() => continue,
+                accepted = listener.accept() => accepted,
+            };
             let Ok((socket, _)) = accepted
                 .inspect_err(|error| tracing::warn!(%error, "could not accept a connection"))
             else {

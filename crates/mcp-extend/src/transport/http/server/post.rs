@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
-use http::{StatusCode, request::Parts};
+use http::{HeaderValue, StatusCode, request::Parts};
 use http_body_util::BodyExt;
 use rmcp::model::RequestId;
 use tokio::{sync::oneshot, time::timeout};
@@ -32,7 +32,7 @@ use crate::{
     transport::http::{EVENTS, JSON, has_content_type},
 };
 
-pub(super) async fn handle<B>(shared: &Arc<Shared>, parts: Parts, body: B) -> Outcome
+pub(super) async fn handle<B>(shared: &Arc<Shared>, mut parts: Parts, body: B) -> Outcome
 where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
@@ -47,6 +47,18 @@ where
         let bytes = read(shared, body).await?;
         (Frame::parse(&bytes, shared.server.endpoint().limits.nesting), bytes.len())
     };
+    if let Frame::Request(_, message) = &frame
+        && shared
+            .server
+            .endpoint()
+            .table(Revision::LATEST)
+            .routes(message.method())
+            .contract()
+            .rules
+            .long_lived
+    {
+        detach(&mut parts);
+    }
     let parts = Arc::new(parts);
     let origin =
         Origin { caller: parts.extensions.get::<Caller>().cloned(), http: Some(parts.clone()) };
@@ -133,6 +145,18 @@ where
         Err(_) => {
             Err(Refusal::invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"))
         }
+    }
+}
+
+/// Header values are slices of the connection's read buffer, which a long-lived request would pin.
+fn detach(parts: &mut Parts) {
+    for value in parts.headers.values_mut() {
+        let mut copy = HeaderValue::from_bytes(value.as_bytes()).expect("it is a header value");
+        copy.set_sensitive(value.is_sensitive());
+        *value = copy;
+    }
+    if let Ok(uri) = parts.uri.to_string().parse() {
+        parts.uri = uri;
     }
 }
 

@@ -73,26 +73,18 @@ impl Sessions {
         session: Arc<Session>,
     ) -> Result<HeaderValue, Error> {
         let mut table = lock(&self.0);
-        let mut evicted = None;
+        let mut evicted = Vec::new();
         if table.len() >= shared.max_sessions {
-            // Whoever opens sessions without end loses their own, and unused ones, first.
-            let idle = table.values().filter_map(|other| {
-                let (was_used, since) = other.idle()?;
-                let is_in_handshake = !was_used && since.elapsed() < Duration::from_secs(1);
-                Some((
-                    other.caller != session.caller,
-                    (is_in_handshake, was_used, since),
-                    &other.id,
-                ))
-            });
-            let full = || {
-                Error::new(
+            // Finding idle ones reads the whole table, so room is made for more than one.
+            evicted =
+                make_room(&mut table, session.caller.as_ref(), (shared.max_sessions / 64).max(1));
+            if evicted.is_empty() {
+                let limit = shared.max_sessions;
+                return Err(Error::new(
                     code::OVERLOADED,
-                    format!("Too many sessions: the limit is {}", shared.max_sessions),
-                )
-            };
-            let id = idle.min().ok_or_else(full)?.2.clone();
-            evicted = table.remove(&id);
+                    format!("Too many sessions: the limit is {limit}"),
+                ));
+            }
         }
         table.insert(session.id.clone(), session.clone());
         drop(table);
@@ -104,6 +96,28 @@ impl Sessions {
         ));
         Ok(session.id.clone())
     }
+}
+
+/// Takes out up to `count` idle sessions. Whoever opens sessions without end loses their own, and
+/// unused ones, first; with those of a first kind at hand, none of a later kind goes.
+fn make_room(
+    table: &mut HashMap<HeaderValue, Arc<Session>>,
+    caller: Option<&Caller>,
+    count: usize,
+) -> Vec<Arc<Session>> {
+    let rank = |session: &Arc<Session>| {
+        let (was_used, since) = session.idle()?;
+        let is_in_handshake = !was_used && since.elapsed() < Duration::from_secs(1);
+        Some((
+            (session.caller.as_ref() != caller, is_in_handshake, was_used),
+            since,
+            session.id.clone(),
+        ))
+    };
+    let mut idle: Vec<_> = table.values().filter_map(rank).collect();
+    idle.sort_unstable();
+    let first_kind = idle.chunk_by(|a, b| a.0 == b.0).next().unwrap_or_default();
+    first_kind.iter().take(count).filter_map(|(.., id)| table.remove(id)).collect()
 }
 
 /// Ends a session that has been idle for too long, or whose server shuts down.
