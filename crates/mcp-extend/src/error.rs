@@ -150,6 +150,11 @@ impl Error {
         self.0.object.get("data")
     }
 
+    /// The whole JSON-RPC error object.
+    pub fn payload(&self) -> &Payload {
+        &self.0.object
+    }
+
     /// The whole JSON-RPC error object, for editing.
     pub fn payload_mut(&mut self) -> &mut Payload {
         &mut self.0.object

@@ -114,7 +114,7 @@ impl Context {
 
     /// What the round before sealed, or `null`.
     pub(crate) fn memory(&self) -> Result<Payload, Error> {
-        if self.params()[STATE].is_null() { Ok(Payload::NULL) } else { Sealer::new(self).open() }
+        if self.params()[STATE].is_null() { Ok(Payload::null()) } else { Sealer::new(self).open() }
     }
 }
 
@@ -150,7 +150,7 @@ impl Sealer {
     fn open(&self) -> Result<Payload, Error> {
         let Some((sealed, _)) = self.round.as_deref().filter(|(sealed, _)| !sealed.is_null())
         else {
-            return Ok(Payload::NULL);
+            return Ok(Payload::null());
         };
         let codec = &self.exchange.endpoint.serving.codec;
         let opened = sealed

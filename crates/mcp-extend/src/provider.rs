@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use crate::{Call, Context, Error, Kind, Payload, Reply, Revision, Rules, code};
+use crate::{Call, Context, Error, Kind, Payload, Reply, Revision, Rules, Unabridged, code};
 
 /// A source of answers behind the chains: a dynamic list, an `rmcp` handler, an upstream server,
 /// or another [`Server`](crate::Server). Add one with [`mount`](crate::Setup::mount).
@@ -134,9 +134,26 @@ impl Manifest {
 }
 
 impl Context {
-    /// Every entry of a kind that this side lists for this caller, through the receiving chain.
+    /// Every entry of a kind, as this call would find it listed, through the call's own chain.
+    ///
+    /// For a call that arrived, these are this side's entries. For one that is leaving they are the
+    /// peer's, asked for as [`Unabridged`] and with the call's `_meta`, capabilities and headers.
     pub async fn list(&self, kind: Kind) -> Result<Vec<Payload>, Error> {
-        list(kind, self, |call| self.dispatch(call)).await
+        list(kind, self, |call| async move {
+            if self.is_outgoing() { self.ask_peer(call).await } else { self.dispatch(call).await }
+        })
+        .await
+    }
+
+    async fn ask_peer(&self, call: Call) -> Result<Reply, Error> {
+        let mut request = self.peer().request(call.message().clone()).extension(Unabridged);
+        if let Some(capabilities) = &self.exchange().pinned {
+            request = request.capabilities(capabilities.clone());
+        }
+        if let Some(headers) = self.extensions().get::<http::HeaderMap>() {
+            request = request.extension(headers.clone());
+        }
+        Ok(request.await?.into_inner().into())
     }
 }
 

@@ -56,7 +56,7 @@ impl Relay {
 }
 
 impl Extension<Server> for Relay {
-    const ID: &'static str = "rs.mcp-extend/relay";
+    const ID: &'static str = "mcp-extend/relay";
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
         let (sender, outbox) = mpsc::channel(BACKLOG);

@@ -1,13 +1,13 @@
 use mcp_extend::{BoxError, Builder, Client, Error, Payload};
 use mcp_extend_action_metadata::{Action, ActionHost};
 use mcp_extend_apps::{AppsClient, AppsHost};
-use mcp_extend_events::{ClientExt, EventsClient, Update};
+use mcp_extend_events::{EventsClient, EventsHost, Update};
 use mcp_extend_groups::{Groups, GroupsClient};
 use mcp_extend_interceptors::{Interceptor, Interceptors, Invocation, Validation};
 use mcp_extend_skills::{SkillsClient, SkillsHost};
-use mcp_extend_tasks::FollowTasks;
+use mcp_extend_tasks::TasksHost;
 use mcp_extend_trust_annotations::{Marks, TrustHost};
-use mcp_extend_variants::{InVariant, Preference};
+use mcp_extend_variants::{InVariant, VariantsHost};
 use search::{Search, SearchClient};
 
 use crate::{CARD, CLOSED, Part, Ticket, VIEW};
@@ -16,15 +16,15 @@ use crate::{CARD, CLOSED, Part, Ticket, VIEW};
 pub fn client(on: &[Part]) -> Builder<Client> {
     on.iter().fold(Client::builder("assistant", "1.0").extension(Search), |client, part| match part
     {
-        Part::Tasks => client.extension(FollowTasks),
+        Part::Tasks => client.extension(TasksHost),
         Part::Skills => client.extension(SkillsHost),
         Part::Apps => client.extension(AppsHost),
         Part::Interceptors => {
             let guard = Interceptor::validator("no-cards", no_cards).on_request(["tools/call"]);
             client.extension(Interceptors::new().run(guard))
         }
-        Part::Variants => client.extension(Preference::new()),
-        Part::Events => client.extension(EventsClient),
+        Part::Variants => client.extension(VariantsHost::new()),
+        Part::Events => client.extension(EventsHost),
         Part::TrustAnnotations => client.extension(TrustHost),
         Part::ActionMetadata => client.extension(ActionHost),
         Part::Groups => client.extension(Groups::new()),

@@ -65,7 +65,7 @@ async fn read(resource: &Payload, cx: &Context) -> Payload {
         .dispatch(request)
         .await
         .inspect_err(|error| tracing::warn!(uri = %resource["uri"], ?error, "not searched"));
-    reply.map_or(Payload::NULL, |reply| reply["contents"].clone())
+    reply.map_or(Payload::null(), |reply| reply["contents"].clone())
 }
 
 /// By way of upper case, so that `ß` finds `SS`, and a final sigma any other.

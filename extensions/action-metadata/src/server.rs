@@ -117,8 +117,7 @@ impl Extension<Server> for ActionMetadata {
 
 /// Checks our declarations, and those that registered tools make themselves.
 fn check(config: &Config, declared: Vec<(String, Action)>) -> Result<(), SetupError> {
-    let names: HashSet<_> = config.entries(Kind::Tool).map(name_of).collect();
-    let may_exist = |name: &str| names.contains(name) || !config.is_closed(Kind::Tool);
+    let may_exist = |name: &str| !config.lacks(Kind::Tool, name);
     let own =
         config.entries(Kind::Tool).filter_map(|tool| Some((name_of(tool), Action::of(tool)?)));
     let fault = |(name, action): (String, Action)| match may_exist(&name) {

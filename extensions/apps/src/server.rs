@@ -158,7 +158,7 @@ fn faults(config: &Config, links: &Links, mounted_views: &BTreeSet<String>) -> V
         let mut tool = tools.get(name).copied().cloned().unwrap_or_default().with("name", &**name);
         link(&mut tool, links);
         let mut fault = |cause: String| faults.push(format!("the tool `{name}` {cause}"));
-        if !tools.contains_key(name) && config.is_closed(Kind::Tool) {
+        if config.lacks(Kind::Tool, name) {
             fault("does not exist; add it, or correct the name".into());
         }
         if ["csp", "permissions"].iter().any(|key| tool.meta()[META_KEY].get(key).is_some()) {

@@ -3,7 +3,7 @@
 //! `cargo run -p mcp-extend-events --example incidents`
 
 use mcp_extend::{BoxError, Client, Server};
-use mcp_extend_events::{ClientExt, Definition, EventType, Events, EventsClient, Storage, Update};
+use mcp_extend_events::{Definition, EventType, Events, EventsClient, EventsHost, Storage, Update};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ async fn session(
             .filter(|subscriber, incident| incident.severity >= subscriber.arguments.severity),
     )?;
     let server = Server::builder("pager", "1.0").extension(events.clone()).build()?;
-    let client = Client::builder("desk", "1.0").extension(EventsClient).build()?;
+    let client = Client::builder("desk", "1.0").extension(EventsHost).build()?;
     let client = client.connect(&server).await?;
 
     let mut feed =

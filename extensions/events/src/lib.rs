@@ -16,7 +16,7 @@ pub use mcp_extend_storage::Storage;
 #[cfg(feature = "server")]
 pub use self::server::{Definition, Events, Settings, Subscriber, Webhooks};
 pub use self::{
-    client::{ClientExt, EventsClient, Feed, FeedBuilder, Receiver, Update},
+    client::{EventsClient, EventsHost, Feed, FeedBuilder, Receiver, Update},
     event::{Descriptor, EventType, Mode, Occurrence},
     secret::Secret,
 };

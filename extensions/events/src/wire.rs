@@ -4,7 +4,7 @@
 
 use chrono::{DateTime, Utc};
 use mcp_extend::{
-    Context, ListenKey, Notification, Payload, Request, Revision, Role, Rules, Setup,
+    Context, ListenKey, Payload, Request, Revision, Role, Rules, Setup,
     model::PaginatedRequestParams,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -31,21 +31,7 @@ pub const SUBSCRIPTION_ID_HEADER: &str = "x-mcp-subscription-id";
 /// The most bytes in a webhook's body.
 pub const MAX_BODY: usize = 256 << 10;
 
-macro_rules! declare {
-    ($kind:ident: $($name:ident = $method:literal, $params:ty $(=> $result:ty)?;)*) => {$(
-        #[doc = concat!("`", $method, "`")]
-        #[derive(Debug)]
-        pub enum $name {}
-
-        impl $kind for $name {
-            const METHOD: &'static str = $method;
-            type Params = $params;
-            $(type Result = $result;)?
-        }
-    )*};
-}
-
-declare! { Request:
+mcp_extend::declare_methods! { Request:
     List = "events/list", PaginatedRequestParams => ListResult;
     Poll = "events/poll", PollParams => PollResult;
     Stream = "events/stream", StreamParams => ();
@@ -53,7 +39,7 @@ declare! { Request:
     Unsubscribe = "events/unsubscribe", UnsubscribeParams => ();
 }
 
-declare! { Notification:
+mcp_extend::declare_methods! { Notification:
     Active = "notifications/events/active", ActiveParams;
     Event = "notifications/events/event", Occurrence;
     Heartbeat = "notifications/events/heartbeat", HeartbeatParams;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_extend::{BoxError, Client, Context, Error, Server, method::Elicit};
-use mcp_extend_tasks::{FollowTasks, Mode, Started, TaskClient, TaskContext, Tasks};
+use mcp_extend_tasks::{Mode, Started, TaskContext, Tasks, TasksClient, TasksHost};
 use serde_json::{from_value, json};
 
 async fn export(_: (), cx: Context) -> Result<String, Error> {
@@ -26,7 +26,7 @@ async fn main() -> Result<(), BoxError> {
         .extension(Tasks::sqlite(folder.path().join("tasks.db")).tool("export", Mode::Always))
         .build()?;
     let host = Client::builder("host", "1.0")
-        .extension(FollowTasks)
+        .extension(TasksHost)
         .on_elicitation(async |_, _| {
             Ok(from_value(json!({"action": "accept", "content": {"format": "csv"}}))?)
         })

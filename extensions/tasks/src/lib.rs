@@ -14,7 +14,7 @@ pub use mcp_extend::model::TaskStatus;
 pub use mcp_extend_storage::{Relay, Storage};
 
 pub use self::{
-    client::{FollowTasks, KeepHandle, Started, TaskClient, TaskHandle},
+    client::{KeepHandle, Started, TaskHandle, TasksClient, TasksHost},
     server::{Mode, Options, TaskContext, Tasks},
     wire::{ID, Task, method},
 };

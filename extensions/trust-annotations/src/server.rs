@@ -42,10 +42,8 @@ impl Extension<Server> for TrustAnnotations {
         // Innermost, it knows the tool that really ran, and other layers see and store the marks.
         setup.receiving("mark", Layer::new(with_state(Arc::new(self), mark)).innermost());
         setup.check(move |config| {
-            for name in config.entries(Kind::Tool).filter_map(|tool| tool["name"].as_str()) {
-                unseen.remove(&*name);
-            }
-            if unseen.is_empty() || !config.is_closed(Kind::Tool) {
+            unseen.retain(|name, _| config.lacks(Kind::Tool, name));
+            if unseen.is_empty() {
                 return Ok(());
             }
             let names = Vec::from_iter(unseen.into_keys()).join("`, `");

@@ -1,7 +1,7 @@
 //! One endpoint with a reader's, an editor's and a staff-only variant, and a client that switches.
 
 use mcp_extend::{BoxError, BuildError, Client, Server};
-use mcp_extend_variants::{Preference, Variant, Variants, VariantsClient};
+use mcp_extend_variants::{Variant, Variants, VariantsClient, VariantsHost};
 
 fn wiki(tools: &[&'static str]) -> Result<Server, BuildError> {
     let add = |server: mcp_extend::Builder<Server>, &name: &&'static str| {
@@ -24,7 +24,7 @@ async fn main() -> Result<(), BoxError> {
         });
     let server = Server::builder("wiki", "1.0").extension(variants).build()?;
 
-    let preference = Preference::new().prefer("useCase", ["chat"]);
+    let preference = VariantsHost::new().prefer("useCase", ["chat"]);
     let connector = Client::builder("assistant", "1.0").extension(preference.clone()).build()?;
     let client = connector.connect(&server).await?;
     for variant in client.variants()?.variants {

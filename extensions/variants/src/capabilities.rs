@@ -22,19 +22,9 @@ pub(crate) fn unite(slots: &[Slot], revision: Revision) -> Result<Payload, Strin
                 ));
             }
         }
-        add(&mut united, theirs);
+        united.supplement(theirs);
     }
     Ok(united)
-}
-
-fn add(into: &mut Payload, from: &Payload) {
-    for (key, value) in from.members() {
-        match into.get_mut(&key) {
-            Some(present) if present.is_object() => add(present, value),
-            Some(present) if present.as_bool() != Some(false) => {}
-            _ => into.set(&key, value.clone()),
-        }
-    }
 }
 
 /// Takes out the named capabilities that only variants which are not `offered` have.

@@ -17,12 +17,12 @@ use crate::{
 /// Clones share the selection, so keep one to switch variants later. A request that selects what
 /// the server did not offer fails here, unsent.
 #[derive(Debug, Clone, Default)]
-pub struct Preference {
+pub struct VariantsHost {
     hints: Hints,
     selected: Arc<RwLock<Option<String>>>,
 }
 
-impl Preference {
+impl VariantsHost {
     /// No hints, and the server's default.
     pub fn new() -> Self {
         Self::default()
@@ -59,7 +59,7 @@ impl Preference {
     }
 }
 
-impl Extension<Client> for Preference {
+impl Extension<Client> for VariantsHost {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
@@ -69,7 +69,7 @@ impl Extension<Client> for Preference {
     }
 }
 
-async fn select(preference: Arc<Preference>, mut call: Call, next: Next) -> Result<Reply, Error> {
+async fn select(preference: Arc<VariantsHost>, mut call: Call, next: Next) -> Result<Reply, Error> {
     let is_plumbing = call.is::<Discover>() || call.is::<Initialize>() || call.is::<Ping>();
     if call.is_notification() || is_plumbing {
         return next.run(call).await;

@@ -13,7 +13,7 @@ use mcp_extend::{Error, Payload};
 use serde_json::json;
 
 pub use self::{
-    client::{InVariant, Preference, VariantsClient},
+    client::{InVariant, VariantsClient, VariantsHost},
     layer::active,
     server::Variants,
     variant::{Deprecation, Hints, Offer, Status, Variant},

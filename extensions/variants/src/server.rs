@@ -11,7 +11,7 @@ use crate::{
 type Visible = dyn Fn(&Variant, &Context) -> bool + Send + Sync;
 type Score = dyn Fn(&Variant, &Hints) -> i64 + Send + Sync;
 
-/// The extension, for a server. A client has [`Preference`](crate::Preference).
+/// The extension, for a server. A client has [`VariantsHost`](crate::VariantsHost).
 ///
 /// With no variant at all it advertises nothing, and refuses each request that selects one.
 #[must_use]

@@ -21,7 +21,7 @@ pub(crate) struct PeerInfo {
 
 impl PeerInfo {
     pub(crate) fn unknown(revision: Revision) -> Arc<Self> {
-        Arc::new(Self { revision, capabilities: Payload::object(), info: Payload::NULL })
+        Arc::new(Self { revision, capabilities: Payload::object(), info: Payload::null() })
     }
 }
 

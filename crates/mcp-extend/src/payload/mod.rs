@@ -105,15 +105,16 @@ fn unescape(text: &str) -> Cow<'_, str> {
     String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
-static NULL: Payload = Payload::NULL;
+static NULL: Payload = Payload::null();
 
 /// Stands for params that were left out. It is told from `{}` by its address.
 static ABSENT: Substr = arcstr::literal_substr!("{}");
 
 impl Payload {
     /// JSON's `null`.
-    #[expect(clippy::declare_interior_mutable_const, reason = "a scalar has nothing to index")]
-    pub const NULL: Self = Self::from_text(arcstr::literal_substr!("null"));
+    pub const fn null() -> Self {
+        Self::from_text(arcstr::literal_substr!("null"))
+    }
 
     /// An empty object.
     pub const fn object() -> Self {

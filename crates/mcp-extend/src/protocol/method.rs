@@ -79,13 +79,26 @@ impl Method<Any> for Any {
     type Params = Payload;
 }
 
-macro_rules! declare {
+/// Declares many methods at once, each as a public type that implements [`Request`] or [`Notification`].
+///
+/// ```
+/// # #[derive(serde::Serialize, serde::Deserialize)] pub struct Lamp { on: bool }
+/// mcp_extend::declare_methods! { Request:
+///     GetLamp = "com.example/lamp", () => Lamp;
+///     SetLamp = "com.example/set-lamp", Lamp => ();
+/// }
+/// mcp_extend::declare_methods! { Notification:
+///     LampChanged = "com.example/lamp-changed", Lamp;
+/// }
+/// ```
+#[macro_export]
+macro_rules! declare_methods {
     ($kind:ident: $($name:ident = $method:literal, $params:ty $(=> $result:ty)?;)*) => {$(
         #[doc = concat!("`", $method, "`")]
         #[derive(Debug)]
         pub enum $name {}
 
-        impl $kind for $name {
+        impl $crate::$kind for $name {
             const METHOD: &'static str = $method;
             type Params = $params;
             $(type Result = $result;)?
@@ -93,7 +106,7 @@ macro_rules! declare {
     )*};
 }
 
-declare! { Request:
+declare_methods! { Request:
     Discover = "server/discover", () => model::DiscoverResult;
     Initialize = "initialize", model::InitializeRequestParams => model::InitializeResult;
     Ping = "ping", () => ();
@@ -114,7 +127,7 @@ declare! { Request:
     ListRoots = "roots/list", () => model::ListRootsResult;
 }
 
-declare! { Notification:
+declare_methods! { Notification:
     Initialized = "notifications/initialized", ();
     Cancelled = "notifications/cancelled", model::CancelledNotificationParam;
     Progress = "notifications/progress", model::ProgressNotificationParam;

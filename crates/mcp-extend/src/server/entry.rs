@@ -210,21 +210,6 @@ impl Entry {
         self
     }
 
-    /// What the entry is.
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    /// The definition, as it will be listed.
-    pub fn definition(&self) -> &Payload {
-        &self.definition
-    }
-
-    /// The definition, for editing.
-    pub fn definition_mut(&mut self) -> &mut Payload {
-        &mut self.definition
-    }
-
     pub(super) fn finish(
         self,
         owner: Owner,

@@ -1,9 +1,7 @@
 //! `server/discover` and `initialize`.
 
 use super::routing::ask_all;
-use crate::{
-    Call, Error, Payload, Reply, Revision, method::Initialize, payload::key, setup::supplement,
-};
+use crate::{Call, Error, Payload, Reply, Revision, method::Initialize, payload::key};
 
 pub(super) async fn greet(call: Call) -> Result<Reply, Error> {
     let (endpoint, revision) = (call.endpoint(), call.revision());
@@ -34,7 +32,7 @@ pub(super) async fn greet(call: Call) -> Result<Reply, Error> {
             extra.remove(own);
         }
         extra.get_mut(&key::META).map(|meta| meta.remove(&key::SERVER_INFO));
-        supplement(&mut result, &extra);
+        result.supplement(&extra);
     }
     if !instructions.is_empty() {
         result.set("instructions", instructions.join("\n\n"));

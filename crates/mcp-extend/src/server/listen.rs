@@ -11,7 +11,6 @@ use crate::{
     code,
     method::{Acknowledged, Subscribe},
     provider::is_declined,
-    setup::supplement,
 };
 
 const FILTER: &str = "notifications";
@@ -34,7 +33,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
             biased;
             outcome = &mut stream => match outcome {
                 Err(error) if !is_declined(&error) => return Err(error),
-                _ => supplement(&mut declined, &mounted.manifest.capabilities),
+                _ => declined.supplement(&mounted.manifest.capabilities),
             },
             Some(filter) = accepted.recv() => {
                 theirs.push(filter);
@@ -43,7 +42,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
         }
     }
     let mut capabilities = table.own_capabilities.clone();
-    supplement(&mut capabilities, &declined);
+    capabilities.supplement(&declined);
     let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
     // Where a provider has chosen among the URIs, and no other may have them, we answer for our own.
     if declined["resources"]["subscribe"].as_bool() != Some(true)

@@ -76,7 +76,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
         );
         ttl = ttl.min(page["ttlMs"].decode().unwrap_or(if place == 0 { ttl } else { 0 }));
         if let Some(meta) = page.get("_meta") {
-            crate::setup::supplement(result.entry("_meta"), meta);
+            result.entry("_meta").supplement(meta);
         }
         cursor = page["nextCursor"].as_str().map(String::from);
         place += usize::from(cursor.is_none());

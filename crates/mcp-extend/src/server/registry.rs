@@ -211,6 +211,11 @@ impl Registry {
         if let Some((serial, _)) = entries.next() {
             result.set("nextCursor", serial.to_string());
         }
+        // Here and not only at the gate, so that a caching layer sees the hint.
+        let hint = cx.endpoint().serving.cache;
+        if !hint.ttl.is_zero() {
+            hint.fill(&mut result, cx.method());
+        }
         Ok(Reply::trusted(result))
     }
 }

@@ -71,6 +71,7 @@ pub(super) fn endpoint(
         capabilities: tables.each_ref().map(|table| table.capabilities.clone()),
         methods,
         open_lists,
+        ids: entries.iter().map(|(kind, definition)| (*kind, id_of(*kind, definition))).collect(),
         entries,
         chains: chains
             .map(|chain| chain.into_iter().map(|(_, named)| named.name.clone()).collect()),
@@ -169,7 +170,7 @@ fn register_entries(
         });
         let mut owners = HashMap::new();
         for (kind, definition, second) in registered.iter().cloned().chain(declared) {
-            let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
+            let id = id_of(kind, &definition);
             if let Some(first) = owners.insert((kind, id.clone()), second.clone()) {
                 problems.push(Problem::DuplicateEntry { kind, id, first, second });
             } else if seen.insert((kind, id)) {
@@ -178,6 +179,10 @@ fn register_entries(
         }
     }
     entries
+}
+
+fn id_of(kind: Kind, definition: &Payload) -> String {
+    definition[kind.id_key()].as_str().unwrap_or_default().into_owned()
 }
 
 fn claim_methods(

@@ -61,7 +61,10 @@ fn merge(
     }
 }
 
-/// Adds what `from` has and `into` lacks, at any depth.
-pub(crate) fn supplement(into: &mut Payload, from: &Payload) {
-    merge(into, from, &mut Vec::new(), &mut Vec::new());
+impl Payload {
+    /// Adds the members that `other` has and this lacks, at any depth, the way capabilities merge: of
+    /// two booleans `true` wins, any other value stays, and an extension's settings stand as a whole.
+    pub fn supplement(&mut self, other: &Self) {
+        merge(self, other, &mut Vec::new(), &mut Vec::new());
+    }
 }

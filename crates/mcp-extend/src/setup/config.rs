@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use super::Owner;
 use crate::{Kind, Payload, Revision, protocol::Revisions};
@@ -12,6 +12,7 @@ pub struct Config {
     pub(super) capabilities: [Payload; Revision::ALL.len()],
     pub(super) methods: Vec<(String, Owner)>,
     pub(super) entries: Vec<(Kind, Payload)>,
+    pub(super) ids: HashSet<(Kind, String)>,
     pub(super) open_lists: [bool; Kind::ALL.len()],
     pub(super) chains: [Vec<String>; 2],
 }
@@ -52,9 +53,10 @@ impl Config {
             .map(|(_, definition)| definition)
     }
 
-    /// Whether [`entries`](Self::entries) is the whole list at start, since no provider offers this kind.
-    pub fn is_closed(&self, kind: Kind) -> bool {
-        !self.open_lists[kind as usize]
+    /// Whether it is certain that the server starts without this entry: it is not among the
+    /// [`entries`](Self::entries), and no provider offers its kind. This finds a misspelt name.
+    pub fn lacks(&self, kind: Kind, id: &str) -> bool {
+        !self.open_lists[kind as usize] && !self.ids.contains(&(kind, id.to_owned()))
     }
 
     /// The names in the receiving chain, outermost first.

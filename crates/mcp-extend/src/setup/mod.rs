@@ -15,7 +15,6 @@ use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
 
 use serde::Serialize;
 
-pub(crate) use self::capabilities::supplement;
 pub use self::{
     builder::Builder,
     config::Config,

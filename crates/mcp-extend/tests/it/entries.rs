@@ -152,7 +152,7 @@ async fn a_change_between_pages_neither_skips_nor_repeats() {
             .request(Message::raw("tools/list", Payload::object().with("cursor", cursor.clone())))
             .await
     };
-    let first = page(&Payload::NULL).await.unwrap();
+    let first = page(&Payload::null()).await.unwrap();
     assert!(server.registry().remove(Kind::Tool, "0"));
     assert_eq!(page(&first["nextCursor"]).await.unwrap()["tools"][0]["name"], "2");
     for cursor in [json!("junk"), json!("999"), json!(2)] {

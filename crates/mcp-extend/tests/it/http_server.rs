@@ -131,7 +131,7 @@ async fn mirrored_headers_must_agree_with_the_body() {
         Entry::tool("t", |_: Payload, _| async { Ok(String::new()) }).set("inputSchema", schema);
     let url = serve(server().entry(tool).build().unwrap().http()).await;
     let name = ("mcp-name", "t");
-    let cases: [(Value, &[(&str, &str)], u16); 11] = [
+    let cases: [(_, &[_], _); 11] = [
         (json!({}), &[name], 200),
         (json!({}), &[("mcp-name", "=?base64?dA==?=")], 200),
         (json!({}), &[], 400),

@@ -213,6 +213,6 @@ pub(crate) async fn fetch(request: reqwest::RequestBuilder) -> (u16, Payload) {
     let response = request.send().await.unwrap();
     (
         response.status().as_u16(),
-        Payload::parse(&response.text().await.unwrap()).unwrap_or(Payload::NULL),
+        Payload::parse(&response.text().await.unwrap()).unwrap_or(Payload::null()),
     )
 }

@@ -2,8 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use http::HeaderMap;
-use mcp_extend::{Context, Error, Kind, Message, Payload, Unabridged, code};
+use mcp_extend::{Context, Error, Kind, Payload};
 use moka::policy::EvictionPolicy;
 use tokio::time::Instant;
 
@@ -52,8 +51,7 @@ impl Catalogs {
 
     pub(super) async fn fetch(&self, cx: &Context, name: &str) -> Result<Option<Arc<Tool>>, Error> {
         let key = self.key(cx);
-        let listed =
-            if cx.is_outgoing() { ask_peer(cx).await? } else { cx.list(Kind::Tool).await? };
+        let listed = cx.list(Kind::Tool).await?;
         // In reverse, so that of two with one name the first stays.
         let tools = listed.iter().rev().filter_map(|tool| {
             let output = Some(&tool["outputSchema"]).filter(|schema| !schema.is_null());
@@ -67,34 +65,4 @@ impl Catalogs {
         self.catalogs.insert(key, Arc::new(catalog));
         Ok(tool)
     }
-}
-
-/// Lists with the call's own `_meta`, capabilities and headers, which may select a variant.
-async fn ask_peer(cx: &Context) -> Result<Vec<Payload>, Error> {
-    let (mut tools, mut params) = (Vec::new(), Payload::object());
-    if cx.meta().is_object() {
-        params.set("_meta", cx.meta().clone());
-        params.meta_mut().remove("progressToken")?;
-    }
-    let pages = cx.limits().pages;
-    for _ in 0..pages {
-        let list = Message::raw(Kind::Tool.list_method(), params.clone());
-        let mut request = cx.peer().request(list).extension(Unabridged);
-        if let Some(capabilities) = cx.meta().get("io.modelcontextprotocol/clientCapabilities") {
-            request = request.capabilities(capabilities.clone());
-        }
-        if let Some(headers) = cx.extensions().get::<HeaderMap>() {
-            request = request.extension(headers.clone());
-        }
-        let page = match request.await {
-            Err(error) if error.code() == code::METHOD_NOT_FOUND => return Ok(tools),
-            page => page?,
-        };
-        tools.extend_from_slice(page["tools"].items());
-        match &page["nextCursor"] {
-            cursor if cursor.is_string() => params.set("cursor", cursor.clone()),
-            _ => return Ok(tools),
-        }
-    }
-    Err(Error::internal(format!("the list of tools has more than {pages} pages")))
 }

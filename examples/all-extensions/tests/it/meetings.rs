@@ -9,10 +9,10 @@ use mcp_extend::{
 use mcp_extend_action_metadata::{Action, Claims};
 use mcp_extend_apps::{AppsClient, Audience, ToolUi};
 use mcp_extend_groups::{Group, Groups, GroupsClient};
-use mcp_extend_tasks::{KeepHandle, Started, TaskClient};
+use mcp_extend_tasks::{KeepHandle, Started, TasksClient};
 use mcp_extend_testkit::Way;
 use mcp_extend_trust_annotations::Marks;
-use mcp_extend_variants::{InVariant, Preference};
+use mcp_extend_variants::{InVariant, VariantsHost};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -35,7 +35,7 @@ async fn stored_result(client: &Client) -> Payload {
 }
 
 fn manager() -> Builder<Client> {
-    let preference = Preference::new();
+    let preference = VariantsHost::new();
     preference.select(Some("manager"));
     client(&[Part::Groups, Part::Tasks]).extension(preference)
 }

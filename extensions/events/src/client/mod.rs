@@ -22,11 +22,11 @@ use crate::{
     wire::{self, List, Poll, Stream, Subscribe, Unsubscribe},
 };
 
-/// Events for a client: `.extension(EventsClient)`. [`ClientExt`] has the calls.
+/// Events for a client: `.extension(EventsHost)`. [`EventsClient`] has the calls.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct EventsClient;
+pub struct EventsHost;
 
-impl Extension<Client> for EventsClient {
+impl Extension<Client> for EventsHost {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
@@ -40,8 +40,8 @@ impl Extension<Client> for EventsClient {
     }
 }
 
-/// The calls of a client that has [`EventsClient`].
-pub trait ClientExt {
+/// The calls of a client that has [`EventsHost`].
+pub trait EventsClient {
     /// All of the server's event types, from all pages.
     fn list_events(&self) -> impl Future<Output = Result<Vec<Descriptor>, Error>> + Send;
 
@@ -49,7 +49,7 @@ pub trait ClientExt {
     fn events<A: Serialize, D>(&self, of: &EventType<A, D>, arguments: A) -> FeedBuilder<D>;
 }
 
-impl ClientExt for Client {
+impl EventsClient for Client {
     async fn list_events(&self) -> Result<Vec<Descriptor>, Error> {
         require_both_sides(self)?;
         self.pages(List::METHOD, "events").await?.iter().map(Payload::decode).collect()
@@ -64,7 +64,7 @@ impl ClientExt for Client {
 fn require_both_sides(client: &Client) -> Result<(), Error> {
     require_server(client)?;
     if !client.config().has_extension(ID, client.revision()) {
-        let cause = "Events needs `.extension(EventsClient)`, and protocol 2026-07-28 or later";
+        let cause = "Events needs `.extension(EventsHost)`, and protocol 2026-07-28 or later";
         return Err(Error::local(ErrorKind::NotAllowed, cause));
     }
     Ok(())

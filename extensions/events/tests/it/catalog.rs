@@ -1,7 +1,7 @@
 //! Negotiation, the list of event types, and what may be defined and emitted.
 
 use mcp_extend::{ErrorKind, Payload};
-use mcp_extend_events::{ClientExt, Definition, EventType, Events, ID, Mode, Occurrence};
+use mcp_extend_events::{Definition, EventType, Events, EventsClient, ID, Mode, Occurrence};
 use mcp_extend_testkit::{self as testkit, Way};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The client's feed, against our server.
 
 use mcp_extend::{ErrorKind, Reason};
-use mcp_extend_events::{ClientExt, Mode};
+use mcp_extend_events::{EventsClient, Mode};
 use mcp_extend_testkit::{self as testkit, Way};
 use serde_json::json;
 use tokio::{
@@ -58,7 +58,7 @@ async fn the_best_mode_on_offer_is_taken() {
 
         let plain = way.connect(testkit::client(), &rig.server).await;
         let error = plain.events(&INCIDENT, only("")).await.unwrap_err();
-        assert!(error.to_string().contains(".extension(EventsClient)"));
+        assert!(error.to_string().contains(".extension(EventsHost)"));
     }
 }
 

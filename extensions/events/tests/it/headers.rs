@@ -1,7 +1,7 @@
 //! Routing headers over HTTP.
 
 use mcp_extend::{Call, Next, Payload};
-use mcp_extend_events::{ClientExt, ID, Mode};
+use mcp_extend_events::{EventsClient, ID, Mode};
 use mcp_extend_testkit::{self as testkit, Way};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;

@@ -7,7 +7,7 @@ use std::{
 
 use axum::http::Request;
 use mcp_extend::{Client, Context, Error, Message, Payload, Rules};
-use mcp_extend_events::{ClientExt, EventType, ID, Mode, Receiver};
+use mcp_extend_events::{EventType, EventsClient, ID, Mode, Receiver};
 use mcp_extend_testkit::{self as testkit, Way};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};

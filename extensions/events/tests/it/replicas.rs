@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_extend_events::{ClientExt, Secret};
+use mcp_extend_events::{EventsClient, Secret};
 use mcp_extend_testkit::Way;
 use serde_json::json;
 

@@ -4,8 +4,8 @@ use std::{fmt::Debug, time::Duration};
 
 use mcp_extend::{Builder, Client, Error, Message, Payload, Server, Streaming};
 use mcp_extend_events::{
-    Definition, EventType, Events, EventsClient, Feed, Occurrence, Secret, Settings, Storage,
-    Update, Webhooks,
+    Definition, EventType, Events, EventsHost, Feed, Occurrence, Secret, Settings, Storage, Update,
+    Webhooks,
 };
 use mcp_extend_testkit::{self as testkit, Way};
 use schemars::JsonSchema;
@@ -105,7 +105,7 @@ pub(crate) fn webhooks(settings: &mut Settings) -> &mut Webhooks {
 }
 
 pub(crate) fn client() -> Builder<Client> {
-    testkit::client().extension(EventsClient)
+    testkit::client().extension(EventsHost)
 }
 
 /// A server, and its client Alice.

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use mcp_extend::with_state;
-use mcp_extend_events::{ClientExt, Events, Mode, Receiver, Update};
+use mcp_extend_events::{Events, EventsClient, Mode, Receiver, Update};
 use mcp_extend_testkit as testkit;
 use serde_json::{Value, json};
 use tokio::{

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_extend::{Builder, Client, Server, code};
 use mcp_extend_interceptors::Interceptors;
 use mcp_extend_tasks::{
-    FollowTasks, Mode, Started, TaskClient, TaskHandle, Tasks, store::MemoryStore,
+    Mode, Started, TaskHandle, Tasks, TasksClient, TasksHost, store::MemoryStore,
 };
 use mcp_extend_testkit::{Way, server};
 use serde_json::json;
@@ -29,7 +29,7 @@ async fn clients(chain: Interceptors, application: fn() -> Builder<Server>) -> V
             (server().extension(chain.clone()).mount(upstream()), Interceptors::new()),
             (application().extension(tasks()), chain.clone()),
         ] {
-            let client = parrot().extension(FollowTasks).extension(on_client);
+            let client = parrot().extension(TasksHost).extension(on_client);
             clients.push(way.connect(client, &server.build().unwrap()).await);
         }
     }

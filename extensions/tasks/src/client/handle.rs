@@ -32,7 +32,7 @@ impl TaskHandle {
         Self { peer, id, headers }
     }
 
-    /// All that is needed to [resume](crate::TaskClient::task) as the same caller.
+    /// All that is needed to [resume](crate::TasksClient::task) as the same caller.
     pub fn id(&self) -> &str {
         &self.id
     }

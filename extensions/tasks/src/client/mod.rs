@@ -19,9 +19,9 @@ use crate::{
 /// `call_tool` reads as before, and every sending layer sees the final result. Input requests go to
 /// the client's own handlers. Dropping the call, or its timeout, cancels the task.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct FollowTasks;
+pub struct TasksHost;
 
-impl Extension<Client> for FollowTasks {
+impl Extension<Client> for TasksHost {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
@@ -31,7 +31,7 @@ impl Extension<Client> for FollowTasks {
     }
 }
 
-/// In a call's typed map, it has [`FollowTasks`] return a task's handle as it came.
+/// In a call's typed map, it has [`TasksHost`] return a task's handle as it came.
 #[derive(Debug, Clone, Copy)]
 pub struct KeepHandle;
 
@@ -77,8 +77,8 @@ pub enum Started {
     Task(TaskHandle),
 }
 
-/// Tasks by hand, on a [`Client`] that has [`FollowTasks`].
-pub trait TaskClient {
+/// Tasks by hand, on a [`Client`] that has [`TasksHost`].
+pub trait TasksClient {
     /// Calls a tool, and does not follow the task that it may become. Input rounds before that are
     /// answered as usual.
     fn start_tool(
@@ -91,7 +91,7 @@ pub trait TaskClient {
     fn task(&self, id: impl Into<String>) -> TaskHandle;
 }
 
-impl TaskClient for Client {
+impl TasksClient for Client {
     fn start_tool(
         &self,
         name: &str,

@@ -98,7 +98,7 @@ impl Ledger {
 
 /// As JSON, so that no id is taken for the anonymous caller and none holds a NUL.
 fn owner(cx: &Context) -> String {
-    cx.caller().map(Caller::id).map_or(Payload::NULL, Payload::from).to_string()
+    cx.caller().map(Caller::id).map_or(Payload::null(), Payload::from).to_string()
 }
 
 fn state(record: &Record) -> Result<State, Error> {

@@ -12,7 +12,9 @@ mod work;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
-use mcp_extend::{Extension, Layer, ListenKey, Requirement, Server, Setup, SetupError, with_state};
+use mcp_extend::{
+    Extension, Kind, Layer, ListenKey, Requirement, Server, Setup, SetupError, with_state,
+};
 
 pub use self::{
     job::TaskContext,
@@ -68,6 +70,13 @@ impl Extension<Server> for Tasks {
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
         self.options.check()?;
+        let named: Vec<String> = self.options.tools.keys().cloned().collect();
+        setup.check(move |config| match named.iter().find(|name| config.lacks(Kind::Tool, name)) {
+            Some(name) => {
+                Err(format!("there is no tool `{name}`; add it, or correct the name").into())
+            }
+            None => Ok(()),
+        });
         let runner = Arc::new(Runner::new(Ledger::new(self.store, self.options, setup.notifier())));
         let shared = || Arc::clone(&runner);
         let (starting, serving) = (shared(), shared());

@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use futures_util::future::join_all;
 use mcp_extend::{Client, Error};
-use mcp_extend_tasks::{Started, Task, TaskClient, TaskStatus};
+use mcp_extend_tasks::{Started, Task, TaskStatus, TasksClient};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tokio::sync::Semaphore;

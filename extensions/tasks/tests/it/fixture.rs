@@ -15,7 +15,7 @@ use mcp_extend::{
     with_state,
 };
 use mcp_extend_tasks::{
-    FollowTasks, Mode, Started, Task, TaskClient, TaskContext, TaskHandle, TaskStatus, Tasks,
+    Mode, Started, Task, TaskContext, TaskHandle, TaskStatus, Tasks, TasksClient, TasksHost,
     store::{MemoryStore, Store},
 };
 use mcp_extend_testkit as kit;
@@ -150,7 +150,7 @@ pub(crate) fn server(tasks: Tasks) -> (Server, Gate) {
 
 /// It follows tasks, and answers each question with its text in capitals.
 pub(crate) fn client() -> Builder<Client> {
-    kit::client().extension(FollowTasks).on_elicitation(async |_, cx: Context| {
+    kit::client().extension(TasksHost).on_elicitation(async |_, cx: Context| {
         answer(&cx.params()["message"].as_str().unwrap().to_uppercase()).decode()
     })
 }

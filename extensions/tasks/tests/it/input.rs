@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_extend::{Payload, code};
-use mcp_extend_tasks::{FollowTasks, TaskStatus};
+use mcp_extend_tasks::{TaskStatus, TasksHost};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::json;
 
@@ -83,7 +83,7 @@ async fn earlier_rounds_are_remembered() {
 async fn a_task_asks_for_nothing_that_the_client_did_not_declare() {
     for way in Way::STATELESS {
         let (server, _) = server(tasks());
-        let client = way.connect(kit::client().extension(FollowTasks), &server).await;
+        let client = way.connect(kit::client().extension(TasksHost), &server).await;
         let failed = reaches(&start(&client, "ask").await, TaskStatus::Failed).await;
         assert_eq!(failed.error.unwrap()["code"].as_i64(), Some(code::MISSING_CAPABILITY.into()));
     }

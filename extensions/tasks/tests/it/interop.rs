@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use mcp_extend::Client;
-use mcp_extend_tasks::{TaskClient, TaskStatus};
+use mcp_extend_tasks::{TaskStatus, TasksClient};
 use mcp_extend_testkit as kit;
 use tokio::io::{AsyncBufReadExt, BufReader};
 

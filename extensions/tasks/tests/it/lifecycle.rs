@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_extend::{Context, Error, Payload, Reason, code, with_state};
 use mcp_extend_tasks::{
-    TaskClient, TaskContext, TaskHandle, TaskStatus,
+    TaskContext, TaskHandle, TaskStatus, TasksClient,
     store::{MemoryStore, Store},
 };
 use mcp_extend_testkit::{self as kit, Way};

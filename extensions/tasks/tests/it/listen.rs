@@ -4,7 +4,7 @@
 use mcp_extend::{
     Context, Error, Message, Payload, Subscription, code, model::LoggingLevel, with_state,
 };
-use mcp_extend_tasks::{KeepHandle, Task, TaskClient, TaskStatus, method::TaskChanged};
+use mcp_extend_tasks::{KeepHandle, Task, TaskStatus, TasksClient, method::TaskChanged};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_extend::{Call, Error, Manifest, Payload, Provider, Reply, Revision, code, testing};
-use mcp_extend_tasks::{ID, Mode, Options, Started, TaskClient, Tasks, store::MemoryStore};
+use mcp_extend_tasks::{ID, Mode, Options, Started, Tasks, TasksClient, store::MemoryStore};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::json;
 
@@ -164,9 +164,15 @@ async fn the_options_in_the_readme_are_the_defaults() {
         ["build", "report", "search"].map(String::from).into_iter().zip(modes).collect();
     assert_eq!(options, expected);
 
-    let server = kit::server()
-        .tool("build", "", async |(), _| Ok(String::new()))
-        .extension(Tasks::with_options(MemoryStore::default(), options));
+    let with_tools = |names: &[&str]| {
+        let tool = |name: &&str| mcp_extend::Entry::tool(name, async |(), _| Ok(String::new()));
+        let tasks = Tasks::with_options(MemoryStore::default(), options.clone());
+        names.iter().map(tool).fold(kit::server().extension(tasks), mcp_extend::Builder::entry)
+    };
+    let misspelt = with_tools(&["build", "report", "saerch"]).build().unwrap_err();
+    assert!(misspelt.to_string().contains("there is no tool `search`"));
+
+    let server = with_tools(&["build", "report", "search"]);
     let connected = testing::connect(&client().build().unwrap(), &server.build().unwrap()).await;
     start(&connected.unwrap().0, "build").await;
 }

@@ -57,7 +57,7 @@ async fn a_mounted_tool_runs_on_after_its_client_has_gone() {
             first.close().await;
 
             let second = way.connect(client(), &server).await;
-            let task = mcp_extend_tasks::TaskClient::task(&second, task.id());
+            let task = mcp_extend_tasks::TasksClient::task(&second, task.id());
             assert_eq!(task.get().await.unwrap().status, TaskStatus::Working);
             legacy.gate.open();
             assert_eq!(text(&soon(task.result()).await.unwrap()), "released");

@@ -10,7 +10,7 @@ use std::{
 };
 
 use mcp_extend::{Client, Context, Error, Payload, Server, method::ToolsChanged};
-use mcp_extend_tasks::{Mode, Relay, Storage, TaskClient, TaskStatus};
+use mcp_extend_tasks::{Mode, Relay, Storage, TaskStatus, TasksClient};
 use mcp_extend_testkit as kit;
 use serde_json::json;
 use tokio::{

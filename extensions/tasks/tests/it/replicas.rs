@@ -4,7 +4,7 @@ use std::{collections::HashSet, env, time::Duration};
 
 use http::{HeaderMap, HeaderName};
 use mcp_extend::{Client, Payload, code, method::ToolsChanged};
-use mcp_extend_tasks::{TaskClient, TaskStatus};
+use mcp_extend_tasks::{TaskStatus, TasksClient};
 use mcp_extend_testkit as kit;
 use serde_json::json;
 
@@ -98,7 +98,7 @@ async fn request_state_is_accepted_by_the_other(a: &Client, b: &Client) {
             json!({"name": "ask_then_work", "inputResponses": responses, "requestState": state});
         client.call_named::<Payload>("tools/call", params).single_round().await
     };
-    let sealed = round(a, "first", Payload::NULL).await.unwrap()["requestState"].clone();
+    let sealed = round(a, "first", Payload::null()).await.unwrap()["requestState"].clone();
     let done = round(b, "second", sealed.clone()).await.unwrap();
     assert_eq!(done["content"][0]["text"], "firstsecond true");
 

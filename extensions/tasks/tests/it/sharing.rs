@@ -7,7 +7,7 @@ use std::{
 
 use mcp_extend::{BoxError, Client, Reason, code};
 use mcp_extend_tasks::{
-    TaskClient, TaskStatus,
+    TaskStatus, TasksClient,
     store::{Admission, MemoryStore, Quota, Record, Store, async_trait},
 };
 use mcp_extend_testkit::Way;

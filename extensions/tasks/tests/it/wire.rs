@@ -1,7 +1,7 @@
 //! The messages themselves.
 
 use mcp_extend::{Message, Payload, code, testing::Wire};
-use mcp_extend_tasks::{ID, KeepHandle, Mode, TaskClient, TaskStatus};
+use mcp_extend_tasks::{ID, KeepHandle, Mode, TaskStatus, TasksClient};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use mcp_extend::{
     model::{self, CallToolResult, ContentBlock},
     rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext},
 };
-use mcp_extend_tasks::{FollowTasks, Mode, Tasks};
+use mcp_extend_tasks::{Mode, Tasks, TasksHost};
 use mcp_extend_testkit::{Way, client, server};
 use mcp_extend_trust_annotations::{EvidenceRef, ID, Marked, Marks, TrustAnnotations, TrustHost};
 use serde_json::{Value, json};
@@ -186,11 +186,11 @@ async fn a_tasks_result_is_marked_whatever_the_order_of_the_extensions() {
         let (server, host) = match is_first {
             true => (
                 server().extension(trust).extension(tasks),
-                client().extension(TrustHost).extension(FollowTasks),
+                client().extension(TrustHost).extension(TasksHost),
             ),
             false => (
                 server().extension(tasks).extension(trust),
-                client().extension(FollowTasks).extension(TrustHost),
+                client().extension(TasksHost).extension(TrustHost),
             ),
         };
         let server =

@@ -3,7 +3,7 @@
 use mcp_extend::{Call, Next, method::ListTools};
 use mcp_extend_groups::{Group, Groups, GroupsClient};
 use mcp_extend_testkit::{Way, client};
-use mcp_extend_variants::Preference;
+use mcp_extend_variants::VariantsHost;
 
 use crate::*;
 
@@ -21,7 +21,7 @@ async fn groups_work_inside_a_variant_under_the_outer_servers_guards() {
     let variants = serving([("a", inner("a")), ("b", grouped)]);
     let server = server().receiving("guard", guard).extension(variants).build().unwrap();
     for way in Way::ALL {
-        let preference = Preference::new();
+        let preference = VariantsHost::new();
         let client = client().extension(preference.clone()).extension(Groups::new());
         let client = way.connect(client, &server).await;
         assert!(client.walk_groups().await.unwrap().groups.is_empty());

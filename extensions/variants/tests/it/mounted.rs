@@ -11,7 +11,7 @@ use mcp_extend::{
 };
 use mcp_extend_groups::{Group, Groups, GroupsClient};
 use mcp_extend_testkit::{Way, client};
-use mcp_extend_variants::Preference;
+use mcp_extend_variants::VariantsHost;
 use serde_json::json;
 
 use crate::*;
@@ -76,7 +76,7 @@ async fn mounted_handlers_serve_variants_and_what_they_announce_is_tagged() {
     let mounted = |id| (id, server().mount(Handler(id)));
     let server = outer(serving([("native", inner("native")), mounted("a"), mounted("b")]));
     for (way, id) in Way::ALL.into_iter().flat_map(|way| [(way, "a"), (way, "b")]) {
-        let preference = Preference::new();
+        let preference = VariantsHost::new();
         // On stateless HTTP, what a handler announces reaches only the same caller's listeners.
         let client = way.connect_as("ada", client().extension(preference.clone()), &server).await;
         assert_eq!(who(&client, None).await, "native");

@@ -2,7 +2,7 @@
 
 use mcp_extend::{Entry, Kind, Message, Subscription};
 use mcp_extend_testkit::{Way, client};
-use mcp_extend_variants::Preference;
+use mcp_extend_variants::VariantsHost;
 use serde_json::json;
 
 use crate::*;
@@ -21,7 +21,7 @@ fn servers() -> (Server, [Server; 3]) {
 }
 
 async fn connect_in(id: &str, way: Way, server: &Server) -> Client {
-    let preference = Preference::new();
+    let preference = VariantsHost::new();
     preference.select(Some(id));
     way.connect(client().extension(preference), server).await
 }

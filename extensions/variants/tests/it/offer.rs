@@ -7,7 +7,7 @@ use std::sync::{
 
 use mcp_extend::Entry;
 use mcp_extend_testkit::{Way, client};
-use mcp_extend_variants::{Deprecation, ID, Preference};
+use mcp_extend_variants::{Deprecation, ID, VariantsHost};
 use serde_json::json;
 
 use crate::*;
@@ -33,9 +33,9 @@ fn hinted() -> Variants {
 #[tokio::test]
 async fn the_default_is_the_head_of_the_callers_own_ranking() {
     let (server, prefer) =
-        (outer(hinted()), |key, values: &[&str]| Preference::new().prefer(key, values.to_vec()));
+        (outer(hinted()), |key, values: &[&str]| VariantsHost::new().prefer(key, values.to_vec()));
     for (preference, expected) in [
-        (Preference::new(), ["generic", "x", "y", "beta", "old"]),
+        (VariantsHost::new(), ["generic", "x", "y", "beta", "old"]),
         (prefer("unknown", &["?"]), ["generic", "x", "y", "beta", "old"]),
         (prefer("modelFamily", &["y", "x"]), ["y", "x", "generic", "beta", "old"]),
         (prefer("modelFamily", &["x"]), ["x", "generic", "y", "beta", "old"]),
@@ -186,7 +186,7 @@ async fn a_short_offer_keeps_a_stable_fallback() {
         |all: Variants, id| all.variant(variant(id).experimental(), inner(id).build().unwrap());
     let server = outer(["x", "y", "z"].into_iter().fold(plain(&["stable"]), add).offer_at_most(2));
     for way in Way::ALL {
-        let daring = client().extension(Preference::new().experimental());
+        let daring = client().extension(VariantsHost::new().experimental());
         assert_eq!(offered(&way.connect(daring, &server).await), ["x", "stable"]);
     }
 }

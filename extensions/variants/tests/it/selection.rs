@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_extend::{Call, Entry, Next, method::CallTool, model::CacheScope, testing};
 use mcp_extend_testkit::{Way, client};
-use mcp_extend_variants::{HEADER, ID, InVariant, Preference, active};
+use mcp_extend_variants::{HEADER, ID, InVariant, VariantsHost, active};
 use serde_json::json;
 
 use crate::*;
@@ -109,7 +109,7 @@ async fn choosing_a_variant_passes_no_guard() {
 async fn a_client_switches_for_all_requests_or_for_one() {
     let server = outer(plain(&["a", "b", "c"]));
     for way in Way::ALL {
-        let preference = Preference::new();
+        let preference = VariantsHost::new();
         preference.select(Some("b"));
         let client = way.connect(client().extension(preference.clone()), &server).await;
         assert_eq!([who(&client, None).await, who(&client, Some("c")).await], ["b", "c"]);
@@ -120,7 +120,7 @@ async fn a_client_switches_for_all_requests_or_for_one() {
 
 #[tokio::test]
 async fn a_client_never_sends_a_selection_that_was_not_offered() {
-    let connector = client().extension(Preference::new()).build().unwrap();
+    let connector = client().extension(VariantsHost::new()).build().unwrap();
     for (server, message) in [
         (outer(plain(&["a"])), "Invalid server variant"),
         (inner("a").build().unwrap(), "Server variants not supported"),

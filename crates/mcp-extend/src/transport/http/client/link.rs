@@ -13,10 +13,10 @@ use tokio::{task::AbortHandle, time};
 use super::{
     Challenge, Credentials,
     events::{self, Events, Resume, transport_error},
-    mirrors::{Mirrors, list_tools_like},
+    mirrors::Mirrors,
 };
 use crate::{
-    Call, Error, ErrorKind, Limits, Payload, Reason, Revision, code,
+    Call, Error, ErrorKind, Kind, Limits, Payload, Reason, Revision, code,
     engine::{Connection, Origin, Tie, delivery, incoming::Arrival, lock},
     method::{CallTool, Initialize, Initialized, ListTools},
     protocol::{
@@ -168,7 +168,7 @@ impl HttpLink {
         // A tool's mirrored arguments are known only from its definition.
         if call.is::<CallTool>()
             && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
-            && Box::pin(list_tools_like(call)).await.is_ok()
+            && Box::pin(call.list(Kind::Tool)).await.is_ok()
         {
             outcome = Box::pin(self.exchange(connection, call, tie)).await;
         }

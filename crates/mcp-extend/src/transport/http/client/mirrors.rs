@@ -5,12 +5,10 @@ use std::{collections::HashMap, sync::Mutex};
 use http::{HeaderMap, HeaderValue};
 
 use crate::{
-    Call, Context, Error, Kind, Message, Payload, Unabridged,
+    Context, Error, Kind, Payload,
     engine::lock,
     method::CallTool,
-    payload::key,
     protocol::headers::{self, Mirror},
-    provider::all_pages,
 };
 
 /// The mirrored arguments of the tools that were listed, for those that have any.
@@ -64,18 +62,4 @@ impl Mirrors {
         }
         Ok(())
     }
-}
-
-/// Lists the tools as `call` sees them: its `_meta`, capabilities and headers may select which.
-pub(super) async fn list_tools_like(call: &Call) -> Result<Vec<Payload>, Error> {
-    let mut meta = call.meta().clone();
-    meta.remove(&key::PROGRESS_TOKEN);
-    let headers = call.extensions().get::<HeaderMap>().cloned().unwrap_or_default();
-    let page = |params: Payload| {
-        let message = Message::raw(Kind::Tool.list_method(), params.with(&key::META, meta.clone()));
-        let request = call.peer().request(message).extension(headers.clone()).extension(Unabridged);
-        let request = request.capabilities(meta[&*key::CLIENT_CAPABILITIES].clone());
-        async { Ok(request.await?.into_inner()) }
-    };
-    all_pages(Kind::Tool.list_key(), call.endpoint().limits.pages, page).await
 }
