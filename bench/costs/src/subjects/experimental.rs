@@ -3,14 +3,14 @@
 use mcp_extend::{Kind, Payload};
 use mcp_extend_action_metadata::{Action, ActionHost, ActionMetadata, Claims};
 use mcp_extend_events::{
-    EventsClient, Definition, EventType, Events, EventsHost, Mode, Storage, Update,
+    Definition, EventType, Events, EventsClient, EventsHost, Mode, Storage, Update,
 };
 use mcp_extend_groups::{Group, Groups, GroupsClient};
 use mcp_extend_interceptors::{
     Interceptor, Interceptors, Invocation, Mutation, Remote, Validation,
 };
 use mcp_extend_trust_annotations::{Marks, TrustAnnotations, TrustHost};
-use mcp_extend_variants::{VariantsHost, Variant, Variants};
+use mcp_extend_variants::{Variant, Variants, VariantsHost};
 
 use crate::{
     input,

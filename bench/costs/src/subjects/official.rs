@@ -3,7 +3,7 @@
 use mcp_extend::Payload;
 use mcp_extend_apps::{Apps, AppsClient, AppsHost, ToolUi, View};
 use mcp_extend_skills::{Skills, SkillsClient, SkillsHost};
-use mcp_extend_tasks::{TasksHost, Mode, Started, TasksClient, Tasks, store::MemoryStore};
+use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost, store::MemoryStore};
 
 use crate::{
     input,
@@ -18,8 +18,7 @@ async fn task(label: &str, tasks: Tasks, kept: usize) -> Outcome<Case> {
         // The wait between polls takes no CPU time, and would only make the run long.
         options.poll_interval = std::time::Duration::from_millis(1);
     });
-    let pair =
-        connect(rig::server().extension(tasks), rig::client().extension(TasksHost)).await?;
+    let pair = connect(rig::server().extension(tasks), rig::client().extension(TasksHost)).await?;
     let text = input::prose(20);
     let run = async move |client: &mcp_extend::Client| {
         let started =
