@@ -62,7 +62,7 @@ pub(crate) fn erase<P: Body, R: Body>(handler: impl Handler<P, R>) -> Erased {
 /// A typed result fits its own type. Only a `resultType` can take it outside the contract.
 pub(crate) fn vouch(result: Payload) -> Reply {
     let mut reply = Reply::from(result);
-    reply.checked = reply.is_complete();
+    reply.0.checked = reply.is_complete();
     reply
 }
 

@@ -58,7 +58,7 @@ impl<M> Next<M> {
                 .unwrap_or_else(|panic| Poll::Ready(Err(self.panicked(&*panic))))
         });
         match outcome.await {
-            Ok(reply) if reply.checked || !is_request => Ok(reply.cast()),
+            Ok(reply) if reply.0.checked || !is_request => Ok(reply.cast()),
             Ok(reply) => self.check(reply.cast(), expected),
             Err(error) if error.kind() == ErrorKind::InputRequired => {
                 self.check(error.into_object().into(), expected)
@@ -69,7 +69,7 @@ impl<M> Next<M> {
 
     fn check(&self, mut reply: Reply<M>, expected: Option<Check>) -> Result<Reply<M>, Error> {
         match self.route.contract.check(&reply, expected) {
-            Ok(()) => reply.checked = true,
+            Ok(()) => reply.0.checked = true,
             Err(cause) => {
                 return Err(self.fault("gave a result that does not fit the method", &cause));
             }

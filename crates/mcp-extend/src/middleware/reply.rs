@@ -8,11 +8,13 @@ use crate::{Error, MetaMut, Payload, Request, method::Any, payload::key};
 ///
 /// One that a layer made or edited must fit the method's contract, or the call fails with an
 /// internal error that is logged with the layer's name.
-pub struct Reply<M = Any> {
+pub struct Reply<M = Any>(pub(crate) Box<Inner>, PhantomData<fn(M)>);
+
+/// Boxed, so that each layer hands back a pointer.
+pub(crate) struct Inner {
     payload: Payload,
     /// Known to fit the contract since it last changed.
     pub(crate) checked: bool,
-    method: PhantomData<fn(M)>,
 }
 
 impl<M> Reply<M> {
@@ -27,16 +29,16 @@ impl<M> Reply<M> {
     }
 
     pub(crate) fn trusted(payload: Payload) -> Self {
-        Self { checked: true, ..payload.into() }
+        Self(Box::new(Inner { payload, checked: true }), PhantomData)
     }
 
     pub(crate) fn cast<N>(self) -> Reply<N> {
-        Reply { payload: self.payload, checked: self.checked, method: PhantomData }
+        Reply(self.0, PhantomData)
     }
 
     /// The `resultType`. A missing one reads as `complete`.
     pub fn result_type(&self) -> Cow<'_, str> {
-        self.payload[&*key::RESULT_TYPE].as_str().unwrap_or(Cow::Borrowed("complete"))
+        self.0.payload[&*key::RESULT_TYPE].as_str().unwrap_or(Cow::Borrowed("complete"))
     }
 
     /// Whether this is the method's own result, and not `input_required` or an extension's type.
@@ -51,25 +53,25 @@ impl<M> Reply<M> {
 
     /// The result, for editing.
     pub fn payload_mut(&mut self) -> &mut Payload {
-        self.checked = false;
-        &mut self.payload
+        self.0.checked = false;
+        &mut self.0.payload
     }
 
     /// The result's `_meta`, for editing.
     pub fn meta_mut(&mut self) -> MetaMut<'_> {
-        self.payload.meta_mut()
+        self.0.payload.meta_mut()
     }
 
     /// The result.
     pub fn into_payload(self) -> Payload {
-        self.payload
+        self.0.payload
     }
 }
 
 impl<M: Request> Reply<M> {
     /// The typed result, or `None` where the reply is not [complete](Self::is_complete).
     pub fn result(&self) -> Result<Option<M::Result>, Error> {
-        self.is_complete().then(|| self.payload.to_body()).transpose()
+        self.is_complete().then(|| self.0.payload.to_body()).transpose()
     }
 
     /// Edits a complete result, keeping what the type does not know; any other reply is left alone.
@@ -81,7 +83,7 @@ impl<M: Request> Reply<M> {
 
 impl<M> From<Payload> for Reply<M> {
     fn from(payload: Payload) -> Self {
-        Self { payload, checked: false, method: PhantomData }
+        Self(Box::new(Inner { payload, checked: false }), PhantomData)
     }
 }
 
@@ -89,19 +91,19 @@ impl<M> Deref for Reply<M> {
     type Target = Payload;
 
     fn deref(&self) -> &Payload {
-        &self.payload
+        &self.0.payload
     }
 }
 
 impl<M> Clone for Reply<M> {
     fn clone(&self) -> Self {
         // A kept clone may be returned for another method, so it is checked again.
-        self.payload.clone().into()
+        self.0.payload.clone().into()
     }
 }
 
 impl<M> fmt::Debug for Reply<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reply").field(&self.payload).finish()
+        f.debug_tuple("Reply").field(&self.0.payload).finish()
     }
 }

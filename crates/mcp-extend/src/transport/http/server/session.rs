@@ -115,6 +115,12 @@ fn make_room(
         ))
     };
     let mut idle: Vec<_> = table.values().filter_map(rank).collect();
+    // So many in the middle of a handshake are a flood, and are not spared.
+    if idle.iter().filter(|((_, is_in_handshake, _), ..)| *is_in_handshake).count()
+        > (table.len() / 2).max(8)
+    {
+        idle.iter_mut().for_each(|((_, is_in_handshake, _), ..)| *is_in_handshake = false);
+    }
     idle.sort_unstable();
     let first_kind = idle.chunk_by(|a, b| a.0 == b.0).next().unwrap_or_default();
     first_kind.iter().take(count).filter_map(|(.., id)| table.remove(id)).collect()
