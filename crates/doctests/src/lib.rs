@@ -18,5 +18,6 @@ pages! {
     migrating = "docs/migrating.md",
     packaging = "docs/packaging.md",
     proxy = "docs/proxy.md",
+    readme = "README.md",
     servers = "docs/servers.md",
 }
