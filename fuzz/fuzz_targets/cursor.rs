@@ -26,7 +26,7 @@ fn listed(server: Builder<Server>) -> Listed {
     block_on(async {
         let client = Client::builder("fuzz", "1").build().unwrap();
         let client = client.connect(&server.build().unwrap()).await.unwrap();
-        Listed { names: names(&client, Payload::NULL).await.unwrap(), client }
+        Listed { names: names(&client, Payload::null()).await.unwrap(), client }
     })
 }
 

@@ -125,6 +125,10 @@ fn apply(payload: &mut Payload, json: &mut Json, edit: &Edit<'_>) {
         return edit_raw(payload.pointer_mut(&pointer).unwrap(), part, &edit.action);
     }
     let before = payload.to_json().into_owned();
+    // `Value` holds neither a number past `f64` nor 128 levels.
+    if serde_json::from_str::<Value>(&before).is_err() {
+        return;
+    }
     let mut expected = None;
     let edited = payload.edit(|value: &mut Value| {
         edit_typed(value.pointer_mut(&pointer).unwrap(), &edit.action);
@@ -136,7 +140,7 @@ fn apply(payload: &mut Payload, json: &mut Json, edit: &Edit<'_>) {
         (Err(_), Some(value)) => {
             assert!(!Json::read(&value.to_string()).unwrap().is_acceptable(DEPTH))
         }
-        (Err(_), None) => assert!(serde_json::from_str::<Value>(&before).is_err()),
+        (Err(error), None) => panic!("{error}"),
     }
     if edited.is_err() || matches!(edit.action, Action::Nothing) {
         assert_eq!(after, before, "an edit that changed nothing changed the text");

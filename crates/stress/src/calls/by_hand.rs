@@ -124,7 +124,7 @@ async fn post(endpoint: &Endpoint, revision: Revision, plan: Plan) -> Result<()>
             };
             tokio::try_join!(endpoint.post(&call), cancelled)?.0
         }
-        (_, false) => return Ok(drop(endpoint.post(&call).await?.error_for_status()?)),
+        (_, false) => return Ok(endpoint.post(&call).await?.error_for_status().map(drop)?),
         (_, true) => {
             let response = endpoint.post(&call).await?;
             endpoint.post(&cancel).await?.error_for_status()?;
