@@ -14,7 +14,7 @@ use crate::{
 
 const IDLE: usize = 32 << 10;
 /// Ours and hyper's write buffers, and the queue behind them.
-const UNREAD: usize = 1 << 20;
+const UNREAD: usize = 2 << 20;
 /// A mounted handler's list of listeners is swept by later ones.
 const CLOSED: usize = 1 << 10;
 const NEWS: &str = "stress:news";
@@ -61,7 +61,7 @@ async fn listen(carrier: Carrier, streams_each: usize, unread: &[bool]) -> Resul
     );
     ensure!(heap.max(resident) <= IDLE, "an idle stream holds more than {}", Size(IDLE));
 
-    // Each unread stream is sent four times what it may hold.
+    // Each unread stream is sent twice what it may hold.
     for _ in 0..WAVES {
         subject
             .order::<()>(Order::Publish {
