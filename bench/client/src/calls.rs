@@ -78,31 +78,17 @@ impl<C: Caller> Check<C> {
     }
 
     async fn call(&self, call: u64) -> Result<Duration> {
-        let tool = if self.records.is_some() {
-            "records"
-        } else {
-            "echo"
-        };
+        let tool = if self.records.is_some() { "records" } else { "echo" };
         let text = call_text(call);
         let start = Instant::now();
         let answer = self.client.call(tool, text.clone()).await?;
         let latency = start.elapsed();
 
-        ensure!(
-            answer.text == text,
-            "sent {text:?} and got {:?}",
-            answer.text
-        );
+        ensure!(answer.text == text, "sent {text:?} and got {:?}", answer.text);
         // Comparing every record would be charged to the client.
-        let [got, expected] = [&answer.records, &self.records].map(|records| {
-            records
-                .as_ref()
-                .map(|Records { data }| (data.len(), data.last()))
-        });
-        ensure!(
-            got == expected,
-            "the records end with {got:?}, not {expected:?}"
-        );
+        let [got, expected] = [&answer.records, &self.records]
+            .map(|records| records.as_ref().map(|Records { data }| (data.len(), data.last())));
+        ensure!(got == expected, "the records end with {got:?}, not {expected:?}");
         Ok(latency)
     }
 }

@@ -43,7 +43,8 @@ pub async fn connect(server: Server) -> Result<impl Caller> {
 
 impl Caller for Client {
     async fn call(&self, tool: &'static str, text: String) -> Result<Answer> {
-        let mut result = self.call_tool(tool, Arguments { text }).result_as::<ToolResult>().await?.into_inner();
+        let mut result =
+            self.call_tool(tool, Arguments { text }).result_as::<ToolResult>().await?.into_inner();
         ensure!(result.is_error != Some(true), "the tool failed");
         let block = result.content.pop().context("the result is empty")?;
         Ok(Answer { text: block.text, records: result.structured_content })

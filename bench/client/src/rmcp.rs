@@ -18,15 +18,13 @@ use crate::{
 };
 
 pub async fn connect(server: Server) -> Result<impl Caller> {
-    let lifecycle = ClientLifecycleMode::Discover {
-        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-    };
+    let lifecycle =
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
     Ok(match server {
         Server::Stdio { program, args } => {
             let mut command = Command::new(program);
             command.args(args);
-            ().serve_with_lifecycle(TokioChildProcess::new(command)?, lifecycle)
-                .await?
+            ().serve_with_lifecycle(TokioChildProcess::new(command)?, lifecycle).await?
         }
         Server::Http { url } => {
             // The default client opens a connection for each call, and runs only 16 at once.
@@ -48,13 +46,7 @@ impl Caller for RunningService<RoleClient, ()> {
         let ContentBlock::Text(block) = result.content.pop().context("the result is empty")? else {
             bail!("the result is not text");
         };
-        let records = result
-            .structured_content
-            .map(serde_json::from_value)
-            .transpose()?;
-        Ok(Answer {
-            text: block.text,
-            records,
-        })
+        let records = result.structured_content.map(serde_json::from_value).transpose()?;
+        Ok(Answer { text: block.text, records })
     }
 }

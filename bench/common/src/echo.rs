@@ -66,16 +66,10 @@ impl Records {
                 id,
                 name: format!("record-{id}"),
                 tags: vec!["alpha".into(), "beta".into(), format!("group-{}", id % 7)],
-                pos: Position {
-                    x: id as f64 + 0.5,
-                    y: id as f64 * -0.25 - 1.125,
-                },
+                pos: Position { x: id as f64 + 0.5, y: id as f64 * -0.25 - 1.125 },
                 ok: id.is_multiple_of(2),
             };
-            size += serde_json::to_vec(&record)
-                .expect("a record is valid JSON")
-                .len()
-                + 1;
+            size += serde_json::to_vec(&record).expect("a record is valid JSON").len() + 1;
             data.push(record);
         }
         Self { data }

@@ -1,12 +1,14 @@
 //! What all contenders share: the tool's arguments, the runtime, and the figures of a round.
 
 mod echo;
+#[cfg(feature = "extended")]
 mod extended;
 mod sample;
 
 use std::{net::SocketAddr, thread};
 
 pub use echo::{EchoArgs, LARGE_BYTES, Position, Record, Records, call_text};
+#[cfg(feature = "extended")]
 pub use extended::extended;
 pub use sample::{Sample, Stopwatch};
 use tokio::runtime::Builder;

@@ -36,22 +36,14 @@ impl Stopwatch {
     pub fn start(pid: u32) -> Result<Self> {
         // This clock counts nanoseconds, where /proc/PID/stat counts ticks of 10 ms.
         let cpu_clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid.try_into()?))?;
-        Ok(Self {
-            pid,
-            cpu_clock,
-            cpu_at_start: cpu_clock.now()?.into(),
-            start: Instant::now(),
-        })
+        Ok(Self { pid, cpu_clock, cpu_at_start: cpu_clock.now()?.into(), start: Instant::now() })
     }
 
     /// Ends the round, in which each checked request took one of `latencies`.
     pub fn stop(self, mut latencies: Vec<Duration>) -> Result<Sample> {
         let cpu = Duration::from(self.cpu_clock.now()?) - self.cpu_at_start;
         let elapsed = self.start.elapsed();
-        ensure!(
-            !latencies.is_empty(),
-            "the round ended before its first request"
-        );
+        ensure!(!latencies.is_empty(), "the round ended before its first request");
 
         latencies.sort_unstable();
         let requests = latencies.len();

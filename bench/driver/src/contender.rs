@@ -80,10 +80,7 @@ impl Contender {
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(
-            self,
-            Self::Native | Self::Mounted | Self::Client | Self::Proxy
-        )
+        matches!(self, Self::Native | Self::Mounted | Self::Client | Self::Proxy)
     }
 
     /// A client's large result comes from the floor server, which has only one size of it.

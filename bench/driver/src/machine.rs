@@ -39,9 +39,7 @@ impl Machine {
         Ok(Self {
             bench: Path::new(env!("CARGO_MANIFEST_DIR")).join(".."),
             binaries: env::current_exe()?.with_file_name(""),
-            cores: (0..CpuSet::count())
-                .filter(|&core| allowed.is_set(core) == Ok(true))
-                .collect(),
+            cores: (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect(),
             pinned: false,
         })
     }
@@ -52,9 +50,7 @@ impl Machine {
         if contenders.iter().any(|one| one.role() != Role::Server) {
             parts.insert(Contender::Floor.program().part());
         }
-        let status = Command::new(self.bench.join("build"))
-            .args(parts)
-            .status()?;
+        let status = Command::new(self.bench.join("build")).args(parts).status()?;
         ensure!(status.success(), "the build failed");
         Ok(())
     }
@@ -105,14 +101,9 @@ impl Machine {
 
     pub fn describe(&self) -> Result<String> {
         let cpus = fs::read_to_string("/proc/cpuinfo")?;
-        let model = cpus
-            .lines()
-            .find_map(|line| line.strip_prefix("model name\t: "));
+        let model = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-        let rustc = Command::new("rustc")
-            .arg("--version")
-            .output()
-            .context("running rustc")?;
+        let rustc = Command::new("rustc").arg("--version").output().context("running rustc")?;
         Ok(format!(
             "{} cores of {}, Linux {}, {}, {}",
             self.cores.len(),

@@ -53,8 +53,7 @@ fn seconds(text: &str) -> Result<Duration> {
 impl Args {
     fn contenders(&self) -> Vec<Contender> {
         let all = Contender::value_variants().iter().copied();
-        all.filter(|one| self.contenders.is_empty() || self.contenders.contains(one))
-            .collect()
+        all.filter(|one| self.contenders.is_empty() || self.contenders.contains(one)).collect()
     }
 
     fn workloads(&self) -> Vec<Workload> {
@@ -93,11 +92,7 @@ async fn main() -> Result<()> {
     if let Some(path) = &args.svg {
         fs::write(path, report::chart(&results))?;
     }
-    ensure!(
-        results.failures.is_empty(),
-        "{} of the measurements failed",
-        results.failures.len()
-    );
+    ensure!(results.failures.is_empty(), "{} of the measurements failed", results.failures.len());
     Ok(())
 }
 

@@ -29,34 +29,23 @@ impl Results {
         rounds: Result<Vec<Sample>>,
     ) {
         match rounds {
-            Ok(rounds) => drop(
-                self.summaries
-                    .insert((workload, contender), summarize(&rounds)),
-            ),
+            Ok(rounds) => drop(self.summaries.insert((workload, contender), summarize(&rounds))),
             Err(error) => drop(self.failures.insert((workload, contender), error)),
         }
     }
 
     pub fn get(&self, contender: Contender, workload: Workload) -> Option<Sample> {
-        self.summaries
-            .get(&(workload, contender))
-            .map(|summary| summary.median)
+        self.summaries.get(&(workload, contender)).map(|summary| summary.median)
     }
 
     /// The workloads that somebody completed.
     pub fn workloads(&self) -> BTreeSet<Workload> {
-        self.summaries
-            .keys()
-            .map(|&(workload, _)| workload)
-            .collect()
+        self.summaries.keys().map(|&(workload, _)| workload).collect()
     }
 
     /// The contenders that completed something.
     pub fn contenders(&self) -> BTreeSet<Contender> {
-        self.summaries
-            .keys()
-            .map(|&(_, contender)| contender)
-            .collect()
+        self.summaries.keys().map(|&(_, contender)| contender).collect()
     }
 }
 

@@ -28,12 +28,7 @@ pub enum Trial {
     /// A server or a proxy, which lives through all rounds and is loaded by the driver.
     Serving { process: Child, load: Box<Load> },
     /// A client, which is started for each round and times itself.
-    Calling {
-        command: Vec<String>,
-        to: Vec<String>,
-        floor: Option<Child>,
-        per_second: f64,
-    },
+    Calling { command: Vec<String>, to: Vec<String>, floor: Option<Child>, per_second: f64 },
 }
 
 impl Trial {
@@ -60,10 +55,7 @@ impl Trial {
         match contender.role() {
             Role::Server => command.extend(listen),
             Role::Proxy => {
-                command.extend(
-                    addr.iter()
-                        .flat_map(|addr| ["--http".into(), addr.to_string()]),
-                );
+                command.extend(addr.iter().flat_map(|addr| ["--http".into(), addr.to_string()]));
                 command.extend([vec!["--".into()], floor, vec!["stdio".into()]].concat());
             }
             Role::Client => {
@@ -78,12 +70,7 @@ impl Trial {
                     None => ([vec!["stdio".into()], floor].concat(), None),
                 };
                 // A low guess at the speed, which each round corrects for the next.
-                return Ok(Self::Calling {
-                    command,
-                    to,
-                    floor,
-                    per_second: 1000.0,
-                });
+                return Ok(Self::Calling { command, to, floor, per_second: 1000.0 });
             }
         }
         let mut process = spawn(&command, addr).await?;
@@ -95,12 +82,7 @@ impl Trial {
         let round = async {
             match self {
                 Self::Serving { load, .. } => load.run(length).await,
-                Self::Calling {
-                    command,
-                    to,
-                    per_second,
-                    ..
-                } => {
+                Self::Calling { command, to, per_second, .. } => {
                     let calls = format!("--calls={}", (*per_second * length.as_secs_f64()).ceil());
                     let client = prepare(command).arg(calls).args(to).spawn()?;
                     let output = client.wait_with_output().await?;
@@ -111,19 +93,12 @@ impl Trial {
                 }
             }
         };
-        timeout(length + PATIENCE, round)
-            .await
-            .context("it stopped answering")?
+        timeout(length + PATIENCE, round).await.context("it stopped answering")?
     }
 
     /// Ends its processes. A floor server behind a proxy ends when its input closes.
     pub async fn stop(&mut self) {
-        if let Self::Serving { process, .. }
-        | Self::Calling {
-            floor: Some(process),
-            ..
-        } = self
-        {
+        if let Self::Serving { process, .. } | Self::Calling { floor: Some(process), .. } = self {
             // This fails only if the process has gone already.
             process.kill().await.ok();
         }
@@ -136,19 +111,13 @@ fn free_address() -> Result<SocketAddr> {
 
 fn prepare(words: &[String]) -> Command {
     let mut command = Command::new(&words[0]);
-    command
-        .args(&words[1..])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true);
+    command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     command
 }
 
 /// Starts a program and, if it has an address, waits until it listens there.
 async fn spawn(words: &[String], addr: Option<SocketAddr>) -> Result<Child> {
-    let mut process = prepare(words)
-        .spawn()
-        .with_context(|| format!("starting {}", words[0]))?;
+    let mut process = prepare(words).spawn().with_context(|| format!("starting {}", words[0]))?;
     let Some(addr) = addr else { return Ok(process) };
     while TcpStream::connect(addr).await.is_err() {
         if let Some(status) = process.try_wait()? {

@@ -18,19 +18,11 @@ pub enum Workload {
 
 impl Workload {
     /// The workloads that have targets, in the order of the tables.
-    pub const MAIN: [Self; 5] = [
-        Self::HttpSmall,
-        Self::HttpLarge,
-        Self::StdioSmall,
-        Self::StdioSingle,
-        Self::StdioLarge,
-    ];
+    pub const MAIN: [Self; 5] =
+        [Self::HttpSmall, Self::HttpLarge, Self::StdioSmall, Self::StdioSingle, Self::StdioLarge];
 
     pub fn is_http(self) -> bool {
-        matches!(
-            self,
-            Self::HttpSmall | Self::HttpLarge | Self::HttpCrowd | Self::HttpHuge
-        )
+        matches!(self, Self::HttpSmall | Self::HttpLarge | Self::HttpCrowd | Self::HttpHuge)
     }
 
     /// Connections over HTTP, and unanswered requests on stdio.

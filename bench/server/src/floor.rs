@@ -65,14 +65,8 @@ async fn respond(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
     let message = request.into_body().collect().await?.to_bytes();
     let mut reply = Vec::with_capacity(256);
     answer(&message, &mut reply)?;
-    let status = if reply.is_empty() {
-        StatusCode::ACCEPTED
-    } else {
-        StatusCode::OK
-    };
-    let response = Response::builder()
-        .status(status)
-        .header(CONTENT_TYPE, "application/json");
+    let status = if reply.is_empty() { StatusCode::ACCEPTED } else { StatusCode::OK };
+    let response = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
     Ok(response.body(reply.into())?)
 }
 

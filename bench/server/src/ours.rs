@@ -17,6 +17,8 @@ pub async fn serve(server: Builder<Server>, listen: Listen) -> anyhow::Result<()
     let server = extended(server).build()?;
     match listen {
         Listen::Stdio => Ok(server.serve_stdio().await?),
-        Listen::Http { addr } => crate::http::serve(addr, TowerToHyperService::new(server.http())).await,
+        Listen::Http { addr } => {
+            crate::http::serve(addr, TowerToHyperService::new(server.http())).await
+        }
     }
 }

@@ -37,10 +37,7 @@ pub async fn connect(addr: SocketAddr, count: usize) -> Result<Vec<Connection>> 
     for _ in 0..count {
         let stream = TcpStream::connect(addr).await?;
         stream.set_nodelay(true)?;
-        connections.push(Connection {
-            stream,
-            head: head.clone(),
-        });
+        connections.push(Connection { stream, head: head.clone() });
     }
     Ok(connections)
 }
@@ -51,9 +48,7 @@ pub async fn run(
     messages: &Messages,
     until: Instant,
 ) -> Result<Vec<Duration>> {
-    let runs = connections
-        .iter_mut()
-        .map(|connection| connection.run(messages, until));
+    let runs = connections.iter_mut().map(|connection| connection.run(messages, until));
     runs.collect::<FuturesUnordered<_>>().try_concat().await
 }
 
@@ -73,19 +68,13 @@ impl Connection {
             let sent = Instant::now();
             self.stream.write_all(&request).await?;
             let reply = loop {
-                ensure!(
-                    self.stream.read_buf(&mut response).await? > 0,
-                    "it closed a connection"
-                );
+                ensure!(self.stream.read_buf(&mut response).await? > 0, "it closed a connection");
                 if let Some(reply) = reply_in(&response)? {
                     break reply;
                 }
             };
             let answered = Instant::now();
-            ensure!(
-                messages.check_reply(&reply)? == id,
-                "a reply answers another request"
-            );
+            ensure!(messages.check_reply(&reply)? == id, "a reply answers another request");
             latencies.push(answered - sent);
             if answered >= until {
                 return Ok(latencies);
@@ -101,11 +90,7 @@ fn reply_in(response: &[u8]) -> Result<Option<Vec<u8>>> {
     let Status::Complete(start) = head.parse(response)? else {
         return Ok(None);
     };
-    let header = |name| {
-        head.headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case(name))
-    };
+    let header = |name| head.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
 
     let body = match header("content-length") {
         Some(length) => {
@@ -116,17 +101,10 @@ fn reply_in(response: &[u8]) -> Result<Option<Vec<u8>>> {
     };
     let Some(body) = body else { return Ok(None) };
     let status = head.code.unwrap_or_default();
-    ensure!(
-        status == 200,
-        "status {status}: {:.300}",
-        String::from_utf8_lossy(&body)
-    );
+    ensure!(status == 200, "status {status}: {:.300}", String::from_utf8_lossy(&body));
 
     if header("content-type").is_some_and(|kind| kind.value.starts_with(b"text/event-stream")) {
-        let data = str::from_utf8(&body)?
-            .lines()
-            .rev()
-            .find_map(|line| line.strip_prefix("data:"));
+        let data = str::from_utf8(&body)?.lines().rev().find_map(|line| line.strip_prefix("data:"));
         return Ok(Some(data.context("an event stream holds no reply")?.into()));
     }
     Ok(Some(body))

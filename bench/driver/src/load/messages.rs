@@ -52,11 +52,7 @@ impl Messages {
             ),
             None => Default::default(),
         };
-        Ok(Self {
-            last_id: Cell::new(0),
-            request_end: data + AFTER_ARGUMENTS,
-            answer_end,
-        })
+        Ok(Self { last_id: Cell::new(0), request_end: data + AFTER_ARGUMENTS, answer_end })
     }
 
     /// Writes a new request and returns its id.
@@ -75,11 +71,7 @@ impl Messages {
     /// Returns the id of `reply`, if it is the right answer to the request with that id.
     pub fn check_reply(&self, reply: &[u8]) -> Result<u64> {
         let wrong = || format!("wrong reply {:.300}", String::from_utf8_lossy(reply).trim());
-        let Reply {
-            jsonrpc,
-            id,
-            result,
-        } = serde_json::from_slice(reply).with_context(wrong)?;
+        let Reply { jsonrpc, id, result } = serde_json::from_slice(reply).with_context(wrong)?;
         let [block] = result.content;
         ensure!(
             jsonrpc == "2.0"

@@ -7,11 +7,8 @@ use crate::{
     workload::Workload,
 };
 
-const ROLES: [(Role, &str); 3] = [
-    (Role::Server, "servers"),
-    (Role::Client, "clients"),
-    (Role::Proxy, "proxies"),
-];
+const ROLES: [(Role, &str); 3] =
+    [(Role::Server, "servers"), (Role::Client, "clients"), (Role::Proxy, "proxies")];
 
 const MARGIN: usize = 16;
 const LINE: usize = 18;
@@ -24,9 +21,7 @@ const SCALE: f64 = 3.0;
 
 pub fn chart(results: &Results) -> String {
     let contenders = results.contenders();
-    let roles = ROLES
-        .iter()
-        .filter(|(role, _)| contenders.iter().any(|one| one.role() == *role));
+    let roles = ROLES.iter().filter(|(role, _)| contenders.iter().any(|one| one.role() == *role));
     let roles: Vec<_> = roles.collect();
 
     let mut panels = String::new();
@@ -68,9 +63,7 @@ fn bars(results: &Results, workload: Workload, role: Role) -> Vec<String> {
         .collect();
     costs.sort_by(|a, b| a.1.total_cmp(&b.1));
     let dearest = costs.last().map_or(0.0, |&(_, cost)| cost);
-    let best_peer = costs
-        .iter()
-        .find(|(one, _)| !one.is_ours() && *one != Contender::Floor);
+    let best_peer = costs.iter().find(|(one, _)| !one.is_ours() && *one != Contender::Floor);
     let full = best_peer.map_or(dearest, |(_, cost)| dearest.min(SCALE * cost));
 
     let bars = costs.iter().zip(1..).map(|(&(contender, cost), line)| {
@@ -81,11 +74,7 @@ fn bars(results: &Results, workload: Workload, role: Role) -> Vec<String> {
              <rect y='-11' width='{length:.1}' height='13' fill='{}'/>\
              <text x='{:.1}'>{}{}</text></g>\n",
             line * LINE,
-            if contender.is_ours() {
-                "#0969da"
-            } else {
-                "#afb8c1"
-            },
+            if contender.is_ours() { "#0969da" } else { "#afb8c1" },
             length + 4.0,
             if cost > full { "» " } else { "" },
             figure(cost),

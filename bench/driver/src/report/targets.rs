@@ -63,13 +63,7 @@ pub fn ratios(results: &Results) -> Option<String> {
         let goals = Workload::MAIN.into_iter().zip(target.goals);
         goals.filter_map(|(workload, goal)| target.judge(workload, goal?, results))
     });
-    table(
-        row(
-            "Ours",
-            ["Workload", "Against", "Measured", "Target", "Verdict"],
-        ),
-        rows,
-    )
+    table(row("Ours", ["Workload", "Against", "Measured", "Target", "Verdict"]), rows)
 }
 
 impl Target {
@@ -77,11 +71,8 @@ impl Target {
         let (unit, figure) = self.measure;
         let cost = |contender| results.get(contender, workload).map(figure);
         let ours = cost(self.ours)?;
-        let rivals: Vec<_> = self
-            .rivals
-            .iter()
-            .filter_map(|&one| Some((one, cost(one)?)))
-            .collect();
+        let rivals: Vec<_> =
+            self.rivals.iter().filter_map(|&one| Some((one, cost(one)?))).collect();
         let &(rival, theirs) = rivals.iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
 
         // Every rounding goes against us.
@@ -92,11 +83,7 @@ impl Target {
             Ahead => (times_less, "ahead".into(), ratio > 1.0),
             WithinPercent(most) => {
                 let more = (ours / theirs - 1.0) * 100.0;
-                (
-                    format!("{:+}%", more.ceil() as i64),
-                    format!("within {most}%"),
-                    more <= most,
-                )
+                (format!("{:+}%", more.ceil() as i64), format!("within {most}%"), more <= most)
             }
         };
         // A rival that was left out might have been the best.
@@ -108,38 +95,26 @@ impl Target {
             [_] => rival.to_string(),
             _ => format!("best peer ({rival})"),
         };
-        let cells = [
-            workload.to_string(),
-            against,
-            measured,
-            target,
-            verdict.into(),
-        ];
+        let cells = [workload.to_string(), against, measured, target, verdict.into()];
         Some(row(format!("{} {unit}", self.ours), cells))
     }
 }
 
 /// What ten times the payload, or a request from each of ten times the callers, costs in CPU.
 pub fn growth(results: &Results) -> Option<String> {
-    let rows = results
-        .summaries
-        .iter()
-        .filter_map(|(&(workload, contender), summary)| {
-            let base = workload.tenfold_of()?;
-            let requests = workload.in_flight() as f64 / base.in_flight() as f64;
-            let growth = requests * summary.median.cpu_us / results.get(contender, base)?.cpu_us;
-            let cells = [
-                workload.to_string(),
-                format!("{:.2}×", (growth * 100.0).ceil() / 100.0),
-                format!("at most {GROWTH_LIMIT}×"),
-                verdict(growth <= GROWTH_LIMIT).into(),
-            ];
-            Some(row(contender, cells))
-        });
-    table(
-        row("Contender", ["Workload", "Measured", "Target", "Verdict"]),
-        rows,
-    )
+    let rows = results.summaries.iter().filter_map(|(&(workload, contender), summary)| {
+        let base = workload.tenfold_of()?;
+        let requests = workload.in_flight() as f64 / base.in_flight() as f64;
+        let growth = requests * summary.median.cpu_us / results.get(contender, base)?.cpu_us;
+        let cells = [
+            workload.to_string(),
+            format!("{:.2}×", (growth * 100.0).ceil() / 100.0),
+            format!("at most {GROWTH_LIMIT}×"),
+            verdict(growth <= GROWTH_LIMIT).into(),
+        ];
+        Some(row(contender, cells))
+    });
+    table(row("Contender", ["Workload", "Measured", "Target", "Verdict"]), rows)
 }
 
 fn verdict(met: bool) -> &'static str {

@@ -24,10 +24,7 @@ async fn serve(Args { http, command }: Args) -> Result<()> {
     let args: Vec<&str> = command[1..].iter().map(String::as_str).collect();
     let upstream = StdioClientTransport::spawn(&command[0], &args).await?;
     // With no namespace and no separator, tools keep their names.
-    let builder = McpProxy::builder("proxy", "1")
-        .separator("")
-        .backend("", upstream)
-        .await;
+    let builder = McpProxy::builder("proxy", "1").separator("").backend("", upstream).await;
     let proxy = builder.build_strict().await?;
 
     let Some(addr) = http else {
