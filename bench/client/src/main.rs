@@ -9,7 +9,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::calls::Plan;
 
-/// Makes checked calls to `bench-server floor`.
+/// Makes checked calls to `bench-floor`.
 #[derive(Parser)]
 struct Args {
     mode: Mode,

@@ -56,10 +56,10 @@ impl Program {
 impl Contender {
     pub fn program(self) -> Program {
         match self {
-            Self::Native => Program::Rust("bench-server", &["native"]),
-            Self::Mounted => Program::Rust("bench-server", &["mounted"]),
-            Self::Floor => Program::Rust("bench-server", &["floor"]),
-            Self::Rmcp => Program::Rust("bench-server", &["rmcp"]),
+            Self::Native => Program::Rust("bench-native", &[]),
+            Self::Mounted => Program::Rust("bench-mounted", &[]),
+            Self::Floor => Program::Rust("bench-floor", &[]),
+            Self::Rmcp => Program::Rust("bench-rmcp", &[]),
             Self::RustMcpSdk => Program::Rust("peer-rust-mcp-sdk", &[]),
             Self::Typescript => Program::Typescript("echo.ts"),
             Self::Python => Program::Python("echo.py"),

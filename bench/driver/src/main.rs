@@ -58,7 +58,7 @@ impl Args {
 
     fn workloads(&self) -> Vec<Workload> {
         let named = |one: Workload| match &self.workloads[..] {
-            [] => one.tenfold_of().is_none(),
+            [] => Workload::MAIN.contains(&one),
             workloads => workloads.contains(&one),
         };
         let all = Workload::value_variants().iter().copied();

@@ -11,6 +11,7 @@ pub enum Workload {
     StdioSmall,
     StdioSingle,
     StdioLarge,
+    HttpSingle,
     HttpCrowd,
     HttpHuge,
     StdioHuge,
@@ -22,13 +23,13 @@ impl Workload {
         [Self::HttpSmall, Self::HttpLarge, Self::StdioSmall, Self::StdioSingle, Self::StdioLarge];
 
     pub fn is_http(self) -> bool {
-        matches!(self, Self::HttpSmall | Self::HttpLarge | Self::HttpCrowd | Self::HttpHuge)
+        !matches!(self, Self::StdioSmall | Self::StdioSingle | Self::StdioLarge | Self::StdioHuge)
     }
 
     /// Connections over HTTP, and unanswered requests on stdio.
     pub fn in_flight(self) -> usize {
         match self {
-            Self::StdioSingle => 1,
+            Self::HttpSingle | Self::StdioSingle => 1,
             Self::HttpCrowd => 320,
             _ if self.is_http() => 32,
             _ => 64,
@@ -63,6 +64,7 @@ impl fmt::Display for Workload {
             Self::StdioSmall => "stdio small",
             Self::StdioSingle => "stdio, one in flight",
             Self::StdioLarge => "stdio large",
+            Self::HttpSingle => "HTTP, one in flight",
             Self::HttpCrowd => "HTTP, 320 callers",
             Self::HttpHuge => "HTTP, 640 KiB",
             Self::StdioHuge => "stdio, 640 KiB",

@@ -12,6 +12,7 @@ use rmcp::{
 // Left to itself, `#[tool_handler]` builds the router again for each call.
 static ROUTER: LazyLock<ToolRouter<Echo>> = LazyLock::new(Echo::tool_router);
 
+/// Serves the `echo` tool.
 #[derive(Clone)]
 pub struct Echo;
 

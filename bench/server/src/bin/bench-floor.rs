@@ -9,16 +9,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use bench_common::{EchoArgs, LARGE_BYTES, Listen, Records};
+use bench_common::{EchoArgs, LARGE_BYTES, Listen, Records, block_on};
+use bench_server::http;
 use bytes::Bytes;
+use clap::Parser;
 use http_body_util::{BodyExt, Full};
 use hyper::{
     Request, Response, StatusCode, body::Incoming, header::CONTENT_TYPE, service::service_fn,
 };
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-
-use crate::http;
 
 const PIPE_BYTES: usize = 64 * 1024;
 
@@ -39,7 +39,11 @@ struct Call<'a> {
     arguments: EchoArgs,
 }
 
-pub async fn serve(listen: Listen) -> Result<()> {
+fn main() -> Result<()> {
+    block_on(serve(Listen::parse()))
+}
+
+async fn serve(listen: Listen) -> Result<()> {
     match listen {
         Listen::Stdio => serve_stdio(),
         Listen::Http { addr } => http::serve(addr, service_fn(respond)).await,

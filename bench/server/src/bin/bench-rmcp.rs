@@ -2,7 +2,9 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use bench_common::Listen;
+use bench_common::{Listen, block_on};
+use bench_server::{handler::Echo, http};
+use clap::Parser;
 use hyper::service::service_fn;
 use rmcp::{
     ServiceExt,
@@ -12,9 +14,11 @@ use rmcp::{
     },
 };
 
-use crate::{handler::Echo, http};
+fn main() -> anyhow::Result<()> {
+    block_on(serve(Listen::parse()))
+}
 
-pub async fn serve(listen: Listen) -> anyhow::Result<()> {
+async fn serve(listen: Listen) -> anyhow::Result<()> {
     match listen {
         Listen::Stdio => {
             Echo.serve(stdio_pipes()).await?.waiting().await?;
