@@ -13,6 +13,7 @@ use crate::{
     engine::{Direction, Endpoint, Exchange, Tie, gate},
     method::{Log, Method, Progress},
     payload::key,
+    protocol::core,
 };
 
 /// A layer that makes a subrequest for each call would otherwise overflow the stack.
@@ -73,7 +74,7 @@ pub(crate) struct Inner {
 
 /// Tells a call and its clones from any other.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Identity(usize, usize);
+pub(crate) struct Identity(usize);
 
 impl Context {
     pub(crate) fn new(exchange: Exchange, message: Message, extensions: Extensions) -> Self {
@@ -92,6 +93,7 @@ impl Context {
         }))
     }
 
+    #[inline]
     pub(crate) fn exchange(&self) -> &Arc<Exchange> {
         &self.0.peer.exchange
     }
@@ -101,8 +103,10 @@ impl Context {
         self.0.inner_server.as_ref().unwrap_or(&self.exchange().endpoint)
     }
 
+    #[inline]
     pub(crate) fn identity(&self) -> Identity {
-        Identity(Arc::as_ptr(self.exchange()).addr(), self.0.depth)
+        // An exchange is larger than any depth, so the sum lies within it. Each layer holds two.
+        Identity(Arc::as_ptr(self.exchange()).addr() + self.0.depth)
     }
 
     pub(crate) fn with_message(&self, message: Message) -> Self {
@@ -133,17 +137,25 @@ impl Context {
         self.0.message.is::<M>()
     }
 
+    /// Whether some version of the protocol itself defines the method.
+    pub fn is_core(&self) -> bool {
+        core::find(self.method()).is_some()
+    }
+
     /// The request's id. When a sending layer retries, later attempts get ids of their own.
+    #[inline]
     pub fn id(&self) -> Option<&RequestId> {
         self.exchange().id.as_ref()
     }
 
     /// Whether no response is due.
+    #[inline]
     pub fn is_notification(&self) -> bool {
         self.id().is_none() && !self.is_subrequest()
     }
 
     /// Whether local code made this call, as a [`subrequest`](Self::subrequest) of the peer's.
+    #[inline]
     pub fn is_subrequest(&self) -> bool {
         self.0.depth > 0
     }

@@ -132,6 +132,7 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    #[inline]
     pub(super) fn call(&self, call: Call, next: Next) -> BoxFuture<'_, Result<Reply, Error>> {
         self.middleware.call(call, next)
     }

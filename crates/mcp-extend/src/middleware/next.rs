@@ -1,13 +1,13 @@
 use std::{
     any, fmt,
-    future::poll_fn,
     marker::PhantomData,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    task::Poll,
 };
 
-use super::{Call, Reply};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{Call, Reply, Step};
 use crate::{
     Error, ErrorKind,
     context::Identity,
@@ -41,29 +41,36 @@ impl<M> Next<M> {
     /// Passes on the call that came with this `Next`, or a clone of it.
     ///
     /// A panic further in comes back as an internal error.
-    pub async fn run(self, call: Call<M>) -> Result<Reply<M>, Error> {
-        if call.identity() != self.call {
-            return Err(Error::internal("a layer gave `Next` a different call"));
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold its arguments twice")]
+    pub fn run(self, call: Call<M>) -> impl Future<Output = Result<Reply<M>, Error>> + Send {
+        async move {
+            if call.identity() != self.call {
+                return Err(Error::internal("a layer gave `Next` a different call"));
+            }
+            let (is_request, expected) = (!call.is_notification(), call.exchange().expected);
+            let future = catch_unwind(AssertUnwindSafe(|| self.enter(call.cast())))
+                .map_err(|panic| self.panicked(&*panic))?;
+            let outcome = AssertUnwindSafe(future).catch_unwind().await;
+            match outcome.map_err(|panic| self.panicked(&*panic))? {
+                Ok(reply) if reply.0.checked || !is_request => Ok(reply.cast()),
+                Ok(reply) => self.check(reply.cast(), expected),
+                Err(error) if error.kind() == ErrorKind::InputRequired => {
+                    self.check(error.into_object().into(), expected)
+                }
+                Err(error) => Err(error),
+            }
         }
-        let (is_request, expected) = (!call.is_notification(), call.exchange().expected);
-        let started = catch_unwind(AssertUnwindSafe(|| match self.route.steps.get(self.index) {
-            Some(step) => {
-                step.call(call.cast(), Next { index: self.index + 1, ..self.clone().cast() })
-            }
-            None => self.route.end(call.cast()),
-        }));
-        let mut future = started.map_err(|panic| self.panicked(&*panic))?;
-        let outcome = poll_fn(|cx| {
-            catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx)))
-                .unwrap_or_else(|panic| Poll::Ready(Err(self.panicked(&*panic))))
-        });
-        match outcome.await {
-            Ok(reply) if reply.0.checked || !is_request => Ok(reply.cast()),
-            Ok(reply) => self.check(reply.cast(), expected),
-            Err(error) if error.kind() == ErrorKind::InputRequired => {
-                self.check(error.into_object().into(), expected)
-            }
-            Err(error) => Err(error),
+    }
+
+    fn step(&self) -> Option<&Step> {
+        self.route.steps.get(self.index)
+    }
+
+    #[inline]
+    fn enter(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
+        match self.step() {
+            Some(step) => step.call(call, Next { index: self.index + 1, ..self.clone().cast() }),
+            None => self.route.end(call),
         }
     }
 
@@ -86,7 +93,7 @@ impl<M> Next<M> {
 
     #[cold]
     fn fault(&self, what: &str, cause: &str) -> Error {
-        let who = match self.route.steps.get(self.index) {
+        let who = match self.step() {
             Some(step) => format!("the layer `{}`", step.name),
             None => "the handler".to_owned(),
         };
