@@ -11,10 +11,7 @@ use std::{
 use foldhash::HashMap;
 use futures_util::future::BoxFuture;
 use rmcp::model::RequestId;
-use tokio::{
-    runtime::{Handle, RuntimeFlavor},
-    sync::{Notify, oneshot},
-};
+use tokio::sync::{Notify, oneshot};
 
 use super::{
     Endpoint, Origin, Outbox, PeerInfo, Tie,
@@ -22,13 +19,13 @@ use super::{
     delivery,
     incoming::{Admitted, Arrival},
     lane::{Job, Lane},
+    launcher::Launcher,
     lock,
     patience::Patience,
     pending::Pending,
-    start_now,
 };
 use crate::{
-    Cancellation, Error, Message, Payload, Reason, Revision,
+    Cancellation, Error, Message, Payload, Reason, Revision, code,
     method::{Cancelled, Initialize},
     protocol::{
         Side, core,
@@ -59,6 +56,7 @@ pub(crate) struct Connection {
     /// The peer's requests that we have not answered.
     running: Mutex<HashMap<RequestId, Cancellation>>,
     answered: Notify,
+    launcher: Launcher,
     pub(super) lane: Arc<Lane>,
     /// A client's subscriptions in a handshake session, which has no listen streams.
     pub(crate) listeners: Listeners,
@@ -81,6 +79,7 @@ impl Connection {
             patience: Patience::default(),
             running: Mutex::default(),
             answered: Notify::new(),
+            launcher: Launcher::default(),
             lane: Arc::default(),
             listeners: Listeners::default(),
             closing: Cancellation::new(),
@@ -130,7 +129,7 @@ impl Connection {
                 {
                     // What follows `initialize` depends on its outcome.
                     Ok(request) if opens_session => Box::pin(self.clone().serve(request)).await,
-                    Ok(request) => launch(self.clone().serve(request)),
+                    Ok(request) => self.launcher.launch(self.clone().serve(request), self.outbox()),
                     Err(error) => Box::pin(self.refuse(Some(id), error)).await,
                 }
             }
@@ -153,6 +152,9 @@ impl Connection {
                 tracing::warn!(method = ?message.method(), "ignored a request: on {} a server sends none", Revision::LATEST);
             }
             Frame::Response(None, Ok(_)) => tracing::warn!("ignored a result without an id"),
+            Frame::Refused(_, error) if error.code() == code::PARSE_ERROR => tracing::warn!(
+                "ignored {bytes} bytes from the server that are not JSON. On stdio a server must print nothing else to its standard output"
+            ),
             Frame::Response(None, Err(error))
             | Frame::Refused(_, error)
             | Frame::Ignored(error) => {
@@ -170,9 +172,12 @@ impl Connection {
             self.hold_back().await;
             let connection = self.clone();
             match Batch::receive(self, messages, origin).await {
-                Ok(batch) => launch(batch.answer(async move |answers| {
-                    connection.respond(Outbound::Batch(&answers)).await
-                })),
+                Ok(batch) => {
+                    let answering = batch.answer(async move |answers| {
+                        connection.respond(Outbound::Batch(&answers)).await
+                    });
+                    self.launcher.launch(answering, self.outbox());
+                }
                 Err(error) => self.receive(Frame::Refused(None, error), 0, origin).await,
             }
         })
@@ -373,14 +378,5 @@ impl Connection {
         let running = std::mem::take(&mut *lock(&self.running));
         running.into_values().for_each(|call| call.cancel(reason));
         self.outbox().into_iter().for_each(|outbox| outbox.close());
-    }
-}
-
-/// Starts a request beside the reader. On one thread a task would buy no parallelism, so there it
-/// gets one only when it has to wait.
-fn launch(request: impl Future<Output = ()> + Send + 'static) {
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::CurrentThread => start_now(request),
-        _ => drop(tokio::spawn(request)),
     }
 }

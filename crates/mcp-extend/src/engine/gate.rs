@@ -12,8 +12,8 @@ use crate::{
 };
 
 pub(super) fn stamp_request(params: &mut Payload, revision: Revision, capabilities: &Payload) {
-    params.stamp(&key::VERSION, revision.as_str().into());
-    params.stamp(&key::CLIENT_CAPABILITIES, capabilities.clone());
+    params.stamp(&key::VERSION, revision.to_payload());
+    params.stamp(&key::CLIENT_CAPABILITIES, capabilities.share_text());
 }
 
 /// Puts back the keys of a request that the protocol requires, if a layer had the raw params.
@@ -208,7 +208,7 @@ fn result(request: &Exchange, reply: Reply) -> Result<Payload, Error> {
         endpoint.serving.cache.fill(&mut result, method);
     }
     if result.meta().get(&key::SERVER_INFO).is_none() {
-        result.stamp(&key::SERVER_INFO, endpoint.info.clone());
+        result.stamp(&key::SERVER_INFO, endpoint.info.share_text());
     }
     Ok(result)
 }

@@ -8,6 +8,7 @@ mod exchange;
 pub(crate) mod gate;
 pub(crate) mod incoming;
 mod lane;
+mod launcher;
 mod lifecycle;
 mod outbox;
 pub(crate) mod outgoing;

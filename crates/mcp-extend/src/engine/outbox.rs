@@ -3,7 +3,7 @@
 
 use std::{
     mem,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     task::{Context, Poll, Waker},
 };
 
@@ -34,7 +34,22 @@ struct State {
     used: bool,
     /// Nobody is reading for now, so waiting for room would be waiting for ever.
     detached: bool,
+    corks: usize,
     reader: Option<Waker>,
+}
+
+/// While it lasts, new messages do not wake the reader.
+pub(super) struct Cork(Arc<Outbox>);
+
+impl Drop for Cork {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.corks -= 1;
+        let has_messages = !state.buffer.is_empty();
+        let reader = state.reader.take_if(|_| has_messages);
+        drop(state);
+        reader.into_iter().for_each(Waker::wake);
+    }
 }
 
 impl Outbox {
@@ -99,7 +114,7 @@ impl Outbox {
         message.write(&mut state.buffer);
         state.buffer.extend_from_slice(after);
         state.used = true;
-        let reader = state.reader.take();
+        let reader = if state.corks == 0 { state.reader.take() } else { None };
         drop(state);
         reader.into_iter().for_each(Waker::wake);
         Ok(())
@@ -121,6 +136,11 @@ impl Outbox {
             self.room.notify_waiters();
         }
         Poll::Ready(true)
+    }
+
+    pub(super) fn cork(self: Arc<Self>) -> Cork {
+        lock(&self.state).corks += 1;
+        Cork(self)
     }
 
     pub(crate) fn forget_reader(&self) {

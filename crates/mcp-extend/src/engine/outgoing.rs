@@ -9,7 +9,7 @@ use http::Extensions;
 use rmcp::model::RequestId;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Check, Connection, Contract, Direction, Exchange, Link, Tie, gate, start_now};
+use super::{Check, Connection, Contract, Direction, Exchange, Link, Tie, gate, lock, start_now};
 use crate::{
     Call, Cancellation, Context, Error, Message, Notification, Payload, Peer, Reason, Reply,
     Request, input,
@@ -82,11 +82,12 @@ fn prepare(
         message.params.stamp(&key::PROGRESS_TOKEN, format!("call-{id}").into());
     }
     if !revision.has_handshake() {
-        let capabilities =
-            options.capabilities.unwrap_or_else(|| endpoint.table(revision).capabilities.clone());
+        let capabilities = options
+            .capabilities
+            .unwrap_or_else(|| endpoint.table(revision).capabilities.share_text());
         gate::stamp_request(&mut message.params, revision, &capabilities);
         if message.meta().get(&key::CLIENT_INFO).is_none() {
-            message.params.stamp(&key::CLIENT_INFO, endpoint.info.clone());
+            message.params.stamp(&key::CLIENT_INFO, endpoint.info.share_text());
         }
         exchange.pinned = Some(capabilities);
     }
@@ -152,7 +153,7 @@ pub(super) async fn send_request(contract: &Contract, mut call: Call) -> Result<
     let exchange = call.exchange();
     let connection = gate::connection_for_request(exchange, call.message())?;
     let is_retry = exchange.reached_end.swap(true, Ordering::Relaxed);
-    let (waiter, answer) = oneshot::channel();
+    let (waiter, mut answer) = oneshot::channel();
     let tie = Arc::new(Tie {
         id: exchange.id.clone().filter(|_| !is_retry).unwrap_or_else(|| connection.next_id()),
         exchange: exchange.clone(),
@@ -166,20 +167,19 @@ pub(super) async fn send_request(contract: &Contract, mut call: Call) -> Result<
     let mut waiting =
         Waiting { tie: &tie, cancellation: call.cancellation(), reason: Reason::Cancelled };
 
-    let carried = async {
-        if let Err(error) = carry(connection, &call, &tie).await {
-            connection.pending.remove(&tie.id);
-            tie.settle(Err(error));
-        }
-        std::future::pending::<()>().await;
-    };
     let limits = &exchange.endpoint.limits;
     let asks_a_person = core::input_capability(call.method()).is_some();
     let timeout = if asks_a_person { limits.input_timeout } else { limits.request_timeout };
     let outcome = tokio::select! {
         biased;
-        () = carried => unreachable!("only the answer ends the wait"),
-        outcome = answer => outcome.unwrap_or_else(|_| Err(Reason::Disconnected.into())),
+        outcome = carry(connection, &call, &tie) => {
+            connection.pending.remove(&tie.id);
+            // The first outcome counts. With the receiver closed, dropping the sender does not wake this task.
+            answer.close();
+            lock(&tie.waiter).take();
+            answer.try_recv().unwrap_or(outcome)
+        }
+        outcome = &mut answer => outcome.unwrap_or_else(|_| Err(Reason::Disconnected.into())),
         () = connection.patience.expiry(timeout, limits.input_timeout), if !exchange.untimed => {
             waiting.reason = Reason::TimedOut;
             Err(Reason::TimedOut.into())
@@ -201,16 +201,19 @@ impl Drop for Waiting<'_> {
     }
 }
 
-async fn carry(connection: &Arc<Connection>, call: &Call, tie: &Arc<Tie>) -> Result<(), Error> {
+/// Sends a request. It ends with the outcome, unless that is for the connection's reader to bring.
+async fn carry(
+    connection: &Arc<Connection>,
+    call: &Call,
+    tie: &Arc<Tie>,
+) -> Result<Payload, Error> {
     match &connection.link {
-        Link::Stream(_) => transmit(call, Some(&tie.id)).await,
-        #[cfg(feature = "http-client")]
-        Link::Http(link) => {
-            let result = Box::pin(link.request(connection, call, tie)).await?;
-            connection.pending.remove(&tie.id);
-            tie.settle(Ok(result));
-            Ok(())
+        Link::Stream(_) => {
+            transmit(call, Some(&tie.id)).await?;
+            std::future::pending().await
         }
+        #[cfg(feature = "http-client")]
+        Link::Http(link) => Box::pin(link.request(connection, call, tie)).await,
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a handler offers: as `build()` finds it, and tool by tool while serving.
 
 use std::{
+    future::ready,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Mutex,
 };
@@ -10,11 +11,12 @@ use futures_util::FutureExt;
 use rmcp::{
     RoleClient, RoleServer,
     model::{ProtocolVersion, RequestId, Tool},
-    service::{RequestContext, serve_directly},
+    service::{RequestContext, RxJsonRpcMessage, TxJsonRpcMessage, serve_directly},
+    transport::Transport,
 };
 
 use super::{codec::Codec, convert::Instance, line::Callbacks};
-use crate::{Error, Kind, Manifest, Message, Payload, Revision, engine::lock};
+use crate::{Error, Kind, Manifest, Message, Payload, Reason, Revision, engine::lock};
 
 /// What a handler says of itself before any caller has come.
 pub(super) struct Survey {
@@ -88,11 +90,32 @@ fn closed_peer(handler: &Instance<RoleServer>) -> Result<rmcp::Peer<RoleServer>,
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let peer = {
         let _entered = runtime.enter();
-        let nowhere = (tokio::io::empty(), tokio::io::sink());
-        serve_directly(Callbacks(handler.clone()), nowhere, None).peer().clone()
+        serve_directly(Callbacks(handler.clone()), Nowhere, None).peer().clone()
     };
     runtime.shutdown_background();
     Ok(peer)
+}
+
+/// An empty byte stream would do, but it would link all of `rmcp`'s codec into the program.
+struct Nowhere;
+
+impl Transport<RoleServer> for Nowhere {
+    type Error = Error;
+
+    fn send(
+        &mut self,
+        _: TxJsonRpcMessage<RoleServer>,
+    ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
+        ready(Err(Reason::Disconnected.into()))
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
+        None
+    }
+
+    async fn close(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// The first page of a list, if the handler has it without waiting and without a caller.
@@ -122,7 +145,7 @@ impl Definitions {
         if let Some((known, definition)) = lock(&self.0).get(&*tool.name)
             && *known == tool
         {
-            return Ok(definition.clone());
+            return Ok(definition.share_text());
         }
         let definition = Payload::encode(&tool)?;
         let mut known = lock(&self.0);

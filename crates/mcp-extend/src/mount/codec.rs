@@ -39,17 +39,25 @@ pub(super) trait Codec: ServiceRole<Info: Default> {
     fn peer_info(peer: &Peer) -> Option<Self::PeerInfo>;
 
     /// Starts `rmcp`'s loop.
-    fn serve(callbacks: Callbacks<Self>, port: Port<Self>)
-    -> RunningService<Self, Callbacks<Self>>;
+    fn serve(
+        callbacks: Callbacks<Self>,
+        port: Port<Self>,
+        peer: &Peer,
+    ) -> RunningService<Self, Callbacks<Self>>;
 }
 
 /// Decodes `$json` as the variant of `$union` that stands for `$method`.
 macro_rules! by_method {
     ($method:expr, $json:expr, $union:ident { $($name:pat => $variant:ident,)* }) => {
         match $method {
-            $($name => $json.decode().map($union::$variant),)*
+            $($name => decode(&$json).map($union::$variant),)*
         }
     };
+}
+
+/// `Payload::decode` would compile each of `rmcp`'s types a second time, to name the faulty member.
+fn decode<T: DeserializeOwned>(json: &Payload) -> Result<T, Error> {
+    Ok(serde_json::from_str(&json.to_json())?)
 }
 
 impl Codec for RoleServer {
@@ -120,8 +128,8 @@ impl Codec for RoleServer {
     fn peer_info(peer: &Peer) -> Option<InitializeRequestParams> {
         // The stateless requests of one byte stream each say who they are from.
         (peer.revision().has_handshake() || peer.connection_id().is_none()).then(|| {
-            let info = peer.info().is_object().then(|| peer.info().decode().ok()).flatten();
-            let capabilities = peer.capabilities().decode().unwrap_or_default();
+            let info = peer.info().is_object().then(|| decode(peer.info()).ok()).flatten();
+            let capabilities = decode(peer.capabilities()).unwrap_or_default();
             InitializeRequestParams::new(capabilities, info.unwrap_or_default())
                 .with_protocol_version(peer.revision().into())
         })
@@ -130,8 +138,9 @@ impl Codec for RoleServer {
     fn serve(
         callbacks: Callbacks<Self>,
         port: Port<Self>,
+        peer: &Peer,
     ) -> RunningService<Self, Callbacks<Self>> {
-        serve_directly(callbacks, port, None)
+        serve_directly(callbacks, port, Self::peer_info(peer))
     }
 }
 
@@ -165,7 +174,7 @@ impl Codec for RoleClient {
 
     fn result(method: &str, result: &Payload) -> Result<ServerResult, Error> {
         if result[&*key::RESULT_TYPE] == "task" {
-            return result.decode().map(ServerResult::CreateTaskResult);
+            return decode(result).map(ServerResult::CreateTaskResult);
         }
         if is_bare(method, result) {
             return Ok(ServerResult::EmptyResult(EmptyResult {}));
@@ -189,17 +198,18 @@ impl Codec for RoleClient {
     }
 
     fn peer_info(peer: &Peer) -> Option<ServerPeerInfo> {
-        let capabilities = peer.capabilities().decode().unwrap_or_default();
+        let capabilities = decode(peer.capabilities()).unwrap_or_default();
         let mut info = ServerPeerInfo::new(peer.revision().into(), capabilities);
-        info.server_info = peer.info().decode().ok();
+        info.server_info = decode(peer.info()).ok();
         Some(info)
     }
 
     fn serve(
         callbacks: Callbacks<Self>,
         port: Port<Self>,
+        peer: &Peer,
     ) -> RunningService<Self, Callbacks<Self>> {
-        serve_directly(callbacks, port, None)
+        serve_directly(callbacks, port, Self::peer_info(peer))
     }
 }
 
@@ -210,8 +220,8 @@ fn plain_tool_call(params: &Payload) -> Option<(ClientRequest, RequestMetaObject
     for (name, value) in params.members() {
         match &*name {
             "name" => {}
-            "arguments" => call.arguments = Some(value.decode().ok()?),
-            "_meta" => meta = value.decode().ok()?,
+            "arguments" => call.arguments = Some(decode(value).ok()?),
+            "_meta" => meta = decode(value).ok()?,
             _ => return None,
         }
     }
@@ -235,7 +245,7 @@ fn or_custom<T, C: DeserializeOwned>(
     custom: fn(C) -> T,
 ) -> Result<T, Error> {
     let decoded = match decoded {
-        Err(_) if core::find(message.method()).is_none() => envelope(message).decode().map(custom),
+        Err(_) if core::find(message.method()).is_none() => decode(&envelope(message)).map(custom),
         decoded => decoded,
     };
     decoded.map_err(invalid_params)

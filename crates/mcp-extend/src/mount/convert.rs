@@ -2,19 +2,21 @@
 
 use std::{borrow::Cow, io, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use rmcp::{
     ErrorData, RoleClient, RoleServer, ServerHandler, Service,
     handler::server::router::Router,
     model::{
-        CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest, ProtocolVersion,
-        ServerConfig, ServerResult, Tool,
+        CallToolRequest, CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest,
+        ProtocolVersion, ServerConfig, ServerResult, Tool,
     },
     service::{DynService, NotificationContext, RequestContext, ServiceRole},
 };
 
 use super::{
-    Mount, Side,
+    Mount,
     host::{Host, Source},
+    side::ServerSide,
 };
 use crate::{Client, Error, IntoProvider, Provider, Server};
 
@@ -82,18 +84,24 @@ where
 impl<S: Service<RoleClient>> IntoMount<Client, kind::Service> for S {
     fn into_mount(self) -> Mount {
         let service: Box<dyn DynService<RoleClient>> = Box::new(self);
-        Mount::of::<S>(Side::Client(Host::new(Source::Shared(Arc::new(service)))))
+        Mount::of::<S>(Host::new(Source::Shared(Arc::new(service))))
     }
 }
 
 fn server<H>(source: Source<RoleServer>) -> Mount {
-    Mount::of::<H>(Side::Server(Host::new(source), Default::default(), Default::default()))
+    Mount::of::<H>(ServerSide::new(source))
 }
 
 pub(super) type Instance<R> = Arc<dyn Hosted<R>>;
 
+pub(super) type Handling<R> = BoxFuture<'static, Result<<R as ServiceRole>::Resp, ErrorData>>;
+
 /// A service, with the one thing that `rmcp` asks of a handler outside that trait.
-pub(super) trait Hosted<R: ServiceRole>: DynService<R> {
+pub(super) trait Hosted<R: ServiceRole>: DynService<R> + 'static {
+    fn handle(self: Arc<Self>, request: R::PeerReq, context: RequestContext<R>) -> Handling<R> {
+        Box::pin(async move { self.handle_request(request, context).await })
+    }
+
     fn tool(&self, _name: &str) -> Option<Tool> {
         None
     }
@@ -110,6 +118,43 @@ impl<H: ServerHandler> Hosted<RoleServer> for Router<H> {
 }
 
 impl<H: ServerHandler> Hosted<RoleServer> for Direct<H> {
+    /// Calls the methods that may ask for input without `rmcp`'s dispatch. That repeats our checks,
+    /// and refuses `input_required` in a handshake session, where we can serve it.
+    fn handle(
+        self: Arc<Self>,
+        request: ClientRequest,
+        context: RequestContext<RoleServer>,
+    ) -> Handling<RoleServer> {
+        match request {
+            ClientRequest::CallToolRequest(CallToolRequest { params, .. }) => {
+                Box::pin(async move {
+                    let takes_tasks =
+                        context.extensions.get::<crate::Context>().is_some_and(|cx| {
+                            cx.peer().extension("io.modelcontextprotocol/tasks").is_some()
+                        });
+                    match self.0.call_tool(params, context).await? {
+                        CallToolResponse::Task(_) if !takes_tasks => {
+                            let required = ClientCapabilities::builder().enable_tasks().build();
+                            Err(ErrorData::missing_required_client_capability(required))
+                        }
+                        response => Ok(response.into()),
+                    }
+                })
+            }
+            ClientRequest::GetPromptRequest(request) => {
+                Box::pin(
+                    async move { self.0.get_prompt(request.params, context).await.map(Into::into) },
+                )
+            }
+            ClientRequest::ReadResourceRequest(request) => Box::pin(async move {
+                self.0.read_resource(request.params, context).await.map(Into::into)
+            }),
+            request => {
+                Box::pin(async move { Service::handle_request(&*self, request, context).await })
+            }
+        }
+    }
+
     fn tool(&self, name: &str) -> Option<Tool> {
         self.0.get_tool(name)
     }
@@ -126,14 +171,13 @@ impl<H: ServerHandler> Serves<kind::Handler> for H {
     }
 }
 
-impl<S: Hosted<RoleServer> + 'static> Serves<kind::Service> for S {
+impl<S: Hosted<RoleServer>> Serves<kind::Service> for S {
     fn into_instance(self) -> Instance<RoleServer> {
         Arc::new(self)
     }
 }
 
-/// Calls the methods that may ask for input without `rmcp`'s dispatch. That repeats our checks, and
-/// refuses `input_required` in a handshake session, where we can serve it.
+/// A `ServerHandler`, known as one.
 struct Direct<H>(H);
 
 impl<H: ServerHandler> Service<RoleServer> for Direct<H> {
@@ -142,28 +186,7 @@ impl<H: ServerHandler> Service<RoleServer> for Direct<H> {
         request: ClientRequest,
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, ErrorData> {
-        match request {
-            ClientRequest::CallToolRequest(request) => {
-                let takes_tasks = context.extensions.get::<crate::Context>().is_some_and(|cx| {
-                    cx.peer().extension("io.modelcontextprotocol/tasks").is_some()
-                });
-                match self.0.call_tool(request.params, context).await? {
-                    CallToolResponse::Task(_) if !takes_tasks => {
-                        let required = ClientCapabilities::builder().enable_tasks().build();
-                        Err(ErrorData::missing_required_client_capability(required))
-                    }
-                    response => Ok(response.into()),
-                }
-            }
-            // Boxed, so that a tool call does not pay for the largest of these futures.
-            ClientRequest::GetPromptRequest(request) => {
-                Box::pin(self.0.get_prompt(request.params, context)).await.map(Into::into)
-            }
-            ClientRequest::ReadResourceRequest(request) => {
-                Box::pin(self.0.read_resource(request.params, context)).await.map(Into::into)
-            }
-            request => DynService::handle_request(&self.0, request, context).await,
-        }
+        DynService::handle_request(&self.0, request, context).await
     }
 
     async fn handle_notification(

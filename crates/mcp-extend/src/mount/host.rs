@@ -6,7 +6,6 @@ use std::{
 };
 
 use foldhash::HashMap;
-use futures_util::future::BoxFuture;
 use rmcp::{
     ErrorData,
     model::{Extensions, RequestId},
@@ -20,7 +19,7 @@ use tracing::Instrument;
 
 use super::{
     codec::Codec,
-    convert::Instance,
+    convert::{Handling, Instance},
     line,
     outlet::{Listeners, Outlet},
     session::{Lease, Session},
@@ -156,7 +155,7 @@ pub(super) struct Running<R: Codec> {
 }
 
 struct Work<R: Codec> {
-    future: BoxFuture<'static, Result<R::Resp, ErrorData>>,
+    future: Handling<R>,
     _lease: Lease<R>,
     _counted: TaskTrackerToken,
 }
@@ -175,8 +174,8 @@ impl<R: Codec> Running<R> {
         context.meta = meta;
         context.extensions = extensions(cx);
 
-        let (handler, token) = (session.handler().clone(), context.ct.clone());
-        let future = Box::pin(async move { handler.handle_request(request, context).await });
+        let token = context.ct.clone();
+        let future = session.handler().clone().handle(request, context);
         let work = Work { future, _lease: lease, _counted: tracker.token() };
         Ok(Self { work: Some(work), token, grace })
     }

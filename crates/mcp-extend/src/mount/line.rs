@@ -31,7 +31,7 @@ use super::{
     outlet::{Outlet, Tie},
 };
 use crate::{
-    Cancellation, Error, ErrorKind, Message, Payload, Reason,
+    Cancellation, Context, Error, ErrorKind, Message, Payload, Reason,
     engine::lock,
     method::{Cancelled, Listen, Progress},
     payload::key,
@@ -62,6 +62,8 @@ struct Shared<R: ServiceRole> {
     arrived: Notify,
     /// The handler's requests in flight, by the ids that it knows.
     asked: Mutex<HashMap<RequestId, Cancellation>>,
+    /// The request that it is serving.
+    tie: Mutex<Option<Tie>>,
     is_kept: AtomicBool,
 }
 
@@ -74,22 +76,28 @@ impl<R: Codec> Line<R> {
             inbox: Mutex::default(),
             arrived: Notify::new(),
             asked: Mutex::default(),
+            tie: Mutex::default(),
             is_kept: AtomicBool::new(false),
         });
-        let line = Self { running: R::serve(Callbacks(handler), Port(shared.clone())), shared };
-        line.introduce();
-        line
+        let running = R::serve(Callbacks(handler), Port(shared.clone()), shared.outlet.peer());
+        Self { running, shared }
     }
 
-    /// Tells the peer who is at its other end.
+    /// Tells the peer anew who is at its other end.
     pub(super) fn introduce(&self) {
         if let Some(info) = R::peer_info(self.shared.outlet.peer()) {
             self.peer().set_peer_info(info);
         }
     }
 
-    pub(super) fn id(&self) -> u64 {
-        self.shared.id
+    /// From now on, what the handler sends on it belongs to this request.
+    pub(super) fn tie(&self, cx: &Context) {
+        *lock(&self.shared.tie) = Some(self.shared.outlet.tie(self.shared.id, cx));
+    }
+
+    pub(super) fn untie(&self) {
+        let tie = lock(&self.shared.tie).take();
+        tie.into_iter().for_each(|tie| self.shared.outlet.untie(self.shared.id, &tie));
     }
 
     pub(super) fn peer(&self) -> &rmcp::Peer<R> {
@@ -122,7 +130,7 @@ impl<R: Codec> Shared<R> {
     }
 
     fn tie(&self) -> Option<Tie> {
-        let tie = self.outlet.tie_of(self.id);
+        let tie = lock(&self.tie).clone();
         self.is_kept.fetch_or(tie.is_none(), Ordering::Relaxed);
         tie
     }

@@ -10,23 +10,14 @@ mod host;
 mod line;
 mod outlet;
 mod session;
+mod side;
 mod subscriptions;
 
 use std::{fmt, sync::OnceLock};
 
-use rmcp::{RoleClient, RoleServer};
-
 pub use self::convert::IntoMount;
-use self::{
-    catalog::{Definitions, Survey},
-    host::Host,
-    subscriptions::Subscriptions,
-};
-use crate::{
-    Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision,
-    method::{Listen, Subscribe, Unsubscribe},
-    provider,
-};
+use self::{catalog::Survey, side::Side};
+use crate::{Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision, provider};
 
 /// An `rmcp` handler as a [`Provider`].
 ///
@@ -53,12 +44,7 @@ pub struct Mount {
     methods: Vec<String>,
     is_dynamic: bool,
     survey: OnceLock<Result<Survey, Error>>,
-    side: Side,
-}
-
-enum Side {
-    Server(Host<RoleServer>, Definitions, Subscriptions),
-    Client(Host<RoleClient>),
+    side: Box<dyn Side>,
 }
 
 impl Mount {
@@ -67,8 +53,8 @@ impl Mount {
         handler.into_mount()
     }
 
-    fn of<H>(side: Side) -> Self {
-        let name = std::any::type_name::<H>().to_owned();
+    fn of<H>(side: impl Side) -> Self {
+        let (name, side) = (std::any::type_name::<H>().to_owned(), Box::new(side));
         Self { name, methods: Vec::new(), is_dynamic: false, survey: OnceLock::new(), side }
     }
 
@@ -95,11 +81,8 @@ impl Mount {
         self
     }
 
-    fn survey(&self) -> &Result<Survey, Error> {
-        self.survey.get_or_init(|| match &self.side {
-            Side::Server(host, ..) => Survey::of_server(&host.instance()?, self.is_dynamic),
-            Side::Client(host) => Survey::of_client(&host.instance()?),
-        })
+    fn survey(&self) -> Result<&Survey, Error> {
+        self.survey.get_or_init(|| self.side.survey(self.is_dynamic)).as_ref().map_err(Error::clone)
     }
 }
 
@@ -117,28 +100,15 @@ impl Provider for Mount {
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
-        match &self.side {
-            Side::Server(host, _, subscriptions) if call.is::<Listen>() => {
-                let survey = self.survey().as_ref().map_err(Error::clone)?;
-                Box::pin(subscriptions.listen(host, survey, call.into_context())).await
-            }
-            Side::Server(host, _, subscriptions)
-                if call.is::<Subscribe>() || call.is::<Unsubscribe>() =>
-            {
-                Box::pin(subscriptions.pass_on(host, call.into_context())).await
-            }
-            Side::Server(host, ..) => host.call(call.into_context()).await,
-            Side::Client(host) => Box::pin(host.call(call.into_context())).await,
-        }
+        self.side.call(self.survey()?, call.into_context()).await
     }
 
     /// Asks the handler's `get_tool`, as `rmcp` does, and failing that reads its list.
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
-        let Side::Server(host, definitions, _) = &self.side else { return Ok(None) };
         if kind == Kind::Tool
-            && let Some(tool) = host.instance_for(cx)?.tool(id)
+            && let Some(tool) = self.side.tool(id, cx)?
         {
-            return definitions.encode(tool).map(Some);
+            return Ok(Some(tool));
         }
         let listed = Box::pin(provider::list(kind, cx, |call| self.call(call))).await;
         // Under `rmcp` no call depends on the list.
@@ -150,14 +120,11 @@ impl Provider for Mount {
     }
 
     async fn start(&self) -> Result<(), Error> {
-        self.survey().as_ref().map(drop).map_err(Error::clone)
+        self.survey().map(drop)
     }
 
     async fn shutdown(&self) {
-        match &self.side {
-            Side::Server(host, ..) => host.shutdown().await,
-            Side::Client(host) => host.shutdown().await,
-        }
+        self.side.shutdown().await;
     }
 }
 

@@ -29,7 +29,8 @@ pub(super) struct Tie {
 /// The way to one caller.
 pub(super) struct Outlet {
     peer: Peer,
-    ties: Mutex<HashMap<u64, Tie>>,
+    /// The requests that want progress, by line.
+    reporting: Mutex<HashMap<u64, Tie>>,
     listeners: Arc<Listeners>,
     handshake: Option<watch::Sender<Handshake>>,
 }
@@ -53,7 +54,7 @@ impl Outlet {
         };
         let handshake =
             cx.is::<Initialize>().then(|| watch::Sender::new(Handshake::Greeting(Vec::new())));
-        Self { peer, ties: Mutex::default(), listeners, handshake }
+        Self { peer, reporting: Mutex::default(), listeners, handshake }
     }
 
     pub(super) fn peer(&self) -> &Peer {
@@ -75,21 +76,22 @@ impl Outlet {
         self.peer.exchange.endpoint.side == Side::Server && !self.peer.revision().has_handshake()
     }
 
-    pub(super) fn tie(&self, line: u64, cx: &Context) {
+    pub(super) fn tie(&self, line: u64, cx: &Context) -> Tie {
         let tie = Tie {
             peer: cx.peer().clone(),
             cancellation: cx.cancellation().clone(),
             progress_token: cx.meta().get(&key::PROGRESS_TOKEN).cloned(),
         };
-        lock(&self.ties).insert(line, tie);
+        if tie.progress_token.is_some() {
+            lock(&self.reporting).insert(line, tie.clone());
+        }
+        tie
     }
 
-    pub(super) fn untie(&self, line: u64) {
-        let _ended = lock(&self.ties).remove(&line);
-    }
-
-    pub(super) fn tie_of(&self, line: u64) -> Option<Tie> {
-        lock(&self.ties).get(&line).cloned()
+    pub(super) fn untie(&self, line: u64, tie: &Tie) {
+        if tie.progress_token.is_some() {
+            lock(&self.reporting).remove(&line);
+        }
     }
 
     pub(super) fn greeted(&self) {
@@ -203,7 +205,7 @@ impl Outlet {
         let token = progress.params.get(&key::PROGRESS_TOKEN);
         let has_token = |tie: &Tie| tie.progress_token.as_ref() == token;
         tie.filter(has_token)
-            .or_else(|| lock(&self.ties).values().find(|it| has_token(it)).cloned())
+            .or_else(|| lock(&self.reporting).values().find(|it| has_token(it)).cloned())
     }
 }
 

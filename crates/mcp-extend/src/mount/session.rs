@@ -77,7 +77,7 @@ impl<R: Codec> Session<R> {
         let pooled = if cx.is_long_lived() { None } else { self.pooled_line() };
         let is_pooled = pooled.is_some();
         let line = pooled.unwrap_or_else(|| self.line());
-        self.outlet.tie(line.id(), cx);
+        line.tie(cx);
         Lease { session: self.clone(), line: Some(line), is_pooled }
     }
 
@@ -122,7 +122,7 @@ impl<R: Codec> Lease<R> {
 impl<R: Codec> Drop for Lease<R> {
     fn drop(&mut self) {
         let Some(line) = self.line.take() else { return };
-        self.session.outlet.untie(line.id());
+        line.untie();
         if self.is_pooled {
             lock(&self.session.pool).idle.push(line);
         }

@@ -78,7 +78,10 @@ impl Key {
 
     #[inline]
     fn is(&self, name: &str) -> bool {
-        if self.escaped { self.name() == name } else { self.text == name }
+        match self.escaped {
+            true => unescape(&self.text) == name,
+            false => self.text.len() == name.len() && self.text == name,
+        }
     }
 }
 
@@ -99,6 +102,7 @@ impl std::ops::Deref for Key {
 }
 
 /// Half of a surrogate pair, which JSON allows and Rust does not, becomes replacement characters.
+#[cold]
 fn unescape(text: &str) -> Cow<'_, str> {
     let quoted = format!("\"{text}\"");
     let bytes: bytes::Bytes = serde_json::from_str(&quoted).unwrap_or_default();
@@ -142,6 +146,7 @@ impl Payload {
         self.text.as_ref().is_some_and(|text| text.as_ptr() == ABSENT.as_ptr())
     }
 
+    #[inline]
     fn first_byte(&self) -> u8 {
         match (&self.parts, &self.text) {
             (Parts::Unread(_), Some(text)) => text.as_bytes()[0],
@@ -199,14 +204,20 @@ impl Payload {
         self.text.as_ref()?.parse().ok()
     }
 
+    #[inline]
     fn parts(&self) -> &Parts {
-        match (&self.parts, &self.text) {
-            (Parts::Unread(cell), Some(text)) if self.is_object() || self.is_array() => cell
-                .get_or_init(|| {
-                    let indexed = scan::value(text, usize::MAX).expect("a payload's text is valid");
-                    Box::new(indexed.parts)
-                }),
-            (parts, _) => parts,
+        match &self.parts {
+            Parts::Unread(cell) => self.read(cell),
+            parts => parts,
+        }
+    }
+
+    fn read<'a>(&'a self, cell: &'a OnceLock<Box<Parts>>) -> &'a Parts {
+        match self.text.as_ref().filter(|_| self.is_object() || self.is_array()) {
+            Some(text) => cell.get_or_init(|| {
+                Box::new(scan::value(text, usize::MAX).expect("a payload's text is valid").parts)
+            }),
+            None => &self.parts,
         }
     }
 
@@ -223,6 +234,7 @@ impl Payload {
         &mut self.parts
     }
 
+    #[inline]
     fn member_list(&self) -> &[Member] {
         match self.parts() {
             Parts::Object(members) => members,

@@ -92,7 +92,8 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn space(&self, mut at: usize) -> usize {
-        while matches!(self.byte(at), b' ' | b'\n' | b'\t' | b'\r') {
+        // Most JSON has no spacing, which the first comparison settles.
+        while self.byte(at) <= b' ' && matches!(self.byte(at), b' ' | b'\n' | b'\t' | b'\r') {
             at += 1;
         }
         at
@@ -103,14 +104,23 @@ impl<'a> Scanner<'a> {
         if key.escaped { unescape(text) } else { text.into() }
     }
 
+    #[inline(always)]
     fn payload(&mut self, start: usize, depth: usize, index: bool) -> Scan<(Payload, usize)> {
-        let (parts, end) = match self.byte(start) {
-            b'{' if index => {
+        let (parts, end) = match index {
+            true => self.index(start, depth)?,
+            false => (Parts::unread(), self.skip(start, depth)?),
+        };
+        Ok((Payload { text: Some(self.source.substr(start..end)), parts }, end))
+    }
+
+    fn index(&mut self, start: usize, depth: usize) -> Scan<(Parts, usize)> {
+        Ok(match self.byte(start) {
+            b'{' => {
                 let mut members = Vec::with_capacity(4);
                 let end = self.object(start, depth, |scanner, key, at| {
                     // The protocol reads `_meta` on every message, so it is indexed on the way.
-                    let is_meta =
-                        &scanner.text[key.start..key.end] == "_meta" && scanner.byte(at) == b'{';
+                    let is_meta = &scanner.text.as_bytes()[key.start..key.end] == b"_meta"
+                        && scanner.byte(at) == b'{';
                     let (value, end) = scanner.payload(at, depth - 1, is_meta)?;
                     let text = scanner.source.substr(key.start..key.end);
                     members.push(Member { key: Key { text, escaped: key.escaped }, value });
@@ -118,7 +128,7 @@ impl<'a> Scanner<'a> {
                 })?;
                 (Parts::Object(members), end)
             }
-            b'[' if index => {
+            b'[' => {
                 let mut items = Vec::new();
                 let end = self.array(start, depth, |scanner, at| {
                     let (item, end) = scanner.payload(at, depth - 1, false)?;
@@ -128,8 +138,7 @@ impl<'a> Scanner<'a> {
                 (Parts::Array(items), end)
             }
             _ => (Parts::unread(), self.skip(start, depth)?),
-        };
-        Ok((Payload { text: Some(self.source.substr(start..end)), parts }, end))
+        })
     }
 
     #[inline(always)]

@@ -160,7 +160,9 @@ impl Outbound<'_> {
             out.extend_from_slice(key.as_bytes());
             body.write(&mut |piece| {
                 // Room to spare, so that what follows a large piece does not move it again.
-                out.reserve(piece.len() + 256);
+                if piece.len() > out.capacity() - out.len() {
+                    out.reserve(piece.len() + 256);
+                }
                 out.extend_from_slice(piece.as_bytes());
             });
         }

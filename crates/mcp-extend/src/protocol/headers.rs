@@ -1,10 +1,11 @@
 //! The `Mcp-*` headers that mirror a request's body, for the client to write and the server to check.
 #![cfg_attr(not(all(feature = "http-client", feature = "http-server")), allow(dead_code))]
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use memchr::memmem::Finder;
 
 use crate::{Error, Payload, code};
 
@@ -13,7 +14,7 @@ pub(crate) static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub(crate) static NAME: HeaderName = HeaderName::from_static("mcp-name");
 pub(crate) static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
-pub(crate) const ANNOTATION: &str = "x-mcp-header";
+const ANNOTATION: &str = "x-mcp-header";
 
 fn base64_part(text: &str) -> Option<&str> {
     text.strip_prefix("=?base64?")?.strip_suffix("?=")
@@ -78,27 +79,31 @@ pub(crate) fn mirrors_value(
     let fits = text_of(value).map(|text| {
         move |header: &HeaderValue| {
             // `42` and `42.0` are one integer, as long as a float tells integers apart.
-            let number = value.as_f64().filter(|number| number.abs() < 2_f64.powi(53));
-            decode(header).is_some_and(|header| {
-                header == text
-                    || (number.is_some()
-                        && Payload::parse(&header).is_ok_and(|said| said.as_f64() == number))
-            })
+            let is_same_number = |said: &str| {
+                let number = value.as_f64().filter(|number| number.abs() < 2_f64.powi(53));
+                number.is_some() && Payload::parse(said).is_ok_and(|said| said.as_f64() == number)
+            };
+            decode(header).is_some_and(|header| header == text || is_same_number(&header))
         }
     });
     mirrors(given, name, fits)
 }
 
-/// Checks the `Mcp-Param-*` headers that an input schema asks for.
+/// Checks the `Mcp-Param-*` headers of these arguments.
 pub(crate) fn mirrors_arguments(
     given: &HeaderMap,
-    schema: &Payload,
+    mirrored: &[Mirror],
     arguments: &Payload,
 ) -> Result<(), Error> {
-    let mirrored = Mirror::all(schema).unwrap_or_default();
     mirrored
         .iter()
         .try_for_each(|mirror| mirrors_value(given, &mirror.header, mirror.value(arguments)))
+}
+
+/// Whether there is an annotation anywhere in `json`. It spares most schemas being indexed.
+pub(crate) fn is_annotated(json: &Payload) -> bool {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(ANNOTATION));
+    FINDER.find(json.to_json().as_bytes()).is_some()
 }
 
 /// An argument that travels in an `Mcp-Param-*` header too.
@@ -112,7 +117,7 @@ impl Mirror {
     /// The mirrored arguments of an input schema, or why its annotations are invalid.
     pub(crate) fn all(schema: &Payload) -> Result<Vec<Self>, String> {
         let mut mirrors = Vec::new();
-        if schema.to_json().contains(ANNOTATION) {
+        if is_annotated(schema) {
             collect(schema, Some(&[]), &mut mirrors)?;
         }
         Ok(mirrors)

@@ -1,8 +1,8 @@
-use std::{fmt, ops::RangeBounds, str::FromStr};
+use std::{fmt, ops::RangeBounds, str::FromStr, sync::LazyLock};
 
 use rmcp::model::ProtocolVersion;
 
-use crate::Error;
+use crate::{Error, Payload};
 
 /// A protocol version that this library speaks. Later ones compare greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +36,12 @@ impl Revision {
     /// The version as it stands on the wire.
     pub fn as_str(self) -> &'static str {
         ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"][self as usize]
+    }
+
+    pub(crate) fn to_payload(self) -> Payload {
+        static ALL: LazyLock<[Payload; Revision::ALL.len()]> =
+            LazyLock::new(|| Revision::ALL.map(|revision| revision.as_str().into()));
+        ALL[self as usize].share_text()
     }
 
     /// Whether a session starts with `initialize`, and a server may send requests in it.

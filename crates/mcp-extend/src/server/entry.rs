@@ -222,19 +222,27 @@ impl Entry {
             Ok(indexed) => (indexed, fault),
             Err(cause) => (definition, Some(cause.to_string())),
         };
-        let template = fault.map_or(Ok(()), Err).and_then(|()| match kind {
+        let compiled = fault.map_or(Ok(()), Err).and_then(|()| match kind {
             _ if id.is_empty() => Err(format!("`{}` is empty", kind.id_key())),
             Kind::Tool if !definition["inputSchema"].is_object() => {
                 Err("`inputSchema` must be an object".to_owned())
             }
-            Kind::Tool => Mirror::all(&definition["inputSchema"]).map(|_| None),
-            Kind::Template => Template::new(&id).map(Some),
-            _ => Ok(None),
+            Kind::Tool => Ok((Mirror::all(&definition["inputSchema"])?, None)),
+            Kind::Template => Ok((Vec::new(), Some(Template::new(&id)?))),
+            _ => Ok((Vec::new(), None)),
         });
-        match template {
-            Ok(template) => {
-                Ok(Registered { kind, id, owner, revisions, definition, run, complete, template })
-            }
+        match compiled {
+            Ok((mirrors, template)) => Ok(Registered {
+                kind,
+                id,
+                owner,
+                revisions,
+                definition,
+                mirrors,
+                run,
+                complete,
+                template,
+            }),
             Err(cause) => Err(Box::new(Problem::InvalidEntry { kind, id, owner, cause })),
         }
     }
@@ -315,6 +323,8 @@ pub(crate) struct Registered {
     pub(super) owner: Owner,
     pub(super) revisions: Revisions,
     pub(super) definition: Payload,
+    #[cfg_attr(not(feature = "http-server"), expect(dead_code))]
+    pub(super) mirrors: Vec<Mirror>,
     run: Run,
     complete: Option<Erased>,
     template: Option<Template>,

@@ -11,7 +11,10 @@ use crate::{
         CallTool, Complete, Discover, GetPrompt, Initialize, Listen, ReadResource, SetLevel,
         Subscribe, Unsubscribe,
     },
-    protocol::{core, headers},
+    protocol::{
+        core,
+        headers::{self, Mirror},
+    },
     provider::{Mounted, is_declined},
 };
 
@@ -90,24 +93,25 @@ pub(crate) fn check_tool_headers(call: &mut Call) -> Result<(), Error> {
     let (name, arguments) = (&call.params()["name"], &call.params()["arguments"]);
     let registry = &call.endpoint().serving.registry;
     match name.as_str().and_then(|name| registry.get(Kind::Tool, &name, call.revision())) {
-        Some(tool) => check_arguments(call, &tool.definition, arguments),
+        Some(tool) => check_arguments(call, &tool.mirrors, arguments),
         None => {
-            call.0.0.unchecked = Some(Box::new((name.clone(), arguments.clone())));
+            call.0.0.unchecked = Some(Box::new((name.clone(), arguments.share_text())));
             Ok(())
         }
     }
 }
 
-fn check_arguments(cx: &Context, tool: &Payload, arguments: &Payload) -> Result<(), Error> {
+fn check_arguments(cx: &Context, mirrored: &[Mirror], arguments: &Payload) -> Result<(), Error> {
     let given = &cx.http().expect("the request came by HTTP").headers;
-    headers::mirrors_arguments(given, &tool["inputSchema"], arguments)
+    headers::mirrors_arguments(given, mirrored, arguments)
 }
 
 async fn invoke_provider(kind: Kind, mut call: Call) -> Result<Reply, Error> {
     if let Some((name, arguments)) = call.0.0.unchecked.take().as_deref()
         && let Some(tool) = find(kind, &name.as_str().unwrap_or_default(), &call).await?
+        && headers::is_annotated(&tool)
     {
-        check_arguments(&call, &tool, arguments)?;
+        check_arguments(&call, &Mirror::all(&tool["inputSchema"]).unwrap_or_default(), arguments)?;
     }
     let endpoint = call.endpoint().clone();
     let id = subject(kind, call.params())?;

@@ -14,6 +14,8 @@ pub use self::server::{HttpService, ResponseBody};
 
 const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";
+/// What a client accepts.
+const BOTH: &str = "application/json, text/event-stream";
 
 /// A media type without its parameters.
 fn essence(media_type: &[u8]) -> &[u8] {

@@ -8,10 +8,8 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use http::HeaderValue;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use sse_stream::{Sse, SseStream};
 
 use crate::{Error, Limits, protocol::frame::Frame};
@@ -27,15 +25,21 @@ fn too_large(limit: usize) -> Error {
     Error::invalid(format!("the server's message is larger than the limit of {limit} bytes"))
 }
 
-pub(super) async fn whole(response: reqwest::Response, limits: &Limits) -> Result<Bytes, Error> {
-    if response.content_length().is_some_and(|length| length > limits.message_size as u64) {
-        return Err(too_large(limits.message_size));
+pub(super) async fn whole(
+    mut response: reqwest::Response,
+    limits: &Limits,
+) -> Result<Vec<u8>, Error> {
+    let (mut body, limit) = (Vec::new(), limits.message_size);
+    if response.content_length().is_some_and(|length| length > limit as u64) {
+        return Err(too_large(limit));
     }
-    match Limited::new(reqwest::Body::from(response), limits.message_size).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large(limits.message_size)),
-        Err(error) => Err(Error::transport(error)),
+    while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
+        if body.len() + chunk.len() > limit {
+            return Err(too_large(limit));
+        }
+        body.extend_from_slice(&chunk);
     }
+    Ok(body)
 }
 
 /// Where a stream left off, for taking it up again.

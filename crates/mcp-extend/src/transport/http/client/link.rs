@@ -23,7 +23,7 @@ use crate::{
         frame::{Frame, Outbound},
         headers,
     },
-    transport::http::{EVENTS, JSON, has_content_type},
+    transport::http::{BOTH, EVENTS, JSON, has_content_type},
 };
 
 const CHALLENGES: usize = 3;
@@ -52,7 +52,7 @@ impl HttpLink {
         mut headers: HeaderMap,
         credentials: Option<Arc<dyn Credentials>>,
     ) -> Self {
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(ACCEPT, HeaderValue::from_static(BOTH));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         let (mirrors, session, renewal, listener) = Default::default();
         Self { client, url, headers, credentials, mirrors, session, renewal, listener }
@@ -117,7 +117,9 @@ impl HttpLink {
         let body = message.to_bytes();
         let head = || {
             let mut head = self.head(call.revision());
-            head.extend(call.extensions().get::<HeaderMap>().cloned().unwrap_or_default());
+            if let Some(extra) = call.extensions().get::<HeaderMap>() {
+                head.extend(extra.clone());
+            }
             if call.is::<Initialize>() {
                 head.remove(&headers::SESSION);
             } else if !call.revision().has_handshake() {
@@ -126,12 +128,13 @@ impl HttpLink {
             Ok::<_, Error>(head)
         };
         let first = head()?;
-        let session = first.get(&headers::SESSION).cloned();
+        let session =
+            call.revision().has_handshake().then(|| first.get(&headers::SESSION).cloned());
         let response = self.send(connection, Method::POST, first, Some(body.clone())).await?;
         let is_forgotten = response.status() == StatusCode::NOT_FOUND
             && !call.is::<Initialized>()
             && connection.closing.reason().is_none();
-        let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
+        let Some(session) = session.flatten().filter(|_| is_forgotten) else { return Ok(response) };
         Box::pin(self.renew(connection, &session)).await?;
         self.send(connection, Method::POST, head()?, Some(body)).await
     }

@@ -20,7 +20,7 @@ impl Mirrors {
     pub(super) fn learn(&self, page: &mut Payload) {
         let key = Kind::Tool.list_key();
         let mut known = lock(&self.0);
-        if known.is_empty() && !page[key].to_json().contains(headers::ANNOTATION) {
+        if known.is_empty() && !headers::is_annotated(&page[key]) {
             return;
         }
         page.get_mut(key).and_then(Payload::items_mut).into_iter().for_each(|tools| {

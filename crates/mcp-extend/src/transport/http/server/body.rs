@@ -55,6 +55,8 @@ pub(super) fn json(
 
 pub(super) fn message(status: StatusCode, message: Outbound<'_>) -> Response<ResponseBody> {
     let mut response = empty(status).map(|_| ResponseBody(Kind::Whole(message.to_bytes())));
+    // hyper reads the next request's headers into this map.
+    response.headers_mut().reserve(8);
     response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
     response
 }

@@ -9,31 +9,40 @@ use http::{
     HeaderMap, HeaderValue, StatusCode, Uri,
     header::{ACCEPT, HOST, ORIGIN},
     request::Parts,
-    uri::Authority,
 };
 
 use super::{Refusal, Shared};
-use crate::{Call, Error, method::CallTool, protocol::headers, server, transport::http::essence};
+use crate::{
+    Call, Error,
+    method::CallTool,
+    protocol::headers::{self, Mirror},
+    server,
+    transport::http::{BOTH, essence},
+};
 
 fn address(host: &str) -> Option<IpAddr> {
-    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+    match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.strip_suffix(']')?.parse().map(IpAddr::V6).ok(),
+        None => host.parse().map(IpAddr::V4).ok(),
+    }
+}
+
+fn without_port(authority: &str) -> &str {
+    authority.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(authority)
 }
 
 pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Refusal> {
     let is_localhost = |host: &str| host.eq_ignore_ascii_case("localhost");
     if let Some(allowed) = &shared.hosts {
         // Rebinding needs a name, so an address is safe. No browser leaves the host out.
-        let is_allowed = |authority: &Authority| {
-            let host = authority.host();
+        let is_allowed = |host: &str| {
             address(host).is_some()
                 || is_localhost(host)
                 || allowed.iter().any(|name| name.eq_ignore_ascii_case(host))
         };
         let is_allowed = match parts.headers.get(HOST) {
-            Some(host) => {
-                Authority::try_from(host.as_bytes()).is_ok_and(|authority| is_allowed(&authority))
-            }
-            None => parts.uri.authority().is_none_or(is_allowed),
+            Some(host) => host.to_str().map(without_port).is_ok_and(is_allowed),
+            None => parts.uri.host().is_none_or(is_allowed),
         };
         if !is_allowed {
             return Err(Refusal::invalid(
@@ -74,7 +83,7 @@ pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal
                     .is_some_and(|prefix| wanted.as_bytes().starts_with(prefix))
         })
     };
-    if given.iter().next().is_none() || types.iter().all(is_accepted) {
+    if given.iter().next().is_none_or(|list| list == BOTH) || types.iter().all(is_accepted) {
         return Ok(());
     }
     Err(Refusal::invalid(
@@ -97,6 +106,7 @@ pub(super) fn routing_headers(call: &mut Call) -> Result<(), Error> {
     let schema = catch_unwind(AssertUnwindSafe(|| rules.schema_of.as_ref()?(call)));
     let schema = schema.map_err(|_| Error::internal("the search for an input schema panicked"))?;
     schema.map_or(Ok(()), |schema| {
-        headers::mirrors_arguments(given, &schema, &call.params()["arguments"])
+        let mirrored = Mirror::all(&schema).unwrap_or_default();
+        headers::mirrors_arguments(given, &mirrored, &call.params()["arguments"])
     })
 }

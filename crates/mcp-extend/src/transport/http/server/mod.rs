@@ -1,5 +1,6 @@
 mod body;
 mod checks;
+mod convoy;
 mod listener;
 mod post;
 mod session;
@@ -12,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use http::{
     HeaderValue, Method, Request, Response, StatusCode,
     header::{ALLOW, WWW_AUTHENTICATE},
@@ -21,7 +22,7 @@ use http::{
 use rmcp::model::RequestId;
 
 pub use self::body::ResponseBody;
-use self::session::Sessions;
+use self::{convoy::Convoy, session::Sessions};
 use crate::{
     BoxError, Caller, Error, Reason, Server,
     protocol::{Revisions, headers},
@@ -52,6 +53,7 @@ type Identify = Arc<dyn Fn(&Parts) -> Option<Caller> + Send + Sync>;
 struct Shared {
     server: Server,
     sessions: Sessions,
+    convoy: Arc<Convoy>,
     /// `None` for any.
     hosts: Option<Vec<String>>,
     origins: Vec<String>,
@@ -73,6 +75,7 @@ impl Server {
         HttpService(Arc::new(Shared {
             server: self.clone(),
             sessions: Sessions::default(),
+            convoy: Arc::default(),
             hosts: Some(Vec::new()),
             origins: Vec::new(),
             identify: None,
@@ -159,10 +162,12 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(
-            handle(self.0.clone(), request)
-                .map(|outcome| Ok(outcome.unwrap_or_else(Refusal::into_response))),
-        )
+        let shared = self.0.clone();
+        Box::pin(async move {
+            let response = handle(&shared, request).await.unwrap_or_else(Refusal::into_response);
+            shared.convoy.join().await;
+            Ok(response)
+        })
     }
 }
 
@@ -174,12 +179,12 @@ impl fmt::Debug for HttpService {
 
 type Outcome = Result<Response<ResponseBody>, Refusal>;
 
-async fn handle<B>(shared: Arc<Shared>, request: Request<B>) -> Outcome
+async fn handle<B>(shared: &Arc<Shared>, request: Request<B>) -> Outcome
 where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     let (mut parts, body) = request.into_parts();
-    checks::host_and_origin(&shared, &parts)?;
+    checks::host_and_origin(shared, &parts)?;
     if let Some(identify) = &shared.identify {
         let Some(caller) = identify(&parts) else {
             let mut response = body::empty(StatusCode::UNAUTHORIZED);
@@ -196,15 +201,15 @@ where
 
     let has_sessions =
         shared.server.endpoint().revisions.and(Revisions::HANDSHAKE).latest().is_some();
-    let names_session = has_sessions && parts.headers.contains_key(&headers::SESSION);
+    let names_session = || has_sessions && parts.headers.contains_key(&headers::SESSION);
     match parts.method {
-        Method::POST => post::handle(&shared, parts, body).await,
-        Method::GET if names_session => {
+        Method::POST => post::handle(shared, parts, body).await,
+        Method::GET if names_session() => {
             checks::accepts(&parts.headers, &[super::EVENTS])?;
-            Ok(body::standalone(&shared, shared.sessions.find(&shared, &parts)?))
+            Ok(body::standalone(shared, shared.sessions.find(shared, &parts)?))
         }
-        Method::DELETE if names_session => {
-            shared.sessions.find(&shared, &parts)?.end(Reason::Disconnected);
+        Method::DELETE if names_session() => {
+            shared.sessions.find(shared, &parts)?.end(Reason::Disconnected);
             Ok(body::empty(StatusCode::OK))
         }
         _ => {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
+use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, request::Parts};
 use http_body_util::BodyExt;
 use rmcp::model::RequestId;
 use tokio::{sync::oneshot, time::timeout};
+use tracing::Instrument;
 
 use super::{
     Outcome, Refusal, Shared,
@@ -270,40 +272,52 @@ async fn respond(
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
 ) -> http::Response<super::ResponseBody> {
-    let (id, is_stateless) = (request.id().clone(), session.is_none());
+    let (exchange, is_stateless) = (request.exchange.clone(), session.is_none());
+    let mut answering = Box::pin(answer(request, outbox.clone(), session));
+    let whole = |answer: Answer| {
+        let status = if is_stateless { status(&answer) } else { StatusCode::OK };
+        body::json(status, exchange.id.as_ref(), &answer)
+    };
+    let answering = match answering.as_mut().now_or_never() {
+        Some(Some(answer)) => return whole(answer),
+        Some(None) => None,
+        None => Some(tokio::spawn(answering.in_current_span())),
+    };
     // In a session a dropped stream cancels nothing.
-    let hang_up = is_stateless.then(|| request.exchange.cancellation.on_drop(Reason::Disconnected));
-    let mut events = Events::new(shared, outbox.clone(), hang_up, request.exchange.clone());
-    let (whole, answered) = oneshot::channel();
-
-    start_now(async move {
-        let exchange = request.exchange.clone();
-        let (answer, slot) = request.answer().await;
-        drop(slot);
-        let finish = || match outbox.close_if_unused() {
-            true => drop(whole.send(answer)),
-            false => drop(outbox.push(Outbound::Response(exchange.id.as_ref(), &answer))),
-        };
-        match &session {
-            Some(session) => {
-                session.touch();
-                session.connection.unregister(&exchange, finish);
-            }
-            None => finish(),
-        }
-        outbox.close();
-    });
-
+    let hang_up = is_stateless.then(|| exchange.cancellation.on_drop(Reason::Disconnected));
+    let mut events = Events::new(shared, outbox, hang_up, exchange.clone());
     if !events.start().await
-        && let Ok(answer) = answered.await
+        && let Some(answering) = answering
+        && let Ok(Some(answer)) = answering.await
     {
-        return body::json(
-            if is_stateless { status(&answer) } else { StatusCode::OK },
-            Some(&id),
-            &answer,
-        );
+        return whole(answer);
     }
     events.into_response()
+}
+
+/// Runs the request. Its answer ends its stream if that has begun, and is given back if not.
+async fn answer(
+    request: Admitted,
+    outbox: Arc<Outbox>,
+    session: Option<Arc<Session>>,
+) -> Option<Answer> {
+    let exchange = request.exchange.clone();
+    let (answer, slot) = request.answer().await;
+    drop(slot);
+    let mut whole = None;
+    let finish = || match outbox.close_if_unused() {
+        true => whole = Some(answer),
+        false => drop(outbox.push(Outbound::Response(exchange.id.as_ref(), &answer))),
+    };
+    match &session {
+        Some(session) => {
+            session.touch();
+            session.connection.unregister(&exchange, finish);
+        }
+        None => finish(),
+    }
+    outbox.close();
+    whole
 }
 
 fn status(answer: &Answer) -> StatusCode {

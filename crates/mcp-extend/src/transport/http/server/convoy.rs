@@ -1,0 +1,35 @@
+//! Has the responses of a busy server written one after another.
+//!
+//! The kernel's network code and ours push each other out of the processor's instruction cache.
+//! Handling all the requests that are ready, and then writing all their responses, takes a quarter
+//! to a third less CPU than alternating between the two.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+/// Yielding costs a lone caller more than it saves. After `STREAK` responses that found no other
+/// waiting, it is only tried once in `TRIAL`.
+const STREAK: u32 = 8;
+const TRIAL: u32 = 64;
+
+#[derive(Default)]
+pub(super) struct Convoy {
+    is_forming: AtomicBool,
+    /// Responses since one last found another waiting.
+    lone: AtomicU32,
+}
+
+impl Convoy {
+    /// Lets the other requests that are ready go first, if there have been any of late.
+    pub(super) async fn join(&self) {
+        if self.is_forming.load(Relaxed) {
+            self.lone.store(0, Relaxed);
+        } else if let lone @ STREAK.. = self.lone.fetch_add(1, Relaxed)
+            && !lone.is_multiple_of(TRIAL)
+        {
+            return;
+        }
+        self.is_forming.store(true, Relaxed);
+        tokio::task::yield_now().await;
+        self.is_forming.store(false, Relaxed);
+    }
+}
