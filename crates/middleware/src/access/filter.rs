@@ -1,6 +1,6 @@
 //! Finds the tools, prompts and resources that a message names.
 
-use mcp_extend::{Error, Kind, Payload};
+use mcp_extend::{Context, Error, Kind, Payload};
 
 use super::{rule::View, uri};
 
@@ -17,8 +17,9 @@ const OPAQUE: [&str; 8] = [
 ];
 
 impl View<'_> {
-    pub(super) fn check_request(&self, method: &str, params: &Payload) -> Result<(), Error> {
-        if !self.allows_method(method) {
+    pub(super) fn check_request(&self, call: &Context) -> Result<(), Error> {
+        let (method, params) = (call.method(), call.params());
+        if !self.allows_method(call) {
             return Err(Error::method_not_found(method));
         }
         let named = match method.split_once('/') {

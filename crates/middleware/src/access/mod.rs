@@ -29,8 +29,9 @@
 //! | A notification with a `uri` | It is dropped. |
 //!
 //! These go by shape, so they hold for extensions' methods such as `skills/get`, `groups/get` and
-//! `resources/directory/read`, and for subrequests. Deny a method that names things in some other way
-//! with [`Rule::method`]. Where rules name callers, results become `cacheScope: "private"`.
+//! `resources/directory/read`, and for subrequests. Another method may name things in some other way,
+//! or in free text, so under [`deny_by_default`](Access::deny_by_default) it needs a [`Rule::method`].
+//! Where rules name callers, results become `cacheScope: "private"`.
 //!
 //! A tool's arguments, text and structured content are its own business: denying `file:///etc/*`
 //! does not stop a tool that reads files.
@@ -75,12 +76,13 @@ pub struct Access {
 }
 
 impl Access {
-    /// Allows the tools, prompts and resources that no rule matches.
+    /// Allows the tools, prompts, resources and methods that no rule matches.
     pub fn allow_by_default() -> Self {
         Self { rules: Vec::new(), allows_rest: true }
     }
 
-    /// Denies the tools, prompts and resources that no rule matches. Methods stay allowed.
+    /// Denies the tools, prompts and resources that no rule matches, and the methods whose content
+    /// the rules cannot judge: all but those of the protocol, Tasks, Skills and Groups.
     pub fn deny_by_default() -> Self {
         Self { rules: Vec::new(), allows_rest: false }
     }
@@ -131,7 +133,7 @@ struct Guard(Arc<Access>);
 impl Middleware for Guard {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
         let view = View::new(&self.0, call.caller());
-        view.check_request(call.method(), call.params())?;
+        view.check_request(&call)?;
         if call.is::<Listen>() {
             view.narrow_listen(call.params_mut());
         }

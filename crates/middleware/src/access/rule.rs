@@ -1,8 +1,20 @@
 //! Rules, and their verdict for one caller.
 
-use mcp_extend::{Caller, Kind};
+use mcp_extend::{Caller, Context, Kind};
 
 use super::{Access, uri::Uri};
+
+/// Extensions' methods that give nothing but what the rules see, or the outcome of an allowed call.
+const UNDERSTOOD: [&str; 8] = [
+    "groups/get",
+    "groups/list",
+    "resources/directory/read",
+    "skills/get",
+    "skills/list",
+    "tasks/cancel",
+    "tasks/get",
+    "tasks/update",
+];
 
 /// Allows or denies some tools, prompts, resources or methods, to some callers or to all.
 ///
@@ -123,8 +135,10 @@ impl<'a> View<'a> {
         verdict.unwrap_or(self.allows_rest)
     }
 
-    pub(super) fn allows_method(&self, method: &str) -> bool {
-        self.by_name(method, |rule| &rule.methods).unwrap_or(true)
+    pub(super) fn allows_method(&self, call: &Context) -> bool {
+        self.by_name(call.method(), |rule| &rule.methods).unwrap_or_else(|| {
+            self.allows_rest || call.is_core() || UNDERSTOOD.contains(&call.method())
+        })
     }
 
     fn by_name(&self, name: &str, patterns: fn(&Rule) -> &Vec<String>) -> Option<bool> {

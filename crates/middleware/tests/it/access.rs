@@ -142,6 +142,22 @@ async fn a_renamed_call_and_a_subrequest_are_guarded() {
 }
 
 #[tokio::test]
+async fn denying_by_default_covers_methods_that_the_rules_cannot_see_into() {
+    let search = Rule::allow().method("com.example/*");
+    for (access, is_allowed) in [
+        (Access::deny_by_default(), false),
+        (Access::deny_by_default().rule(search), true),
+        (Access::allow_by_default(), true),
+    ] {
+        let server = generous().on_named_request("com.example/search", |(), _| async { Ok(()) });
+        let client = PIPE.connect(client(), &server.extension(access).build().unwrap()).await;
+        let refusal = client.call_named::<()>("com.example/search", ()).await.err();
+        assert_eq!(refusal.map(|it| it.code()), (!is_allowed).then_some(code::METHOD_NOT_FOUND));
+        client.call_named::<()>("groups/get", ()).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn no_spelling_of_a_uri_gets_past() {
     let allowed = Rule::allow().resource("file:///open/*.md").resource("https://open.example/*");
     let denied = Rule::deny().resource("file:///secret/*").resource("https://secret.example/key");
