@@ -5,10 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Context, ensure};
 use mcp_extend::{Call, Client, Error, ErrorKind, Message, Next, Payload, Revision};
 
-use crate::{
-    target::{self, Unreachable},
-    terminal,
-};
+use crate::{target, terminal};
 
 const EXAMPLES: &str = r#"Examples:
   mcp-extend call tools/list -- python server.py
@@ -109,7 +106,7 @@ fn report(outcome: Result<Payload, Error>) -> anyhow::Result<ExitCode> {
             Err(error.into())
         }
         Err(error) if error.kind() == ErrorKind::NotAllowed => Err(error.into()),
-        Err(error) => Err(error).context(Unreachable),
+        Err(error) => Err(target::unreachable(error)),
     }
 }
 

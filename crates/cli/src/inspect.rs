@@ -2,11 +2,10 @@
 
 use std::{fmt::Write, process::ExitCode};
 
-use anyhow::Context;
 use mcp_extend::{Client, Error, Payload, Revision};
 
 use crate::{
-    target::{self, Unreachable},
+    target,
     terminal::{self, one_line},
 };
 
@@ -31,7 +30,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.target.resolve()?.connect(target::client(), args.protocol).await?;
     let report = report(&client).await;
     client.close().await;
-    let report = report.context(Unreachable)?;
+    let report = report.map_err(target::unreachable)?;
     terminal::print(if args.json { one_line(report) + "\n" } else { table(&report) })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,9 @@
 use std::{env, ffi::OsString, fmt, process::Command, process::Stdio};
 
 use anyhow::{Context, bail, ensure};
-use mcp_extend::{Builder, Client, Revision, Rules, Transport, http::HttpTransport};
+use mcp_extend::{
+    Builder, Client, Error, ErrorKind, Reason, Revision, Rules, Transport, http::HttpTransport,
+};
 
 use crate::terminal;
 
@@ -85,7 +87,7 @@ impl Target {
     ) -> anyhow::Result<Client> {
         let client =
             revision.into_iter().fold(client, |client, only| client.revisions(only..=only));
-        client.build()?.connect(self.transport()).await.context(Unreachable)
+        client.build()?.connect(self.transport()).await.map_err(unreachable)
     }
 }
 
@@ -107,10 +109,20 @@ pub(crate) fn secret(variable: &str) -> anyhow::Result<String> {
 
 /// The context of an error that has its own exit code.
 #[derive(Debug)]
-pub(crate) struct Unreachable;
+pub(crate) struct Unreachable(&'static str);
+
+pub(crate) fn unreachable(error: Error) -> anyhow::Error {
+    let summary = match (error.kind(), error.http_status().map(u16::from)) {
+        (ErrorKind::Cancelled(Reason::TimedOut), _) => "the server gave no result in time",
+        (_, Some(401)) => "the server wants a valid token (see --bearer-env)",
+        (_, Some(404)) => "there is no server at this URL (its path is usually /mcp)",
+        _ => "cannot talk to the server",
+    };
+    anyhow::Error::new(error).context(Unreachable(summary))
+}
 
 impl fmt::Display for Unreachable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("cannot talk to the server")
+        f.write_str(self.0)
     }
 }

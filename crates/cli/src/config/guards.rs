@@ -46,7 +46,8 @@ impl Section for Audit {
         let layer = match self.file.as_ref().map(|file| place.config.source.resolve(file)) {
             None => audit::Audit::to(terminal::Stderr),
             Some(file) if place.is_trial => {
-                let has_folder = std::path::absolute(&file)?.parent().is_some_and(|it| it.is_dir());
+                let file = std::path::absolute(file)?;
+                let has_folder = file.parent().is_some_and(|it| it.is_dir());
                 ensure!(has_folder, "the folder of {} does not exist; create it", file.display());
                 audit::Audit::to(io::sink())
             }

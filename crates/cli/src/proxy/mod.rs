@@ -13,7 +13,7 @@ use self::telemetry::Telemetry;
 use crate::{
     config::Config,
     signal,
-    target::{self, Target, Unreachable},
+    target::{self, Target},
     terminal,
 };
 
@@ -32,13 +32,17 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Serve at http://ADDR/mcp, and not on standard input and output
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
     /// Validate the configuration and print its chains, without starting anything
     #[arg(long)]
     check: bool,
     #[command(flatten)]
     target: target::Args,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8000")
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -97,7 +101,7 @@ async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
     if config.uses("trace") {
         upstream = upstream.client(|client| client.sending("trace", Trace::new()));
     }
-    let upstream = upstream.connect().await.context(Unreachable)?;
+    let upstream = upstream.connect().await.map_err(target::unreachable)?;
     let server = upstream.info().decode().into_iter().fold(builder(), Builder::info);
     let server = config.apply(server)?.mount(upstream).build()?;
     server.start().await?;
