@@ -67,7 +67,7 @@ impl Endpoint {
         match original {
             Some(call) if !call.exchange().reached_end.load(Ordering::Relaxed) => {
                 let route = self.table(call.revision()).routes(call.method()).get(direction);
-                Next::skip_to_end(route.clone(), &call).run(call).await.map(drop)
+                Next::skip_to_end(route, &call).run(call).await.map(drop)
             }
             _ => outcome.map(drop),
         }

@@ -37,13 +37,30 @@ impl Routes {
     }
 }
 
+/// A chain, from one of its layers inward. Linked, so that a `Next` fits in two registers.
 pub(crate) struct Route {
-    pub(crate) direction: Direction,
-    pub(crate) steps: Vec<Step>,
+    direction: Direction,
+    /// The outermost layer, and what lies inside it.
+    pub(crate) layer: Option<(Step, Arc<Route>)>,
     pub(crate) contract: Arc<Contract>,
 }
 
 impl Route {
+    /// `steps` has the outermost first.
+    pub(crate) fn new(
+        direction: Direction,
+        steps: Vec<Step>,
+        contract: &Arc<Contract>,
+    ) -> Arc<Self> {
+        let route = |layer| Arc::new(Self { direction, layer, contract: contract.clone() });
+        steps.into_iter().rfold(route(None), |inside, step| route(Some((step, inside))))
+    }
+
+    /// This route, and those that lie inside it.
+    pub(crate) fn inward(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |route| route.layer.as_ref().map(|(_, inside)| inside))
+    }
+
     /// What lies inside the innermost layer.
     pub(crate) fn end(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
         // Whoever started the call watches its own cancellation, but not one that a layer has set.

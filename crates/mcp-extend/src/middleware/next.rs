@@ -3,15 +3,17 @@ use std::{
     marker::PhantomData,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    thread,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Call, Reply, Step};
+use super::{Call, Reply};
 use crate::{
     Error, ErrorKind,
     context::Identity,
     engine::{Check, Route},
+    handler::{Handled, fail},
     method::Any,
 };
 
@@ -20,22 +22,21 @@ use crate::{
 /// It is owned and can be cloned, so a layer can retry, or finish the work after it has answered.
 pub struct Next<M = Any> {
     route: Arc<Route>,
-    index: usize,
     call: Identity,
     method: PhantomData<fn(M)>,
 }
 
 impl<M> Next<M> {
     pub(crate) fn start(route: Arc<Route>, call: &Call<M>) -> Self {
-        Self { route, index: 0, call: call.identity(), method: PhantomData }
+        Self { route, call: call.identity(), method: PhantomData }
     }
 
-    pub(crate) fn skip_to_end(route: Arc<Route>, call: &Call<M>) -> Self {
-        Self { index: route.steps.len(), ..Self::start(route, call) }
+    pub(crate) fn skip_to_end(route: &Arc<Route>, call: &Call<M>) -> Self {
+        Self::start(route.inward().last().unwrap_or(route).clone(), call)
     }
 
     pub(crate) fn cast<N>(self) -> Next<N> {
-        Next { route: self.route, index: self.index, call: self.call, method: PhantomData }
+        Next { route: self.route, call: self.call, method: PhantomData }
     }
 
     /// Passes on the call that came with this `Next`, or a clone of it.
@@ -44,37 +45,37 @@ impl<M> Next<M> {
     #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold its arguments twice")]
     pub fn run(self, call: Call<M>) -> impl Future<Output = Result<Reply<M>, Error>> + Send {
         async move {
-            if call.identity() != self.call {
-                return Err(Error::internal("a layer gave `Next` a different call"));
-            }
             let (is_request, expected) = (!call.is_notification(), call.exchange().expected);
-            let future = catch_unwind(AssertUnwindSafe(|| self.enter(call.cast())))
-                .map_err(|panic| self.panicked(&*panic))?;
-            let outcome = AssertUnwindSafe(future).catch_unwind().await;
-            match outcome.map_err(|panic| self.panicked(&*panic))? {
-                Ok(reply) if reply.0.checked || !is_request => Ok(reply.cast()),
-                Ok(reply) => self.check(reply.cast(), expected),
-                Err(error) if error.kind() == ErrorKind::InputRequired => {
-                    self.check(error.into_object().into(), expected)
-                }
-                Err(error) => Err(error),
+            let future = catch_unwind(AssertUnwindSafe(|| self.enter(call.cast())));
+            let future = future.unwrap_or_else(|panic| fail(self.panicked(panic)));
+            match AssertUnwindSafe(future).catch_unwind().await {
+                Ok(Ok(reply)) if reply.0.checked || !is_request => Ok(reply.cast()),
+                outcome => self.review(outcome, expected),
             }
         }
     }
 
-    fn step(&self) -> Option<&Step> {
-        self.route.steps.get(self.index)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn enter(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
-        match self.step() {
-            Some(step) => step.call(call, Next { index: self.index + 1, ..self.clone().cast() }),
+        match &self.route.layer {
+            _ if call.identity() != self.call => astray(call),
+            Some((step, inside)) => step
+                .call(call, Next { route: inside.clone(), call: self.call, method: PhantomData }),
             None => self.route.end(call),
         }
     }
 
-    fn check(&self, mut reply: Reply<M>, expected: Option<Check>) -> Result<Reply<M>, Error> {
+    /// Deals with all but a result that is known to fit. Not inlined, to keep each layer's code small.
+    #[inline(never)]
+    fn review(
+        &self,
+        outcome: thread::Result<Result<Reply, Error>>,
+        expected: Option<Check>,
+    ) -> Result<Reply<M>, Error> {
+        let mut reply = match outcome.map_err(|panic| self.panicked(panic))? {
+            Err(error) if error.kind() == ErrorKind::InputRequired => error.into_object().into(),
+            outcome => outcome?.cast(),
+        };
         match self.route.contract.check(&reply, expected) {
             Ok(()) => reply.0.checked = true,
             Err(cause) => {
@@ -85,7 +86,7 @@ impl<M> Next<M> {
     }
 
     #[cold]
-    fn panicked(&self, panic: &(dyn any::Any + Send)) -> Error {
+    fn panicked(&self, panic: Box<dyn any::Any + Send>) -> Error {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         self.fault("panicked", text.unwrap_or("no message"))
@@ -93,12 +94,17 @@ impl<M> Next<M> {
 
     #[cold]
     fn fault(&self, what: &str, cause: &str) -> Error {
-        let who = match self.step() {
-            Some(step) => format!("the layer `{}`", step.name),
+        let who = match &self.route.layer {
+            Some((step, _)) => format!("the layer `{}`", step.name),
             None => "the handler".to_owned(),
         };
         Error::internal(format!("{who} {what}: {cause}"))
     }
+}
+
+#[cold]
+fn astray(_: Call) -> Handled {
+    fail(Error::internal("a layer gave `Next` a different call"))
 }
 
 impl<M> Clone for Next<M> {
@@ -109,8 +115,7 @@ impl<M> Clone for Next<M> {
 
 impl<M> fmt::Debug for Next<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(self.route.steps[self.index..].iter().map(|step| &step.name))
-            .finish()
+        let layers = self.route.inward().filter_map(|route| route.layer.as_ref());
+        f.debug_list().entries(layers.map(|(step, _)| &step.name)).finish()
     }
 }

@@ -133,7 +133,7 @@ impl Tabler<'_> {
             let layers = self.on(self.chains[direction as usize].iter().copied());
             let steps =
                 layers.filter_map(|(_, named)| named.layer.step_for(&named.name, method)).collect();
-            Arc::new(Route { direction, steps, contract: contract.clone() })
+            Route::new(direction, steps, &contract)
         };
         Routes { receiving: route(Direction::Receiving), sending: route(Direction::Sending) }
     }
