@@ -41,11 +41,25 @@ pub struct Payload {
     parts: Parts,
 }
 
-#[derive(Clone)]
 enum Parts {
     Unread(OnceLock<Box<Parts>>),
     Object(Vec<Member>),
     Array(Vec<Payload>),
+}
+
+impl Clone for Parts {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Unread(cell) => Self::Unread(cell.clone()),
+            Self::Array(items) => Self::Array(items.clone()),
+            Self::Object(members) => {
+                // Most clones are about to get a `_meta`.
+                let mut clone = Vec::with_capacity(members.len() + 1);
+                clone.extend_from_slice(members);
+                Self::Object(clone)
+            }
+        }
+    }
 }
 
 impl Parts {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
@@ -62,26 +63,51 @@ impl HttpLink {
         let mut head = HeaderMap::with_capacity(self.headers.len() + 5);
         head.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         head.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
-        head.extend(lock(&self.session).clone().map(|session| (headers::SESSION.clone(), session)));
+        if let Some(session) = &*lock(&self.session) {
+            head.insert(&headers::SESSION, session.clone());
+        }
         head
     }
 
-    /// Sends one HTTP request, answering challenges to its credentials.
+    /// Sends one HTTP request.
     pub(super) async fn send(
         &self,
         connection: &Connection,
         method: Method,
-        mut head: HeaderMap,
+        head: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response, Error> {
+        match &self.credentials {
+            Some(credentials) => {
+                Box::pin(self.send_with(&**credentials, connection, method, head, body)).await
+            }
+            None => self.execute(method, head, body).await,
+        }
+    }
+
+    fn execute(
+        &self,
+        method: Method,
+        head: HeaderMap,
+        body: Option<Bytes>,
+    ) -> impl Future<Output = Result<Response, Error>> {
+        let mut request = reqwest::Request::new(method, self.url.clone());
+        *request.headers_mut() = head;
+        *request.body_mut() = body.map(Into::into);
+        self.client.execute(request).map_err(transport_error)
+    }
+
+    /// Adds a token, and answers challenges to it.
+    async fn send_with(
+        &self,
+        credentials: &dyn Credentials,
+        connection: &Connection,
+        method: Method,
+        head: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Error> {
         for challenges in 0.. {
-            let mut request = reqwest::Request::new(method.clone(), self.url.clone());
-            *request.body_mut() = body.clone().map(Into::into);
-            let Some(credentials) = &self.credentials else {
-                *request.headers_mut() = std::mem::take(&mut head);
-                return self.client.execute(request).await.map_err(transport_error);
-            };
-            *request.headers_mut() = head.clone();
+            let mut head = head.clone();
             let token = credentials.token().await?;
             if let Some(token) = &token {
                 let invalid =
@@ -89,9 +115,9 @@ impl HttpLink {
                 let mut value =
                     HeaderValue::try_from(format!("Bearer {token}")).map_err(invalid)?;
                 value.set_sensitive(true);
-                request.headers_mut().insert(AUTHORIZATION, value);
+                head.insert(AUTHORIZATION, value);
             }
-            let response = self.client.execute(request).await.map_err(transport_error)?;
+            let response = self.execute(method.clone(), head, body.clone()).await?;
             let (status, headers) = (response.status(), response.headers());
             // Closing a client must not open a browser.
             if !is_challenge(status) || challenges == CHALLENGES || method == Method::DELETE {

@@ -39,10 +39,15 @@ impl Mirrors {
     }
 
     pub(super) fn write(&self, cx: &Context, out: &mut HeaderMap) -> Result<(), Error> {
-        let method = HeaderValue::from_str(cx.method())
-            .map_err(|_| Error::not_allowed("over HTTP a method's name must fit in a header"))?;
+        let contract = cx.endpoint().table(cx.revision()).routes(cx.method()).contract();
+        let method = match contract.core {
+            Some(core) => HeaderValue::from_static(core.method),
+            None => HeaderValue::from_str(cx.method()).map_err(|_| {
+                Error::not_allowed("over HTTP a method's name must fit in a header")
+            })?,
+        };
         out.insert(&headers::METHOD, method);
-        let rules = &cx.endpoint().table(cx.revision()).routes(cx.method()).contract().rules;
+        let rules = &contract.rules;
         let mut put = |name: &http::HeaderName, value: &Payload| {
             if let Some(text) = headers::text_of(value) {
                 out.insert(name, headers::encode(&text));
