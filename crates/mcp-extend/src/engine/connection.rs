@@ -14,7 +14,7 @@ use rmcp::model::RequestId;
 use tokio::sync::{Notify, oneshot};
 
 use super::{
-    Endpoint, Origin, Outbox, PeerInfo, Tie,
+    Endpoint, Link, Origin, Outbox, PeerInfo, Tie,
     batch::Batch,
     delivery,
     incoming::{Admitted, Arrival},
@@ -33,14 +33,6 @@ use crate::{
     },
     server::Listeners,
 };
-
-/// How messages that belong to no HTTP response leave.
-pub(crate) enum Link {
-    /// A byte stream, or a session's GET stream.
-    Stream(Arc<Outbox>),
-    #[cfg(feature = "http-client")]
-    Http(Box<crate::transport::http::client::HttpLink>),
-}
 
 pub(crate) struct Connection {
     pub(crate) id: u64,
@@ -106,7 +98,6 @@ impl Connection {
     pub(crate) fn outbox(&self) -> Option<&Arc<Outbox>> {
         match &self.link {
             Link::Stream(outbox) => Some(outbox),
-            #[cfg(feature = "http-client")]
             Link::Http(_) => None,
         }
     }
@@ -266,8 +257,7 @@ impl Connection {
     async fn respond(&self, response: Outbound<'_>) {
         let sent = match &self.link {
             Link::Stream(outbox) => outbox.send(response, || true).await,
-            #[cfg(feature = "http-client")]
-            Link::Http(link) => Box::pin(link.respond(self, response)).await,
+            Link::Http(link) => link.respond(self, response).await,
         };
         if let Err(error) = sent {
             tracing::debug!(?error, "a response was not delivered");

@@ -10,6 +10,7 @@ pub(crate) mod incoming;
 mod lane;
 mod launcher;
 mod lifecycle;
+pub(crate) mod link;
 mod outbox;
 pub(crate) mod outgoing;
 mod patience;
@@ -24,10 +25,11 @@ use std::{
 use tracing::Instrument;
 
 pub(crate) use self::{
-    connection::{Connection, Link},
+    connection::Connection,
     endpoint::{Endpoint, Table},
     exchange::{Exchange, Origin, PeerInfo},
     lifecycle::{Background, Lifecycle, Start},
+    link::Link,
     outbox::{Framing, Outbox},
     pending::Tie,
     route::{Check, Contract, Direction, Route, Routes, Target},

@@ -212,8 +212,7 @@ async fn carry(
             transmit(call, Some(&tie.id)).await?;
             std::future::pending().await
         }
-        #[cfg(feature = "http-client")]
-        Link::Http(link) => Box::pin(link.request(connection, call, tie)).await,
+        Link::Http(link) => link.request(call, tie).await,
     }
 }
 
@@ -232,8 +231,7 @@ async fn transmit(call: &Call, id: Option<&RequestId>) -> Result<(), Error> {
     }
     match exchange.connection.as_ref().map(|connection| &connection.link) {
         Some(Link::Stream(outbox)) => outbox.send(message, is_wanted).await,
-        #[cfg(feature = "http-client")]
-        Some(Link::Http(link)) => Box::pin(link.notify(call)).await,
+        Some(Link::Http(link)) => link.notify(call).await,
         None => Err(Reason::Disconnected.into()),
     }
 }

@@ -18,7 +18,12 @@ use super::{
 };
 use crate::{
     Call, Error, ErrorKind, Kind, Limits, Payload, Reason, Revision, code,
-    engine::{Connection, Origin, Tie, delivery, incoming::Arrival, lock},
+    engine::{
+        Connection, Origin, Tie, delivery,
+        incoming::Arrival,
+        link::{Post, Posted},
+        lock,
+    },
     method::{CallTool, Initialize, Initialized, ListTools},
     protocol::{
         frame::{Frame, Outbound},
@@ -139,7 +144,7 @@ impl HttpLink {
 
     /// Posts a call's message. If the server has forgotten the session, it does so again in a new one.
     async fn post(&self, call: &Call, message: Outbound<'_>) -> Result<Response, Error> {
-        let connection = call.exchange().connection.as_ref().expect("a client has a connection");
+        let connection = connection_of(call);
         let body = message.to_bytes();
         let head = || {
             let mut head = self.head(call.revision());
@@ -165,54 +170,8 @@ impl HttpLink {
         self.send(connection, Method::POST, head()?, Some(body)).await
     }
 
-    pub(crate) async fn notify(&self, call: &Call) -> Result<(), Error> {
-        let connection = call.exchange().connection.as_ref().expect("a client has a connection");
-        accepted(connection, self.post(call, Outbound::Message(None, call.message()))).await?;
-        if call.is::<Initialized>() {
-            self.open_stream(connection).await;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn respond(
-        &self,
-        connection: &Connection,
-        response: Outbound<'_>,
-    ) -> Result<(), Error> {
-        let head = self.head(revision_of(connection));
-        accepted(connection, self.send(connection, Method::POST, head, Some(response.to_bytes())))
-            .await
-    }
-
-    pub(crate) async fn request(
-        &self,
-        connection: &Arc<Connection>,
-        call: &Call,
-        tie: &Arc<Tie>,
-    ) -> Result<Payload, Error> {
-        let mut outcome = self.exchange(connection, call, tie).await;
-        if call.revision().has_handshake() {
-            return outcome;
-        }
-        // A tool's mirrored arguments are known only from its definition.
-        if call.is::<CallTool>()
-            && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
-            && Box::pin(call.list(Kind::Tool)).await.is_ok()
-        {
-            outcome = Box::pin(self.exchange(connection, call, tie)).await;
-        }
-        if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
-            self.mirrors.learn(page);
-        }
-        outcome
-    }
-
-    async fn exchange(
-        &self,
-        connection: &Arc<Connection>,
-        call: &Call,
-        tie: &Arc<Tie>,
-    ) -> Result<Payload, Error> {
+    async fn exchange(&self, call: &Call, tie: &Arc<Tie>) -> Result<Payload, Error> {
+        let connection = connection_of(call);
         let limits = &connection.endpoint.limits;
         let response = self.post(call, Outbound::Message(Some(&tie.id), call.message())).await?;
         if !response.status().is_success() {
@@ -279,6 +238,48 @@ impl HttpLink {
             response = self.get(connection, &resume).await?;
         }
     }
+}
+
+impl Post for HttpLink {
+    fn request<'a>(&'a self, call: &'a Call, tie: &'a Arc<Tie>) -> Posted<'a, Payload> {
+        Box::pin(async move {
+            let mut outcome = self.exchange(call, tie).await;
+            if call.revision().has_handshake() {
+                return outcome;
+            }
+            // A tool's mirrored arguments are known only from its definition.
+            if call.is::<CallTool>()
+                && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
+                && Box::pin(call.list(Kind::Tool)).await.is_ok()
+            {
+                outcome = Box::pin(self.exchange(call, tie)).await;
+            }
+            if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
+                self.mirrors.learn(page);
+            }
+            outcome
+        })
+    }
+
+    fn notify<'a>(&'a self, call: &'a Call) -> Posted<'a, ()> {
+        Box::pin(async move {
+            let connection = connection_of(call);
+            accepted(connection, self.post(call, Outbound::Message(None, call.message()))).await?;
+            if call.is::<Initialized>() {
+                self.open_stream(connection).await;
+            }
+            Ok(())
+        })
+    }
+
+    fn respond<'a>(&'a self, connection: &'a Connection, response: Outbound<'a>) -> Posted<'a, ()> {
+        let (head, body) = (self.head(revision_of(connection)), response.to_bytes());
+        Box::pin(accepted(connection, self.send(connection, Method::POST, head, Some(body))))
+    }
+}
+
+fn connection_of(call: &Call) -> &Arc<Connection> {
+    call.exchange().connection.as_ref().expect("a client has a connection")
 }
 
 fn is_challenge(status: StatusCode) -> bool {

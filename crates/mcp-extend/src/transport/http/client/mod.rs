@@ -8,7 +8,8 @@ use std::{fmt, sync::Arc};
 use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
-pub(crate) use self::{link::HttpLink, session::attend};
+use self::link::HttpLink;
+pub(crate) use self::session::attend;
 use crate::Error;
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).

@@ -1,6 +1,6 @@
 //! A client's side of a handshake session: its GET stream, its renewal and its end.
 
-use std::{sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc, time::Duration};
 
 use http::{
     HeaderValue, Method, StatusCode,
@@ -22,10 +22,11 @@ use crate::{
 };
 
 fn link_of(connection: &Connection) -> &HttpLink {
-    match &connection.link {
-        Link::Http(link) => link,
-        Link::Stream(_) => unreachable!("only an HTTP connection is attended to here"),
-    }
+    let link = match &connection.link {
+        Link::Http(link) => (&**link as &dyn Any).downcast_ref(),
+        Link::Stream(_) => None,
+    };
+    link.expect("only an HTTP connection is attended to here")
 }
 
 /// Waits for the connection to be closed, and then ends its session.
