@@ -49,9 +49,8 @@ impl Graph {
             }
             children.push(own);
         }
-        let reached =
-            spread((0..groups.len()).filter(|&place| parents[place].is_empty()), &children);
-        for (_, group) in groups.iter().enumerate().filter(|(place, _)| !reached.contains(place)) {
+        let reached = spread(parents.iter().map(Vec::is_empty).collect(), &children);
+        for (group, _) in groups.iter().zip(reached).filter(|(_, reached)| !reached) {
             faults.push(format!(
                 "no top-level group leads to `{}`; nest it in a group that nothing nests",
                 group.summary.name
@@ -100,15 +99,15 @@ fn fault_of(group: &Group) -> Option<String> {
     }
 }
 
-/// These groups, and all that `edges` lead to from them.
-pub(crate) fn spread(
-    from: impl IntoIterator<Item = usize>,
-    edges: &[Vec<usize>],
-) -> HashSet<usize> {
-    let mut waiting = Vec::from_iter(from);
-    let mut reached = HashSet::from_iter(waiting.iter().copied());
+/// Marks all that `edges` lead to from what is marked.
+pub(crate) fn spread(mut marked: Vec<bool>, edges: &[Vec<usize>]) -> Vec<bool> {
+    let mut waiting: Vec<_> = (0..marked.len()).filter(|&place| marked[place]).collect();
     while let Some(place) = waiting.pop() {
-        waiting.extend(edges[place].iter().filter(|&&next| reached.insert(next)));
+        for &next in &edges[place] {
+            if !std::mem::replace(&mut marked[next], true) {
+                waiting.push(next);
+            }
+        }
     }
-    reached
+    marked
 }

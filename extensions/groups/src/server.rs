@@ -1,7 +1,4 @@
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use mcp_extend::{
     Call, Context, Error, Extension, Kind, Layer, Next, Payload, Reply, Server, Setup, SetupError,
@@ -66,9 +63,9 @@ async fn list(served: Arc<Served>, params: ListParams, cx: Context) -> Result<Pa
     let start = params.cursor.map_or(Some(0), |cursor| cursor.parse().ok());
     let start = start.filter(|start| *start <= graph.groups.len());
     let start = start.ok_or_else(|| Error::invalid_params("Invalid cursor"))?;
-    let view = View::of(graph, start..graph.groups.len(), &cx).await?;
+    let view = View::of(graph, &cx).await?;
     let mut rest = (start..graph.groups.len())
-        .filter(|&place| view.visible.contains(&place) && graph.parents[place].is_empty());
+        .filter(|&place| view.visible[place] && graph.parents[place].is_empty());
     let page = rest.by_ref().take(*page_size).map(|place| graph.groups[place].summary.clone());
     let groups = page.collect();
     let next_cursor = rest.next().map(|place| place.to_string());
@@ -77,9 +74,8 @@ async fn list(served: Arc<Served>, params: ListParams, cx: Context) -> Result<Pa
 
 async fn get(served: Arc<Served>, params: GetParams, cx: Context) -> Result<Contents, Error> {
     let (graph, name) = (&served.graph, params.name);
-    let place = graph.by_name.get(&name).copied();
-    let view = View::of(graph, place, &cx).await?;
-    let Some(place) = place.filter(|place| view.visible.contains(place)) else {
+    let view = View::of(graph, &cx).await?;
+    let Some(&place) = graph.by_name.get(&name).filter(|&&place| view.visible[place]) else {
         let unknown = Error::invalid_params(format!("Unknown group: {name}"));
         return Err(unknown.with_data(json!({"name": name})));
     };
@@ -88,7 +84,7 @@ async fn get(served: Arc<Served>, params: GetParams, cx: Context) -> Result<Cont
         let members = group.members.iter().filter(|member| member.0 == kind);
         members.filter_map(|member| view.definitions.get(member)).cloned().collect()
     });
-    let children = graph.children[place].iter().filter(|child| view.visible.contains(child));
+    let children = graph.children[place].iter().filter(|&&child| view.visible[child]);
     Ok(Contents {
         instructions: view.instructions(group).map(String::from),
         tools,
@@ -100,31 +96,21 @@ async fn get(served: Arc<Served>, params: GetParams, cx: Context) -> Result<Cont
     })
 }
 
-/// Some groups and all below them, as one caller has them, at this moment.
+/// The groups as one caller has them, at this moment.
 struct View {
     definitions: HashMap<(Kind, String), Payload>,
-    /// The groups that have, or lead to, anything for the caller.
-    visible: HashSet<usize>,
+    /// Whether each group has, or leads to, anything for the caller.
+    visible: Vec<bool>,
 }
 
 impl View {
-    async fn of(
-        graph: &Graph,
-        tops: impl IntoIterator<Item = usize>,
-        cx: &Context,
-    ) -> Result<Self, Error> {
+    async fn of(graph: &Graph, cx: &Context) -> Result<Self, Error> {
         if cx.peer().extension(ID).is_none() {
             return Err(Error::missing_capability(json!({"extensions": {ID: {}}})));
         }
-        let places = spread(tops, &graph.children);
-        let mut view = Self { definitions: HashMap::new(), visible: HashSet::new() };
-        for kind in KINDS {
-            let members = places.iter().flat_map(|&place| &graph.groups[place].members);
-            let ids: Vec<_> = members.filter(|it| it.0 == kind).map(|it| it.1.as_str()).collect();
-            if ids.is_empty() {
-                continue;
-            }
-            for definition in cx.list_only(kind, &ids).await? {
+        let mut view = Self { definitions: HashMap::new(), visible: Vec::new() };
+        for kind in KINDS.into_iter().filter(|kind| graph.scoped.contains_key(kind)) {
+            for definition in cx.list(kind).await? {
                 let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
                 view.definitions.insert((kind, id), definition);
             }
@@ -133,8 +119,7 @@ impl View {
             true => group.instructions.is_some(),
             false => group.members.iter().any(|member| view.definitions.contains_key(member)),
         };
-        let filled = places.into_iter().filter(|&place| has_content(&graph.groups[place]));
-        view.visible = spread(filled, &graph.parents);
+        view.visible = spread(graph.groups.iter().map(has_content).collect(), &graph.parents);
         Ok(view)
     }
 

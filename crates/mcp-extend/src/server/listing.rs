@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use super::{
-    excerpt,
-    routing::{offering, require},
-};
+use super::routing::{offering, require};
 use crate::{
     Call, Context, Error, Kind, Payload, Reply,
     provider::{self, DynProvider, is_declined},
@@ -23,9 +20,6 @@ pub(super) async fn list(kind: Kind, call: Call) -> Result<Reply, Error> {
     let cursor = &call.params()["cursor"];
     if !(cursor.is_null() || cursor.is_string()) {
         return Err(invalid_cursor());
-    }
-    if let Some(page) = excerpt::serve(kind, &call) {
-        return page;
     }
     let registry = &call.endpoint().serving.registry;
     let mounted = offering(&call, kind.capability())

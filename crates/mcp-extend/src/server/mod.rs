@@ -1,7 +1,6 @@
 //! The server: its handle, and the core methods that it serves.
 
 mod entry;
-mod excerpt;
 mod greeting;
 mod listen;
 mod listing;

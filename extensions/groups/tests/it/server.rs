@@ -118,33 +118,6 @@ async fn a_group_has_only_what_its_caller_may_list() {
 }
 
 #[tokio::test]
-async fn a_get_lists_only_the_members_unless_a_layer_has_its_own_cursors() {
-    for refuses_cursors in [false, true] {
-        let (pages, seen) = std::sync::mpsc::channel();
-        let watch = move |call: Call<ListTools>, next: Next<ListTools>| {
-            let pages = pages.clone();
-            async move {
-                if refuses_cursors && call.params().get("cursor").is_some() {
-                    return Err(mcp_extend::Error::invalid_params("Invalid cursor"));
-                }
-                let page = next.run(call).await?;
-                pages.send(page["tools"].items().len()).unwrap();
-                Ok(page)
-            }
-        };
-        let server = with_tools(&["a", "b", "c", "d"])
-            .extension(groups([group("one").tools(["c", "a"]), group("two").tools(["b"])]));
-        let server = server.receiving("watch", watch).build().unwrap();
-        let client = grouping().build().unwrap().connect(&server).await.unwrap();
-
-        assert_eq!(names(&client.get_group("one").await.unwrap().unwrap().tools), ["c", "a"]);
-        assert_eq!(Vec::from_iter(seen.try_iter()), [if refuses_cursors { 4 } else { 2 }]);
-        let forged = client.call_named::<Payload>("tools/list", json!({"cursor": r#"only:["a"]"#}));
-        assert_eq!(forged.await.unwrap_err().message(), "Invalid cursor");
-    }
-}
-
-#[tokio::test]
 async fn groups_are_paged() {
     let many = groups((0..5).map(|n| group(&format!("g{n}")).instructions("Read.")));
     let server =
