@@ -1,13 +1,12 @@
 //! Starts the requests of one connection beside its reader.
 //!
 //! A task for each would have threads wake each other and pass messages between their caches, which
-//! costs several times what a quick request does. So the requests that arrive together start in one
-//! task, and get their own if they have to wait or their turn does not come in time.
+//! costs several times what a quick request does. So the requests that arrive together run in one
+//! task, until one of them has to wait or takes its time. Then the rest get their own.
 
 use std::{
     collections::VecDeque,
-    mem,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -21,8 +20,11 @@ const PATIENCE: Duration = Duration::from_millis(1);
 
 type Request = BoxFuture<'static, ()>;
 
+/// `None` once its task has taken them.
+type Arrived = Mutex<Option<VecDeque<Request>>>;
+
 #[derive(Default)]
-pub(super) struct Launcher(Arc<Mutex<VecDeque<Request>>>);
+pub(super) struct Launcher(Mutex<Weak<Arrived>>);
 
 impl Launcher {
     pub(super) fn launch(
@@ -34,48 +36,43 @@ impl Launcher {
         if Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
             return start_now(request);
         }
-        let mut arrived = lock(&self.0);
-        arrived.push_back(Box::pin(request));
-        if arrived.len() == 1 {
-            drop(arrived);
-            // It runs once the reader has to wait, and so finds all that was read.
-            tokio::spawn(start(self.0.clone(), outbox.cloned()));
+        let request: Request = Box::pin(request);
+        let latest = lock(&self.0).upgrade();
+        if let Some(latest) = latest
+            && let Some(arrived) = &mut *lock(&latest)
+        {
+            return arrived.push_back(request);
         }
+        let arrived = Arc::new(Mutex::new(Some(VecDeque::from([request]))));
+        *lock(&self.0) = Arc::downgrade(&arrived);
+        // It runs once the reader has to wait, and so finds all that was read.
+        tokio::spawn(start(arrived, outbox.cloned()));
     }
 }
 
-async fn start(arrived: Arc<Mutex<VecDeque<Request>>>, outbox: Option<Arc<Outbox>>) {
-    let mut unstarted = mem::take(&mut *lock(&arrived));
+async fn start(arrived: Arc<Arrived>, outbox: Option<Arc<Outbox>>) {
+    let mut unstarted = lock(&arrived).take().unwrap_or_default();
     if unstarted.len() == 1 {
         return unstarted.pop_front().expect("there is one").await;
     }
-    let cork = outbox.map(Outbox::cork);
-    let burst = Arc::new(Burst(Mutex::new(Some(State { unstarted, waiting: Vec::new(), cork }))));
+    let burst = Arc::new(Burst(Mutex::new(Some((unstarted, outbox.map(Outbox::cork))))));
     // Tokio keeps the last task spawned on this thread, and has another thread take the first.
     tokio::spawn(burst.clone().stand_by());
-    tokio::spawn(async move { burst.run() });
+    tokio::spawn(burst.run());
 }
 
-/// Requests that arrived together. `None` once it has broken up.
-struct Burst(Mutex<Option<State>>);
-
-/// A task that is spawned or woken in between would stay on this thread, where a handler that blocks
-/// would hold it up. So neither those that wait nor the writer run until the burst breaks up.
-struct State {
-    unstarted: VecDeque<Request>,
-    waiting: Vec<Request>,
-    cork: Option<Cork>,
-}
+/// The requests that are yet to start, or `None` once they have their own tasks.
+///
+/// The writer is not woken until then. It would stay on this thread, behind a handler that blocks.
+struct Burst(Mutex<Option<(VecDeque<Request>, Option<Cork>)>>);
 
 impl Burst {
-    fn run(&self) {
-        let next = || lock(&self.0).as_mut()?.unstarted.pop_front();
+    async fn run(self: Arc<Self>) {
+        let next = || lock(&self.0).as_mut()?.0.pop_front();
         while let Some(mut request) = next() {
             if request.as_mut().now_or_never().is_none() {
-                match &mut *lock(&self.0) {
-                    Some(state) => state.waiting.push(request),
-                    None => drop(tokio::spawn(request)),
-                }
+                tokio::spawn(request);
+                break;
             }
         }
         self.break_up();
@@ -89,8 +86,8 @@ impl Burst {
     }
 
     fn break_up(&self) {
-        let Some(State { unstarted, waiting, cork }) = lock(&self.0).take() else { return };
-        waiting.into_iter().chain(unstarted).for_each(|request| drop(tokio::spawn(request)));
+        let Some((unstarted, cork)) = lock(&self.0).take() else { return };
+        unstarted.into_iter().for_each(|request| drop(tokio::spawn(request)));
         drop(cork);
     }
 }

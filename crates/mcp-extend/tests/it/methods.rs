@@ -1,5 +1,7 @@
 //! Custom requests and notifications, in each direction.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -58,27 +60,25 @@ async fn a_handler_that_blocks_does_not_hold_up_the_requests_that_came_with_it()
     let released = std::sync::Mutex::new(released);
     let block =
         move |(), _| std::future::ready(released.lock().unwrap().recv().map_err(Error::internal));
-    let wait = |(), _| async {
-        tokio::task::yield_now().await;
-        Ok(())
-    };
+    let wait = |(), _| async { tokio::spawn(async {}).await.map_err(Error::internal) };
     let server = echo_server().on_named_request("block", block).on_named_request("wait", wait);
     let mut wire = Wire::new(&server.build().unwrap());
 
-    let methods = [Echo::METHOD, "wait", "block", Echo::METHOD, "wait"];
-    let lines =
-        (0..).zip(methods).map(|(id, method)| request(id, method, json!({"text": ""})).to_string());
-    wire.send(lines.collect::<Vec<_>>().join("\n")).await.unwrap();
-    let mut answered = Vec::new();
-    for _ in 0..4 {
-        let answer = tokio::time::timeout(std::time::Duration::from_secs(20), wire.receive()).await;
-        answered.push(answer.unwrap().unwrap()["id"].as_i64().unwrap());
-    }
-    answered.sort_unstable();
-    assert_eq!(answered, [0, 1, 3, 4]);
+    for before in [Echo::METHOD, "wait"] {
+        let calls = (0..).zip([before, "block", Echo::METHOD, "wait"]);
+        let lines = calls.map(|(id, method)| request(id, method, json!({"text": ""})).to_string());
+        wire.send(lines.collect::<Vec<_>>().join("\n")).await.unwrap();
+        let mut answered = Vec::new();
+        for _ in 0..3 {
+            let answer = tokio::time::timeout(Duration::from_secs(20), wire.receive()).await;
+            answered.push(answer.unwrap().unwrap()["id"].as_i64().unwrap());
+        }
+        answered.sort_unstable();
+        assert_eq!(answered, [0, 2, 3]);
 
-    release.send(()).unwrap();
-    assert_eq!(wire.receive().await.unwrap()["id"].as_i64(), Some(2));
+        release.send(()).unwrap();
+        assert_eq!(wire.receive().await.unwrap()["id"].as_i64(), Some(1));
+    }
 }
 
 #[tokio::test]

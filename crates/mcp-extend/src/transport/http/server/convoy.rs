@@ -4,7 +4,15 @@
 //! Handling all the requests that are ready, and then writing all their responses, takes a quarter
 //! to a third less CPU than alternating between the two.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::{
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+/// A slower request would save too little to be worth a wait.
+const QUICK: Duration = Duration::from_micros(200);
+/// A longer wait means slow requests among the quick, and counts as having found none.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 /// Yielding costs a lone caller more than it saves. After `STREAK` responses that found no other
 /// waiting, it is only tried once in `TRIAL`.
@@ -19,17 +27,24 @@ pub(super) struct Convoy {
 }
 
 impl Convoy {
-    /// Lets the other requests that are ready go first, if there have been any of late.
-    pub(super) async fn join(&self) {
+    /// Has the response to a request that came at `start` wait for the other requests that are ready,
+    /// if there have been any of late.
+    pub(super) async fn join(&self, start: Instant) {
+        if start.elapsed() < QUICK && self.has_company() {
+            self.is_forming.store(true, Relaxed);
+            tokio::task::yield_now().await;
+            self.is_forming.store(false, Relaxed);
+            if start.elapsed() > PATIENCE {
+                self.lone.store(STREAK, Relaxed);
+            }
+        }
+    }
+
+    fn has_company(&self) -> bool {
         if self.is_forming.load(Relaxed) {
             self.lone.store(0, Relaxed);
-        } else if let lone @ STREAK.. = self.lone.fetch_add(1, Relaxed)
-            && !lone.is_multiple_of(TRIAL)
-        {
-            return;
         }
-        self.is_forming.store(true, Relaxed);
-        tokio::task::yield_now().await;
-        self.is_forming.store(false, Relaxed);
+        let lone = self.lone.fetch_add(1, Relaxed);
+        lone < STREAK || lone.is_multiple_of(TRIAL)
     }
 }

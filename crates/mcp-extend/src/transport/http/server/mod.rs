@@ -10,7 +10,7 @@ use std::{
     fmt,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::future::BoxFuture;
@@ -164,8 +164,9 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let shared = self.0.clone();
         Box::pin(async move {
+            let start = Instant::now();
             let response = handle(&shared, request).await.unwrap_or_else(Refusal::into_response);
-            shared.convoy.join().await;
+            shared.convoy.join(start).await;
             Ok(response)
         })
     }
