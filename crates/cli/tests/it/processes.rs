@@ -75,3 +75,25 @@ async fn a_proxy_on_standard_input_ends_with_it_and_writes_nothing_else() {
     let ran = crate::support::run(command(&["proxy"]).args(child(&url))).await;
     assert_eq!((ran.code, &*ran.stdout), (0, ""), "{ran:?}");
 }
+
+#[tokio::test]
+async fn standard_streams_may_be_sockets_as_under_node() {
+    use std::os::{fd::OwnedFd, unix::net::UnixStream};
+
+    let [(requests, input), (answers, output)] = [(); 2].map(|()| {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        (tokio::net::UnixStream::from_std(ours).unwrap(), OwnedFd::from(theirs))
+    });
+    let url = serve(origin()).await;
+    let mut proxy = command(&["proxy", "--url", &url]).stdin(input).stdout(output).spawn().unwrap();
+    let transport = mcp_extend::Transport::io(answers, requests);
+    let client = soon(testkit::client().build().unwrap().connect(transport)).await.unwrap();
+
+    // Many times what a socket's buffer holds.
+    for text in ["hi".to_owned(), "é".repeat(1 << 20)] {
+        assert!(say(&client, &text).await.unwrap() == text);
+    }
+    client.close().await;
+    assert!(soon(proxy.wait()).await.unwrap().success());
+}

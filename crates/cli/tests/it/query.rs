@@ -48,13 +48,24 @@ async fn call_prints_messages_and_then_the_result_in_both_eras() {
 #[tokio::test]
 async fn the_exit_code_tells_who_failed() {
     let url = serve(origin()).await;
-    let cases: [(&[&str], _, _); 6] = [
+    let cases: [(&[&str], _, _); 9] = [
         (&["call", "com.example/absent", "--url", &url], 1, "Method not found"),
         (&["call", "tools/list", "[]", "--url", &url], 2, "PARAMS must be a JSON object"),
         (&["inspect"], 2, "`--url URL` or `-- COMMAND...`"),
         (&["inspect", "--url", "localhost"], 2, "the URL is invalid"),
         (&["inspect", "--", "/no/such/server"], 3, "could not start"),
-        (&["call", "tools/call", r#"{"name":"hang"}"#, "--timeout", "0", "--url", &url], 3, "time"),
+        (
+            &["call", "tools/call", r#"{"name":"hang"}"#, "--timeout", "0", "--url", &url],
+            3,
+            "no result in time",
+        ),
+        (&["inspect", "--url", url.trim_end_matches("mcp")], 3, "usually /mcp"),
+        (
+            &["inspect", "--", "echo", "Starting up"],
+            3,
+            "11 bytes from the server that are not JSON",
+        ),
+        (&["proxy", "--http", "8000", "--url", &url], 2, "such as 127.0.0.1:8000"),
     ];
     for (args, code, cause) in cases {
         let ran = run(&mut command(args)).await;

@@ -4,6 +4,8 @@ mod bytes;
 mod child;
 #[cfg(any(feature = "http-client", feature = "http-server"))]
 pub mod http;
+#[cfg(target_os = "linux")]
+mod socket;
 
 use std::{fmt, io, process::ExitStatus, sync::Arc};
 
@@ -120,6 +122,15 @@ impl fmt::Debug for Transport {
     }
 }
 
+fn stdio() -> (Reader, Writer) {
+    #[cfg(target_os = "linux")]
+    if let Some((reader, writer)) = socket::stdio() {
+        return (Box::new(reader), Box::new(writer));
+    }
+    let (reader, writer) = rmcp::transport::io::stdio_pipes();
+    (Box::new(reader), Box::new(writer))
+}
+
 fn line_connection(endpoint: &Arc<Endpoint>) -> Arc<Connection> {
     Connection::new(
         endpoint,
@@ -170,7 +181,7 @@ impl Server {
     /// Serves standard input and output until the input ends, and then [shuts down](Self::shutdown).
     /// Nothing else in the process may write to standard output.
     pub async fn serve_stdio(&self) -> Result<(), Error> {
-        let (reader, writer) = rmcp::transport::io::stdio_pipes();
+        let (reader, writer) = stdio();
         // On a worker, beside its calls: from `main`'s own thread each message would wake another.
         let server = self.clone();
         let serving =
