@@ -83,9 +83,11 @@ impl Contender {
         matches!(self, Self::Native | Self::Mounted | Self::Client | Self::Proxy)
     }
 
-    /// A client's large result comes from the floor server, which has only one size of it.
+    /// A client's large result comes from the floor server, which has only one size of it. And a
+    /// client chooses its child's streams itself.
     pub fn runs(self, workload: Workload) -> bool {
-        self.role() != Role::Client || !matches!(workload, Workload::HttpHuge | Workload::StdioHuge)
+        self.role() != Role::Client
+            || !matches!(workload, Workload::HttpHuge | Workload::StdioHuge | Workload::StdioSocket)
     }
 
     /// How long it works before it is measured. Node's compiler needs a while.

@@ -16,7 +16,7 @@ use tokio::{
 
 use crate::{
     contender::{Contender, Role},
-    load::Load,
+    load::{Load, Streams, Wire},
     machine::{Core, Machine},
     workload::Workload,
 };
@@ -65,7 +65,7 @@ impl Trial {
                 let (to, floor) = match addr {
                     Some(addr) => (
                         vec!["http".into(), format!("http://{addr}/mcp")],
-                        Some(spawn(&floor, Some(addr)).await?),
+                        Some(spawn(prepare(&floor), Some(addr)).await?),
                     ),
                     None => ([vec!["stdio".into()], floor].concat(), None),
                 };
@@ -73,8 +73,13 @@ impl Trial {
                 return Ok(Self::Calling { command, to, floor, per_second: 1000.0 });
             }
         }
-        let mut process = spawn(&command, addr).await?;
-        let load = Box::new(Load::connect(workload, addr, &mut process).await?);
+        let mut command = prepare(&command);
+        let wire = match addr {
+            Some(addr) => Wire::Http(addr),
+            None => Wire::Stdio(Streams::attach(&mut command, workload == Workload::StdioSocket)?),
+        };
+        let process = spawn(command, addr).await?;
+        let load = Box::new(Load::connect(workload, wire, &process).await?);
         Ok(Self::Serving { process, load })
     }
 
@@ -116,8 +121,9 @@ fn prepare(words: &[String]) -> Command {
 }
 
 /// Starts a program and, if it has an address, waits until it listens there.
-async fn spawn(words: &[String], addr: Option<SocketAddr>) -> Result<Child> {
-    let mut process = prepare(words).spawn().with_context(|| format!("starting {}", words[0]))?;
+async fn spawn(mut command: Command, addr: Option<SocketAddr>) -> Result<Child> {
+    let mut process =
+        command.spawn().with_context(|| format!("starting {:?}", command.as_std()))?;
     let Some(addr) = addr else { return Ok(process) };
     while TcpStream::connect(addr).await.is_err() {
         if let Some(status) = process.try_wait()? {

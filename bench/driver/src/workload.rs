@@ -12,6 +12,7 @@ pub enum Workload {
     StdioSingle,
     StdioLarge,
     HttpSingle,
+    StdioSocket,
     HttpCrowd,
     HttpHuge,
     StdioHuge,
@@ -23,13 +24,16 @@ impl Workload {
         [Self::HttpSmall, Self::HttpLarge, Self::StdioSmall, Self::StdioSingle, Self::StdioLarge];
 
     pub fn is_http(self) -> bool {
-        !matches!(self, Self::StdioSmall | Self::StdioSingle | Self::StdioLarge | Self::StdioHuge)
+        matches!(
+            self,
+            Self::HttpSmall | Self::HttpLarge | Self::HttpSingle | Self::HttpCrowd | Self::HttpHuge
+        )
     }
 
     /// Connections over HTTP, and unanswered requests on stdio.
     pub fn in_flight(self) -> usize {
         match self {
-            Self::HttpSingle | Self::StdioSingle => 1,
+            Self::HttpSingle | Self::StdioSingle | Self::StdioSocket => 1,
             Self::HttpCrowd => 320,
             _ if self.is_http() => 32,
             _ => 64,
@@ -65,6 +69,7 @@ impl fmt::Display for Workload {
             Self::StdioSingle => "stdio, one in flight",
             Self::StdioLarge => "stdio large",
             Self::HttpSingle => "HTTP, one in flight",
+            Self::StdioSocket => "stdio on sockets, one in flight",
             Self::HttpCrowd => "HTTP, 320 callers",
             Self::HttpHuge => "HTTP, 640 KiB",
             Self::StdioHuge => "stdio, 640 KiB",

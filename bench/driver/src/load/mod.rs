@@ -15,7 +15,8 @@ use anyhow::{Context, Result};
 use bench_common::{Sample, Stopwatch};
 use tokio::process::Child;
 
-use self::{messages::Messages, stdio::Pipes};
+use self::messages::Messages;
+pub use self::stdio::Streams;
 use crate::workload::Workload;
 
 pub struct Load {
@@ -25,26 +26,19 @@ pub struct Load {
     wire: Wire,
 }
 
-enum Wire {
+pub enum Wire {
     Http(SocketAddr),
-    Stdio(Pipes),
+    Stdio(Streams),
 }
 
 impl Load {
-    /// Returns once `server` has answered a first call, at `addr` or else on its standard streams.
-    pub async fn connect(
-        workload: Workload,
-        addr: Option<SocketAddr>,
-        server: &mut Child,
-    ) -> Result<Self> {
+    /// Returns once `server` has answered a first call.
+    pub async fn connect(workload: Workload, wire: Wire, server: &Child) -> Result<Self> {
         let mut load = Self {
             pid: server.id().context("it has exited")?,
             in_flight: 1,
             messages: Messages::new(workload.data_bytes())?,
-            wire: match addr {
-                Some(addr) => Wire::Http(addr),
-                None => Wire::Stdio(Pipes::take(server)?),
-            },
+            wire,
         };
         load.run(Duration::ZERO).await?;
         load.in_flight = workload.in_flight();
@@ -61,10 +55,10 @@ impl Load {
                 let until = Instant::now() + length;
                 stopwatch.stop(http::run(&mut connections, &self.messages, until).await?)
             }
-            Wire::Stdio(pipes) => {
+            Wire::Stdio(streams) => {
                 let stopwatch = Stopwatch::start(self.pid)?;
                 let until = Instant::now() + length;
-                stopwatch.stop(pipes.run(&self.messages, self.in_flight, until).await?)
+                stopwatch.stop(streams.run(&self.messages, self.in_flight, until).await?)
             }
         }
     }

@@ -2,27 +2,35 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    os::fd::OwnedFd,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    process::{Child, ChildStdin, ChildStdout},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::{UnixStream, unix::pipe::pipe},
+    process::Command,
 };
 
 use super::messages::Messages;
 
-pub struct Pipes {
-    requests: ChildStdin,
-    replies: ChildStdout,
+pub struct Streams {
+    requests: Box<dyn AsyncWrite + Unpin>,
+    replies: Box<dyn AsyncRead + Unpin>,
 }
 
-impl Pipes {
-    pub fn take(server: &mut Child) -> Result<Self> {
-        let pipes = server.stdin.take().zip(server.stdout.take());
-        let (requests, replies) = pipes.context("the standard streams are not pipes")?;
-        Ok(Self { requests, replies })
+impl Streams {
+    /// Gives a command pipes as its standard streams, or sockets as Node would.
+    pub fn attach(command: &mut Command, as_sockets: bool) -> Result<Self> {
+        if as_sockets {
+            let ((requests, input), (replies, output)) = (socket_pair()?, socket_pair()?);
+            command.stdin(input).stdout(output);
+            return Ok(Self { requests: Box::new(requests), replies: Box::new(replies) });
+        }
+        let ((requests, input), (output, replies)) = (pipe()?, pipe()?);
+        command.stdin(input.into_blocking_fd()?).stdout(output.into_blocking_fd()?);
+        Ok(Self { requests: Box::new(requests), replies: Box::new(replies) })
     }
 
     /// Replaces each answered request with a new one until `until`. Returns the latencies.
@@ -63,4 +71,11 @@ impl Pipes {
             }
         }
     }
+}
+
+/// Our end, and the child's.
+fn socket_pair() -> Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
