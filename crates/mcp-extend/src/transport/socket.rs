@@ -1,7 +1,8 @@
 //! Standard input and output where they are sockets, as they are under every host on Node.
 //!
 //! Tokio's own `stdin` and `stdout` hand each read and write to another thread, which makes a call
-//! cost five times as much.
+//! cost five times as much. Here each system call says that it will not wait. The sockets' mode is
+//! left alone, since a child process that inherits them could change it back.
 
 use std::{
     io,
@@ -10,30 +11,40 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use rustix::net::{RecvFlags, SendFlags, SocketType, recv, send, sockopt::socket_type};
+use rustix::{
+    io::Errno,
+    net::{RecvFlags, SendFlags, SocketType, recv, send, sockopt::socket_type},
+};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd};
 
 /// The most that is read at once, since the buffer has to be zeroed first.
-const CHUNK: usize = 32 << 10;
+const CHUNK: usize = 8 << 10;
 
-/// Each call says that it will not wait. The socket's mode is left alone: a child process that
-/// inherits it could change that back.
-pub(super) struct Socket(AsyncFd<OwnedFd>);
+pub(super) struct Reader(AsyncFd<OwnedFd>);
+
+pub(super) struct Writer {
+    socket: OwnedFd,
+    /// It is watched only while it is full, or each read by the peer would wake this process.
+    full: Option<AsyncFd<OwnedFd>>,
+}
 
 /// Standard input and output, if both are stream sockets.
-pub(super) fn stdio() -> Option<(Socket, Socket)> {
-    Socket::new(io::stdin(), Interest::READABLE).zip(Socket::new(io::stdout(), Interest::WRITABLE))
-}
-
-impl Socket {
-    #[allow(deprecated, reason = "the successor is unsafe, and an `OwnedFd` upholds its contract")]
-    fn new(stream: impl AsFd, interest: Interest) -> Option<Self> {
-        socket_type(&stream).ok().filter(|kind| *kind == SocketType::STREAM)?;
-        AsyncFd::with_interest(stream.as_fd().try_clone_to_owned().ok()?, interest).ok().map(Self)
+pub(super) fn stdio() -> Option<(Reader, Writer)> {
+    let (input, output) = (io::stdin(), io::stdout());
+    let streams = [input.as_fd(), output.as_fd()];
+    if streams.iter().any(|stream| socket_type(stream) != Ok(SocketType::STREAM)) {
+        return None;
     }
+    let writer = Writer { socket: output.as_fd().try_clone_to_owned().ok()?, full: None };
+    Some((Reader(watch(input, Interest::READABLE).ok()?), writer))
 }
 
-impl AsyncRead for Socket {
+#[allow(deprecated, reason = "the successor is unsafe, and an `OwnedFd` upholds its contract")]
+fn watch(socket: impl AsFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    AsyncFd::with_interest(socket.as_fd().try_clone_to_owned()?, interest)
+}
+
+impl AsyncRead for Reader {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -51,16 +62,22 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for Writer {
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         loop {
-            let mut guard = ready!(self.0.poll_write_ready(cx))?;
-            if let Ok(sent) = guard.try_io(|socket| Ok(send(socket, bytes, SendFlags::DONTWAIT)?)) {
-                return Poll::Ready(sent);
+            match (send(&self.socket, bytes, SendFlags::DONTWAIT), &self.full) {
+                (Err(Errno::AGAIN), Some(full)) => ready!(full.poll_write_ready(cx))?.clear_ready(),
+                (Err(Errno::AGAIN), None) => {
+                    self.full = Some(watch(&self.socket, Interest::WRITABLE)?)
+                }
+                (sent, _) => {
+                    self.full = None;
+                    return Poll::Ready(Ok(sent?));
+                }
             }
         }
     }
