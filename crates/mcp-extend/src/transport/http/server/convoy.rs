@@ -12,7 +12,7 @@ use std::{
 /// A slower request would save too little to be worth a wait.
 const QUICK: Duration = Duration::from_micros(200);
 /// A longer wait means slow requests among the quick, and counts as having found none.
-const PATIENCE: Duration = Duration::from_millis(2);
+const PATIENCE: Duration = Duration::from_millis(10);
 
 /// Yielding costs a lone caller more than it saves. After `STREAK` responses that found no other
 /// waiting, it is only tried once in `TRIAL`.
