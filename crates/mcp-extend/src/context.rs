@@ -105,7 +105,7 @@ impl Context {
 
     #[inline]
     pub(crate) fn identity(&self) -> Identity {
-        // An exchange is larger than any depth, so the sum lies within it. Each layer holds two.
+        // One word keeps `Next` small. An exchange is larger than any depth, so the sum lies within it.
         Identity(Arc::as_ptr(self.exchange()).addr() + self.0.depth)
     }
 
