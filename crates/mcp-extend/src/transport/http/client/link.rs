@@ -160,12 +160,12 @@ impl HttpLink {
         };
         let first = head()?;
         let session =
-            call.revision().has_handshake().then(|| first.get(&headers::SESSION).cloned());
+            first.get(&headers::SESSION).filter(|_| call.revision().has_handshake()).cloned();
         let response = self.send(connection, Method::POST, first, Some(body.clone())).await?;
         let is_forgotten = response.status() == StatusCode::NOT_FOUND
             && !call.is::<Initialized>()
             && connection.closing.reason().is_none();
-        let Some(session) = session.flatten().filter(|_| is_forgotten) else { return Ok(response) };
+        let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
         Box::pin(self.renew(connection, &session)).await?;
         self.send(connection, Method::POST, head()?, Some(body)).await
     }
