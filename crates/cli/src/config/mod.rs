@@ -1,5 +1,6 @@
 //! The proxy's configuration file.
 
+mod access;
 mod extensions;
 mod guards;
 mod limits;
@@ -18,7 +19,7 @@ use serde_json::json;
 use toml::Spanned;
 
 use self::source::{Source, Table};
-use crate::{proxy, target::secret};
+use crate::target::secret;
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -148,7 +149,7 @@ impl Config {
     /// Builds the layers in front of a stand-in, and describes the result.
     pub(crate) fn check(&self) -> anyhow::Result<String> {
         let trial =
-            |layers| anyhow::Ok(self.add(layers, proxy::builder(), true)?.mount(StandIn).build());
+            |layers| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
         let whole = match trial(&self.layers)? {
             Ok(server) => return Ok(chains(server.config())),
             Err(error) => error,
@@ -188,7 +189,7 @@ impl Layer {
         }
         let table = &mut table;
         let (name, section) = match kind {
-            Kind::Access => ("access", read::<guards::Access>(table)?),
+            Kind::Access => ("access", read::<access::Access>(table)?),
             Kind::Audit => ("audit", read::<guards::Audit>(table)?),
             Kind::Cache => ("cache", read::<limits::Cache>(table)?),
             Kind::ConcurrencyLimit => {
@@ -208,6 +209,11 @@ impl Layer {
         };
         Ok(Self { name: name.to_owned(), offset: table.offset(), section })
     }
+}
+
+/// The proxy under its own name, which the upstream's replaces.
+pub(crate) fn server() -> Builder<Server> {
+    Server::builder("mcp-extend", env!("CARGO_PKG_VERSION"))
 }
 
 fn chains(built: &mcp_extend::Config) -> String {

@@ -11,7 +11,7 @@ use mcp_extend_middleware::trace::Trace;
 
 use self::telemetry::Telemetry;
 use crate::{
-    config::Config,
+    config::{self, Config},
     signal,
     target::{self, Target},
     terminal,
@@ -102,13 +102,8 @@ async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
         upstream = upstream.client(|client| client.sending("trace", Trace::new()));
     }
     let upstream = upstream.connect().await.map_err(target::unreachable)?;
-    let server = upstream.info().decode().into_iter().fold(builder(), Builder::info);
+    let server = upstream.info().decode().into_iter().fold(config::server(), Builder::info);
     let server = config.apply(server)?.mount(upstream).build()?;
     server.start().await?;
     Ok(server)
-}
-
-/// The proxy under its own name, which the upstream's replaces.
-pub(crate) fn builder() -> Builder<Server> {
-    Server::builder("mcp-extend", env!("CARGO_PKG_VERSION"))
 }
