@@ -68,7 +68,18 @@ struct Inner {
     object: Payload,
     is_disclosed: bool,
     status: Option<http::StatusCode>,
+    refusal: Option<Refusal>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// Who refused a call, and why. See [`Error::refused_by`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The layer, such as `access`.
+    pub layer: String,
+    /// The rule or limit within that layer.
+    pub rule: String,
 }
 
 impl Error {
@@ -127,6 +138,19 @@ impl Error {
     pub fn disclosed(mut self) -> Self {
         self.0.is_disclosed = true;
         self
+    }
+
+    /// Marks the error as a guard's refusal of a well-formed call, so that an audit log can name the
+    /// layer and the rule. The mark is never sent to the peer.
+    #[must_use]
+    pub fn refused_by(mut self, layer: impl Into<String>, rule: impl Into<String>) -> Self {
+        self.0.refusal = Some(Refusal { layer: layer.into(), rule: rule.into() });
+        self
+    }
+
+    /// The guard that refused the call, if [one said so](Self::refused_by).
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.0.refusal.as_ref()
     }
 
     /// Where the error comes from.
@@ -191,7 +215,14 @@ impl Error {
     }
 
     pub(crate) fn from_parts(kind: ErrorKind, object: Payload) -> Self {
-        Self(Box::new(Inner { kind, object, is_disclosed: false, status: None, source: None }))
+        Self(Box::new(Inner {
+            kind,
+            object,
+            is_disclosed: false,
+            status: None,
+            refusal: None,
+            source: None,
+        }))
     }
 
     pub(crate) fn into_object(self) -> Payload {

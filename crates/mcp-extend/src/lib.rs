@@ -101,7 +101,7 @@ pub use self::{
     cancellation::{Cancellation, Reason},
     client::{Client, Connector, Subscription},
     context::{Caller, Context, Related},
-    error::{BoxError, Error, ErrorKind, code},
+    error::{BoxError, Error, ErrorKind, Refusal, code},
     handler::{Handler, with_state},
     input::InputRequired,
     limits::Limits,
