@@ -28,6 +28,18 @@ pub enum StorageError {
         /// The last version that this program has.
         known: usize,
     },
+    /// The tables could not be created or upgraded. Nothing was changed.
+    #[error("cannot take the `{component}` schema from version {found} to {known}: {cause}")]
+    Migration {
+        /// Whose tables they are.
+        component: &'static str,
+        /// The version in the database, or 0 if it has none.
+        found: usize,
+        /// The last version that this program has.
+        known: usize,
+        /// What the database said.
+        cause: sqlx::Error,
+    },
     /// A statement failed.
     #[error(transparent)]
     Query(#[from] sqlx::Error),

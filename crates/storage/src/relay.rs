@@ -1,8 +1,7 @@
 //! Change notifications between replicas.
 //!
-//! `NOTIFY` carries at most 8,000 bytes, and is lost on a listener that is reconnecting. So the
-//! messages go through a table, which each replica reads from where it stopped, and `NOTIFY` only
-//! says when to look.
+//! They go through a table, which each replica reads from where it stopped. PostgreSQL's `LISTEN`
+//! would miss what is sent while it reconnects, and hears nothing behind a transaction pooler.
 
 use std::{
     sync::{
@@ -13,12 +12,9 @@ use std::{
 };
 
 use mcp_extend::{Cancellation, Extension, Message, Notifier, Payload, Server, Setup, SetupError};
-use tokio::{
-    sync::{Notify, mpsc},
-    time::{sleep, timeout},
-};
+use tokio::{sync::mpsc, time::sleep};
 
-use crate::{Schema, Storage};
+use crate::{schema::Schema, storage::Storage, transaction::Transaction};
 
 const SCHEMA: Schema = Schema {
     component: "relay",
@@ -39,9 +35,7 @@ const BATCH: usize = 128;
 /// How long a replica may be cut off and still miss nothing.
 const RETENTION: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_millis(250);
-const SQLITE_POLL: Duration = Duration::from_millis(100);
-/// For a listening connection that died without a sign.
-const POSTGRES_POLL: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(100);
 
 /// Carries what a server's [`Notifier`] publishes to the listeners of every other server on the
 /// same database, in order and at least once. It is not advertised.
@@ -72,12 +66,10 @@ impl Extension<Server> for Relay {
             notifier,
             origin: rand::random(),
             position: AtomicI64::new(0),
-            written: Notify::new(),
         });
         let starting = Arc::clone(&replica);
         setup.on_start(async move { starting.start().await }).background(|stop| async move {
-            let receive =
-                async { tokio::join!(replica.receive(), replica.listen(), replica.prune()) };
+            let receive = async { tokio::join!(replica.receive(), replica.prune()) };
             let _ = tokio::join!(replica.send(outbox, &stop), stop.run(receive));
         });
         Ok(())
@@ -90,12 +82,13 @@ struct Replica {
     origin: i64,
     /// The last row that was read.
     position: AtomicI64,
-    written: Notify,
 }
 
 impl Replica {
     async fn start(&self) -> Result<(), SetupError> {
         self.storage.migrate(&SCHEMA).await?;
+        // A write that is rolled back, so that a missing right stops the start and loses no message.
+        drop(self.insert(&[Message::raw("", Payload::object())]).await?);
         let last = sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM mcp_relay");
         self.position.store(last.fetch_one(self.storage.pool()).await?, Ordering::Relaxed);
         Ok(())
@@ -114,6 +107,10 @@ impl Replica {
     }
 
     async fn write(&self, batch: &[Message]) -> Result<(), sqlx::Error> {
+        self.insert(batch).await?.commit().await
+    }
+
+    async fn insert(&self, batch: &[Message]) -> Result<Transaction, sqlx::Error> {
         // Under the lock, rows become visible in the order of their ids, so readers skip none.
         let mut transaction = self.storage.lock("mcp_relay").await?;
         let insert = self.storage.sql(
@@ -124,21 +121,17 @@ impl Replica {
                 .bind(self.origin)
                 .bind(message.method())
                 .bind(message.params().to_json().into_owned())
-                .execute(&mut *transaction)
+                .execute(&mut transaction)
                 .await?;
         }
-        if self.storage.is_postgres() {
-            sqlx::raw_sql("NOTIFY mcp_relay").execute(&mut *transaction).await?;
-        }
-        transaction.commit().await
+        Ok(transaction)
     }
 
     async fn receive(&self) {
-        let poll = if self.storage.is_postgres() { POSTGRES_POLL } else { SQLITE_POLL };
         loop {
             match self.read().await {
                 Ok(BATCH) => {}
-                Ok(_) => drop(timeout(poll, self.written.notified()).await),
+                Ok(_) => sleep(POLL).await,
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot read relayed notifications; trying again");
                     sleep(RETRY).await;
@@ -169,32 +162,6 @@ impl Replica {
             self.position.store(*id, Ordering::Relaxed);
         }
         Ok(rows.len())
-    }
-
-    async fn listen(&self) {
-        #[cfg(feature = "postgres")]
-        while self.storage.is_postgres() {
-            if let Err(cause) = self.listen_until_disconnected().await {
-                tracing::warn!(%cause, "cannot listen to other replicas; trying again");
-            }
-            sleep(RETRY).await;
-        }
-    }
-
-    #[cfg(feature = "postgres")]
-    async fn listen_until_disconnected(&self) -> Result<(), sqlx::Error> {
-        let options = self.storage.pool().connect_options();
-        let mut listener =
-            sqlx::postgres::PgListener::connect(options.database_url.as_str()).await?;
-        listener.eager_reconnect(false);
-        listener.listen("mcp_relay").await?;
-        loop {
-            // The first time, for what was written while nobody listened.
-            self.written.notify_one();
-            if listener.try_recv().await?.is_none() {
-                return Ok(());
-            }
-        }
     }
 
     async fn prune(&self) {

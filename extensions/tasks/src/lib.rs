@@ -1,4 +1,5 @@
-#![doc = include_str!("../README.md")]
+#![cfg_attr(feature = "sqlite", doc = include_str!("../README.md"))]
+#![cfg_attr(not(feature = "sqlite"), doc = "The MCP Tasks extension, without a database.")]
 
 mod client;
 mod server;
@@ -11,11 +12,12 @@ use std::{
 };
 
 pub use mcp_extend::model::TaskStatus;
+#[cfg(feature = "sqlite")]
 pub use mcp_extend_storage::{Relay, Storage};
 
 pub use self::{
     client::{KeepHandle, Started, TaskHandle, TasksClient, TasksHost},
-    server::{Mode, Options, TaskContext, Tasks},
+    server::{Mode, Options, TaskContext, TaskWatch, Tasks},
     wire::{ID, Task, method},
 };
 

@@ -21,13 +21,13 @@ impl Tasks {
     pub(super) fn read(table: &mut Table<'_>) -> Result<Self> {
         let location: Option<String> = table.take("storage")?;
         let options = table.rest()?;
-        let storage = match location {
-            Some(url) if url.contains("://") => url.parse().map_err(|error| table.error(error))?,
-            Some(file) => Storage::sqlite(table.source.resolve(file)),
-            None => {
-                return Err(table.error("tasks must be kept somewhere; add storage = \"tasks.db\""));
-            }
+        let Some(location) = location else {
+            return Err(table.error("tasks must be kept somewhere; add storage = \"tasks.db\""));
         };
+        let mut storage: Storage = location.parse().map_err(|error| table.error(error))?;
+        if !storage.is_postgres() {
+            storage = Storage::sqlite(table.source.resolve(location));
+        }
         Ok(Self { storage, options })
     }
 }

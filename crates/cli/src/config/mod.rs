@@ -148,8 +148,7 @@ impl Config {
 
     /// Builds the layers in front of a stand-in, and describes the result.
     pub(crate) fn check(&self) -> anyhow::Result<String> {
-        let trial =
-            |layers| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
+        let trial = |layers| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
         let whole = match trial(&self.layers)? {
             Ok(server) => return Ok(chains(server.config())),
             Err(error) => error,

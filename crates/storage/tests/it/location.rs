@@ -36,9 +36,53 @@ fn an_unknown_location_is_refused() {
     assert!("".parse::<Storage>().is_err());
 }
 
+#[test]
+fn a_connection_string_is_not_taken_for_a_file() {
+    for location in [
+        "host=db user=me password=secret",
+        " password = secret://x",
+        "Server=db;Password=secret",
+        "me:secret@db/app",
+        "postgres:/me:secret@db/app",
+    ] {
+        let error = location.parse::<Storage>().unwrap_err().to_string();
+        assert!(error.contains("connection string") && !error.contains("secret"), "{error}");
+    }
+    assert!("./a=b.db".parse::<Storage>().unwrap().file().is_some());
+}
+
 #[cfg(feature = "postgres")]
 #[test]
-fn a_password_is_never_shown() {
-    let storage = Storage::postgres("postgres://me:secret@db.invalid:1/app?password=secret");
-    assert_eq!(format!("{:?}", storage.unwrap()), "Storage(postgres://db.invalid:1/app)");
+fn a_url_is_read_as_libpq_reads_it_and_shown_without_its_password() {
+    for (url, shown) in [
+        ("me:secret@db.invalid:1/app?password=secret", "db.invalid:1/app"),
+        ("me:secret?#@[::1]:1,db.invalid:2/a+b%20c", "[::1]:1,db.invalid:2/a+b c"),
+        ("ignored:1/ignored?host=%2Frun&port=2&dbname=app&keepalives=1", "/run:2/app"),
+    ] {
+        let storage = Storage::postgres(&format!("postgresql://{url}")).unwrap();
+        assert_eq!(format!("{storage:?}"), format!("Storage(postgres://{shown})"));
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_url_that_cannot_be_honoured_is_refused_without_its_password() {
+    for (url, cause) in [
+        ("db/app?sslpassword=secret", "sslpassword"),
+        ("db/app?channel_binding=require", "channel_binding"),
+        ("db/app?sslcrl=revoked.pem", "sslcrl"),
+        ("db/app?target_session_attrs=standby", "target_session_attrs"),
+        ("db/app?sslmod=require", "sslmod"),
+        ("db/app?sslmode=secret", "`sslmode` must be"),
+        ("db/app?sslmode=require&sslrootcert=system", "needs `sslmode=verify-full`"),
+        ("db/app?password=a&secret", "no `=`"),
+        ("me:a@secret@db/app", "%40"),
+        ("me:1/secret@db/app", "%2F"),
+        ("me:secret%@db/app", "%25"),
+        ("me:secret/app", "port"),
+        ("a,b/app?port=1,2,3", "same number"),
+    ] {
+        let error = Storage::postgres(&format!("postgres://{url}")).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("secret"), "{url}: {error}");
+    }
 }

@@ -21,5 +21,7 @@ macro_rules! on_both {
 }
 
 mod location;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod relay;
 mod schema;

@@ -1,18 +1,18 @@
 use std::time::Duration;
 
 use mcp_extend::{Client, Entry, Error, Notifier, Payload, Subscription};
-use mcp_extend_storage::Relay;
+use mcp_extend_storage::{Relay, Storage, sqlx};
 use mcp_extend_testkit::{Way, client, server};
 
 /// A server on the database, and a client that listens to it.
-struct Replica {
-    notifier: Notifier,
+pub(crate) struct Replica {
+    pub(crate) notifier: Notifier,
     subscription: Subscription,
     _client: Client,
 }
 
 impl Replica {
-    async fn start(location: &str, uris: &[&str]) -> Self {
+    pub(crate) async fn start(location: &str, uris: &[&str]) -> Self {
         let page =
             Entry::resource("test://page", "page", async |(), _| Ok::<_, Error>(String::new()));
         let server = server().entry(page).extension(Relay::new(location.parse().unwrap()));
@@ -23,7 +23,7 @@ impl Replica {
         Self { notifier, subscription: client.listen(filter).await.unwrap(), _client: client }
     }
 
-    async fn expect(&mut self, uri: &str) {
+    pub(crate) async fn expect(&mut self, uri: &str) {
         let next = tokio::time::timeout(Duration::from_secs(60), self.subscription.message());
         assert_eq!(next.await.unwrap().unwrap().params()["uri"], uri);
     }
@@ -62,25 +62,30 @@ async fn a_new_replica_gets_no_old_news(location: &str) {
     third.expect("test://new").await;
 }
 
+/// The fixture holds two notifications, which are old news to any server that starts on it.
+async fn a_released_database_carries_on(location: &str) {
+    let first = Replica::start(location, &[]).await;
+    let mut second = Replica::start(location, &["test://old", "test://new"]).await;
+    first.notifier.resource_updated("test://new");
+    second.expect("test://new").await;
+    let last = sqlx::query_scalar("SELECT MAX(id) FROM mcp_relay");
+    let last: i64 = last.fetch_one(location.parse::<Storage>().unwrap().pool()).await.unwrap();
+    assert!(last > 2, "a replica that is still running has read up to 2");
+}
+
+#[tokio::test]
+async fn schema_1_opens_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("relay.db");
+    std::fs::write(&file, include_bytes!("../stored/relay-1/sqlite.db")).unwrap();
+    a_released_database_carries_on(file.to_str().unwrap()).await;
+}
+
 #[cfg(feature = "postgres")]
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn postgres_loses_nothing_while_reconnecting() {
-    use mcp_extend_storage::{Storage, sqlx, testing::postgres_url};
-
-    let location = postgres_url().await;
-    let first = Replica::start(&location, &[]).await;
-    let mut second = Replica::start(&location, &["test://a", "test://b"]).await;
-    first.notifier.resource_updated("test://a");
-    second.expect("test://a").await;
-
-    let cut = sqlx::query(
-        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
-         WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()",
-    );
-    let cut = cut.fetch_all(location.parse::<Storage>().unwrap().pool()).await.unwrap();
-    assert!(cut.len() >= 2);
-
-    first.notifier.resource_updated("test://b");
-    second.expect("test://b").await;
+async fn schema_1_opens_on_postgres() {
+    let dump = include_str!("../stored/relay-1/postgres.sql");
+    a_released_database_carries_on(&mcp_extend_storage::testing::postgres_url_with(dump).await)
+        .await;
 }

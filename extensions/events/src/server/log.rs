@@ -11,7 +11,7 @@ use std::{
 
 use chrono::Utc;
 use mcp_extend::{Error, Payload};
-use mcp_extend_storage::{Schema, Storage, StorageError, sqlx};
+use mcp_extend_storage::{Schema, Storage, StorageError, Transaction, sqlx};
 use tokio::sync::OnceCell;
 
 use super::{
@@ -25,10 +25,13 @@ pub(super) const PAGE: usize = 100;
 /// Leaves room for a cursor in a webhook's body.
 const MAX_EVENT: usize = MAX_BODY - 128;
 const MAX_ID: usize = 1024;
+/// Events deleted at once, so that a backlog holds up no other write.
+const PRUNE_BATCH: u32 = 500;
 
 const SCHEMA: Schema = Schema {
     component: "events",
-    migrations: &["CREATE TABLE mcp_event_types (
+    migrations: &[
+        "CREATE TABLE mcp_event_types (
             name TEXT PRIMARY KEY,
             cursor_key TEXT NOT NULL,
             head BIGINT NOT NULL
@@ -59,7 +62,10 @@ const SCHEMA: Schema = Schema {
         );
         CREATE INDEX mcp_event_webhooks_principal ON mcp_event_webhooks (principal);
         CREATE INDEX mcp_event_webhooks_endpoint ON mcp_event_webhooks (endpoint);
-        CREATE INDEX mcp_event_webhooks_expires_at ON mcp_event_webhooks (expires_at)"],
+        CREATE INDEX mcp_event_webhooks_expires_at ON mcp_event_webhooks (expires_at)",
+        // No table changes, but `terms` is now encrypted, which an older program could not read.
+        "SELECT 1",
+    ],
 };
 
 pub(super) struct Log {
@@ -102,7 +108,7 @@ impl Log {
              ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING cursor_key, head",
         );
         let mut transaction = self.lock(name).await?;
-        let create = create.bind(name).bind(random_token()).fetch_one(&mut *transaction);
+        let create = create.bind(name).bind(random_token()).fetch_one(&mut transaction);
         let (key, head) = create.await.map_err(Error::internal)?;
         transaction.commit().await.map_err(Error::internal)?;
         let topic = || Arc::new(Topic::new(name, key, head, self.max_events));
@@ -110,7 +116,7 @@ impl Log {
     }
 
     /// Under this lock events become visible in the order of their positions, so readers skip none.
-    async fn lock(&self, name: &str) -> Result<sqlx::Transaction<'static, sqlx::Any>, Error> {
+    async fn lock(&self, name: &str) -> Result<Transaction, Error> {
         self.storage.lock(&format!("mcp_events/{name}")).await.map_err(Error::internal)
     }
 
@@ -131,24 +137,25 @@ impl Log {
         let bump = sqlx::query_scalar(
             "UPDATE mcp_event_types SET head = head + 1 WHERE name = $1 RETURNING head",
         );
-        let bump = bump.bind(&event.name).fetch_one(&mut *transaction);
+        let bump = bump.bind(&event.name).fetch_one(&mut transaction);
         let position: Position = bump.await.map_err(Error::internal)?;
         // What could not be read back must not get into the log.
         let entry = topic.entry(position, now, &body)?;
-        let write = async {
+        let write = async move {
             let insert = sqlx::query(
                 "INSERT INTO mcp_events (name, seq, event_id, occurred_at, logged_at, body)
                  VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, event_id) DO NOTHING",
             );
             let insert = insert.bind(&event.name).bind(position).bind(&event.event_id);
             let insert = insert.bind(event.timestamp.timestamp_millis()).bind(now).bind(&body);
-            if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return transaction.rollback().await.map(|()| false);
+            if insert.execute(&mut transaction).await?.rows_affected() == 0 {
+                // Dropping the transaction takes the position back.
+                return Ok(false);
             }
             sqlx::query("DELETE FROM mcp_events WHERE name = $1 AND seq <= $2")
                 .bind(&event.name)
                 .bind(position - signed(self.max_events))
-                .execute(&mut *transaction)
+                .execute(&mut transaction)
                 .await?;
             transaction.commit().await.map(|()| true)
         };
@@ -170,7 +177,7 @@ impl Log {
         cursor: Option<&str>,
         max_age_ms: Option<u64>,
     ) -> Result<Start, Error> {
-        let wanted = cursor.and_then(|cursor| topic.position(cursor));
+        let wanted = cursor.map(|cursor| topic.position(cursor)).transpose()?.flatten();
         // Another process may be ahead of this one: "now" is its now, and its cursors are good.
         if wanted.is_none_or(|wanted| wanted > topic.head()) {
             let head = sqlx::query_scalar("SELECT head FROM mcp_event_types WHERE name = $1");
@@ -246,8 +253,17 @@ impl Log {
     /// Deletes what is past its retention.
     pub(super) async fn prune(&self) -> Result<(), Error> {
         let oldest = Utc::now().timestamp_millis() - signed(millis(self.retention));
-        let delete = sqlx::query("DELETE FROM mcp_events WHERE logged_at < $1").bind(oldest);
-        delete.execute(self.storage.pool()).await.map_err(Error::internal)?;
+        loop {
+            let delete = sqlx::query(
+                "DELETE FROM mcp_events WHERE (name, seq) IN
+                 (SELECT name, seq FROM mcp_events WHERE logged_at < $1 ORDER BY logged_at LIMIT $2)",
+            );
+            let delete = delete.bind(oldest).bind(i64::from(PRUNE_BATCH));
+            let deleted = delete.execute(self.storage.pool()).await.map_err(Error::internal)?;
+            if deleted.rows_affected() < PRUNE_BATCH.into() {
+                break;
+            }
+        }
         lock(&self.topics).values().for_each(|topic| topic.forget_before(oldest));
         Ok(())
     }

@@ -130,7 +130,7 @@ impl Extension<Server> for Events {
         let taken = "these `Events` serve another server; make a second on the same storage";
         core.notifier.set(setup.notifier()).map_err(|_| taken)?;
 
-        let (routing, starting) = (core.clone(), core.clone());
+        let (routing, starting) = (core.clone(), dispatcher.clone());
         wire::declare_contracts(setup, move |cx| {
             Some(routing.defined(&cx.params()["name"].as_str()?)?.descriptor.input_schema.clone())
         });
@@ -141,7 +141,7 @@ impl Extension<Server> for Events {
             .on_request::<wire::Stream>(with_state(core.clone(), methods::stream))
             .on_request::<wire::Subscribe>(with_state(dispatcher.clone(), webhook::subscribe))
             .on_request::<wire::Unsubscribe>(with_state(dispatcher.clone(), webhook::unsubscribe))
-            .on_start(async move { Ok(starting.log.open().await?) })
+            .on_start(async move { starting.start().await })
             .background(|stop| async move { _ = stop.run(core.maintain()).await })
             .background(|stop| dispatcher.run(stop));
         Ok(())

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use mcp_extend::{Error, Payload};
+use mcp_extend::{Error, Payload, code};
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
@@ -16,6 +16,8 @@ use crate::Occurrence;
 
 const TAIL_EVENTS: usize = 1024;
 const TAIL_BYTES: usize = 4 << 20;
+/// The format of a cursor, which is `v1.POSITION.SEAL`. One without a version is of format 1 too.
+const CURSOR_FORMAT: u32 = 1;
 
 /// A place in a type's log. Events are numbered from 1 without holes, so a hole is a gap.
 pub(super) type Position = i64;
@@ -81,14 +83,30 @@ impl Topic {
     }
 
     pub(super) fn cursor(&self, position: Position) -> String {
+        format!("v{CURSOR_FORMAT}.{}", self.sealed(position))
+    }
+
+    fn sealed(&self, position: Position) -> String {
         let position = position.to_string();
         format!("{position}.{}", digest(&[&self.key, &position]))
     }
 
-    /// `None` for a cursor that this log did not give out.
-    pub(super) fn position(&self, cursor: &str) -> Option<Position> {
-        let position = cursor.split_once('.')?.0.parse().ok()?;
-        bool::from(self.cursor(position).as_bytes().ct_eq(cursor.as_bytes())).then_some(position)
+    /// `None` for a cursor that this log did not give out. One from a later release is an error,
+    /// since calling it a gap would skip events that an upgraded replica can still deliver.
+    pub(super) fn position(&self, cursor: &str) -> Result<Option<Position>, Error> {
+        let versioned = cursor.strip_prefix('v').and_then(|rest| rest.split_once('.'));
+        let sealed = match versioned.map(|(format, rest)| (format.parse(), rest)) {
+            Some((Ok(CURSOR_FORMAT), sealed)) => sealed,
+            Some((Ok(format), _)) if format > CURSOR_FORMAT => {
+                let cause = format!(
+                    "The cursor is of format {format}, and this server reads only up to {CURSOR_FORMAT}"
+                );
+                return Err(Error::new(code::INTERNAL_ERROR, cause));
+            }
+            _ => cursor,
+        };
+        let position = sealed.split_once('.').and_then(|(position, _)| position.parse().ok());
+        Ok(position.filter(|it| self.sealed(*it).as_bytes().ct_eq(sealed.as_bytes()).into()))
     }
 
     pub(super) fn entry(

@@ -4,12 +4,15 @@
 mod catalog;
 mod crash;
 mod endpoint;
+#[cfg(feature = "postgres")]
+mod failover;
 mod feed;
 mod headers;
 mod policy;
 mod poll;
 mod puppet;
 mod replicas;
+mod stored;
 mod stream;
 mod subscribe;
 mod support;

@@ -80,7 +80,7 @@ async fn a_cursor_that_was_not_given_out_is_a_gap_and_opens_no_history() {
         let (rig, elsewhere) = (Rig::new(way).await, Rig::new(way).await);
         rig.emit(&["history"]).await;
         let now = rig.now().await;
-        let edited = now.as_str().unwrap().replacen('1', "0", 1);
+        let edited = now.as_str().unwrap().replace(".1.", ".0.");
         for cursor in
             [json!(edited), json!("0"), json!(""), json!("-1.\u{0}"), elsewhere.now().await]
         {

@@ -185,7 +185,10 @@ async fn fan_out_needs_no_database() {
         rig.events.recheck();
         rig.emit(&["a", "b", "c"]).await;
 
-        let _only_connection = storage.pool().acquire().await.unwrap();
+        mcp_extend_storage::sqlx::raw_sql("DELETE FROM mcp_events")
+            .execute(storage.pool())
+            .await
+            .unwrap();
         answer.send_replace(Some(Ok(true)));
         for stream in &mut streams {
             for id in ["a", "b", "c"] {

@@ -103,6 +103,9 @@ async fn without_an_echo_there_is_no_subscription_and_challenges_are_rationed() 
         );
         assert_eq!(refusal(unsubscribe(&rig.client, &url, json!({})).await).0, -32023);
         assert!(endpoint.posts.is_empty());
+
+        let bob = way.connect_as("bob", client(), &rig.server).await;
+        subscribe(&bob, &elsewhere.url, json!({})).await.expect("his ration is his own");
     }
 }
 

@@ -64,10 +64,7 @@ impl Database {
         match std::env::var("EVENTS_STORE").as_deref() {
             Err(_) => Self::sqlite(),
             #[cfg(feature = "postgres")]
-            Ok("postgres") => Self {
-                location: mcp_extend_storage::testing::postgres_url().await,
-                ..Self::sqlite()
-            },
+            Ok("postgres") => Self::at(&mcp_extend_storage::testing::postgres_url().await),
             Ok(other) => panic!("this build cannot test on {other}"),
         }
     }
@@ -75,6 +72,11 @@ impl Database {
     pub(crate) fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self { location: folder.path().join("events.db").display().to_string(), _folder: folder }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn at(url: &str) -> Self {
+        Self { location: url.to_owned(), ..Self::sqlite() }
     }
 
     pub(crate) fn open(&self) -> Storage {
@@ -101,6 +103,7 @@ pub(crate) fn webhooks(settings: &mut Settings) -> &mut Webhooks {
     webhooks.root_certificates = endpoint::certificate().into();
     webhooks.retry_delays = vec![TICK; 2];
     webhooks.min_ttl = TICK;
+    webhooks.encryption_keys = vec![vec![7; 32]];
     webhooks
 }
 

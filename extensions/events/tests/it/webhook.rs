@@ -1,8 +1,8 @@
 //! Webhook deliveries, as an endpoint sees them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use axum::response::Redirect;
+use axum::{http::StatusCode, response::Redirect};
 use mcp_extend_events::Secret;
 use mcp_extend_testkit::Way;
 use serde_json::{Value, json};
@@ -63,6 +63,50 @@ async fn a_retry_keeps_its_id_and_is_signed_anew() {
         assert_eq!(same, [true, false, false]);
         assert!(second.is_signed_by(&secret()));
     }
+}
+
+#[tokio::test]
+async fn retry_after_holds_back_the_whole_subscription() {
+    let refuse = async |status: StatusCode, is_date: bool| {
+        let rig = Rig::hooked(Way::STATELESS[1], |_| {}).await;
+        let (mut endpoint, _) = subscribed(&rig, json!({})).await;
+        rig.emit(&["a"]).await;
+        let post = endpoint.event("a").await;
+        // A date is rounded down to its second.
+        let due = SystemTime::now() + Duration::from_secs(1);
+        let date = httpdate::fmt_http_date(due + Duration::from_secs(1));
+        post.answer((status, [("retry-after", if is_date { &date } else { "1" })]));
+        let refresh = async || rig.subscribe(&endpoint.url, json!({})).await.unwrap();
+        let has_failed = |grant: Value| grant["deliveryStatus"]["failedSince"].is_string();
+        eventually(async || has_failed(refresh().await).then_some(())).await;
+        rig.emit(&["b"]).await;
+        endpoint.next().await;
+        assert!(SystemTime::now() >= due);
+    };
+    tokio::join!(
+        refuse(StatusCode::TOO_MANY_REQUESTS, false),
+        refuse(StatusCode::SERVICE_UNAVAILABLE, true)
+    );
+}
+
+#[tokio::test]
+async fn a_caller_whose_endpoint_hangs_takes_only_its_share_of_the_connections() {
+    let way = Way::STATELESS[1];
+    let rig = Rig::hooked(way, |policy| policy.timeout *= 100).await;
+    let (mut hanging, mut prompt) = (Endpoint::willing().await, Endpoint::willing().await);
+    for path in 0..17 {
+        rig.subscribe(&format!("{}/{path}", hanging.url), json!({})).await.unwrap();
+    }
+    rig.emit(&["a", "b", "c", "d"]).await;
+    let mut held = Vec::new();
+    while held.len() < 64 {
+        held.push(hanging.next().await);
+    }
+    let bob = way.connect_as("bob", client(), &rig.server).await;
+    subscribe(&bob, &prompt.url, json!({})).await.unwrap();
+    rig.emit(&["e"]).await;
+    prompt.event("e").await;
+    assert!(hanging.posts.is_empty());
 }
 
 #[tokio::test]

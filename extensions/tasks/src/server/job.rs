@@ -1,6 +1,6 @@
 //! A call that may become a task, and what its handler can do about that.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use mcp_extend::{Cancellation, Context, Error};
 use tokio::sync::watch;
@@ -37,7 +37,7 @@ impl Job {
         Arc::new(Self { runner, cancellation, phase })
     }
 
-    pub(super) fn want(&self) {
+    fn want(&self) {
         self.phase.send_if_modified(|phase| {
             let is_direct = matches!(phase, Phase::Direct);
             if is_direct {
@@ -77,7 +77,48 @@ impl Job {
     }
 }
 
-/// What a tool's handler can do about tasks, on its [`Context`].
+/// Tells a layer which task its call became, also after it has passed the call on.
+///
+/// ```
+/// use mcp_extend::{Call, Error, Next, Reply};
+/// use mcp_extend_tasks::TaskContext;
+///
+/// async fn log(call: Call, next: Next) -> Result<Reply, Error> {
+///     let task = call.watch_task();
+///     // For a task this returns when the work ends, long after the client got the handle.
+///     let outcome = next.run(call).await;
+///     println!("task: {:?}, succeeded: {}", task.id(), outcome.is_ok());
+///     outcome
+/// }
+/// ```
+#[derive(Clone)]
+pub struct TaskWatch(Option<Arc<Job>>);
+
+impl TaskWatch {
+    /// The id of the task, if the call has become one.
+    pub fn id(&self) -> Option<String> {
+        self.0.as_ref()?.task_id()
+    }
+
+    /// Waits until the task is stored, or gives `None` once it is certain that there will be none.
+    ///
+    /// That may be only when the call has left all layers. So race this with the call, or spawn it.
+    pub async fn created(&self) -> Option<String> {
+        let job = self.0.as_ref()?;
+        let mut phase = job.phase.subscribe();
+        let settled = phase.wait_for(|phase| !matches!(phase, Phase::Direct | Phase::Wanted));
+        let _ = job.cancellation.run(async { drop(settled.await) }).await;
+        job.task_id()
+    }
+}
+
+impl fmt::Debug for TaskWatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskWatch").finish_non_exhaustive()
+    }
+}
+
+/// What a tool's handler can do about tasks, and a layer can learn, on the call's [`Context`].
 pub trait TaskContext {
     /// Makes this call a task, and returns once that is stored. The client gets the handle, and the
     /// handler goes on.
@@ -88,6 +129,9 @@ pub trait TaskContext {
 
     /// The id of the task that this call is, if it is one.
     fn task_id(&self) -> Option<String>;
+
+    /// For a layer: a way to learn which task this call becomes further in.
+    fn watch_task(&self) -> TaskWatch;
 
     /// Sets the `statusMessage`, if this call is a task. It is stored as given: layers on
     /// `tools/call` do not see it. A failure to store it is logged, and does not stop the work.
@@ -108,7 +152,13 @@ impl TaskContext for Context {
     }
 
     fn task_id(&self) -> Option<String> {
-        job(self)?.task_id()
+        self.watch_task().id()
+    }
+
+    fn watch_task(&self) -> TaskWatch {
+        let released = self.extensions().get().map(|Released(job)| job);
+        let job = released.or_else(|| self.extensions().get::<Arc<Job>>());
+        TaskWatch(job.filter(|_| !self.is_subrequest()).cloned())
     }
 
     async fn set_task_status(&self, message: &str) {

@@ -97,8 +97,8 @@ pub(super) async fn release(
         Mode::After(threshold) => match tokio::time::timeout(threshold, &mut handled).await {
             Ok(outcome) => outcome,
             Err(_) => {
-                job.want();
-                handled.await
+                // The layers outside get the result only once it is known whether this is a task.
+                tokio::join!(handled, job.become_task()).0
             }
         },
         _ => handled.await,

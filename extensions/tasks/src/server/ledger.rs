@@ -79,6 +79,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// Tells listeners how a task stands. Those who know already ignore it.
+    pub(super) async fn announce(&self, id: &str) -> Result<(), Error> {
+        let Some(state) = self.read(id).await? else { return Ok(()) };
+        self.notifier.publish::<TaskChanged>(state.task)
+    }
+
     /// Whether the store takes a small write to this task.
     pub(super) async fn is_writable(&self, id: &str) -> bool {
         let Ok(Some(mut record)) = self.record(id).await else { return false };
@@ -102,7 +108,7 @@ fn owner(cx: &Context) -> String {
 }
 
 fn state(record: &Record) -> Result<State, Error> {
-    serde_json::from_str(&record.body).map_err(Error::internal)
+    State::parse(&record.body)
 }
 
 fn record(state: &State, owner: String, runner: String, version: i64) -> Result<Record, Error> {

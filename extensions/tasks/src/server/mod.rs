@@ -10,19 +10,19 @@ mod runner;
 mod state;
 mod work;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use mcp_extend::{
     Extension, Kind, Layer, ListenKey, Requirement, Server, Setup, SetupError, with_state,
 };
 
 pub use self::{
-    job::TaskContext,
+    job::{TaskContext, TaskWatch},
     options::{Mode, Options},
 };
 use self::{ledger::Ledger, runner::Runner};
 use crate::{
-    ID, Storage,
+    ID,
     method::{CancelTask, GetTask, TaskChanged, UpdateTask},
     store::Store,
     wire::{self, TASK_ID, TASK_IDS},
@@ -37,11 +37,12 @@ pub struct Tasks {
 
 impl Tasks {
     /// Keeps tasks in a SQLite file, which is created if it is missing.
-    pub fn sqlite(path: impl Into<PathBuf>) -> Self {
-        Self::new(Storage::sqlite(path))
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite(path: impl Into<std::path::PathBuf>) -> Self {
+        Self::new(mcp_extend_storage::Storage::sqlite(path))
     }
 
-    /// Keeps tasks in `store`. Replicas share a [`Storage`] on PostgreSQL.
+    /// Keeps tasks in `store`. Replicas share a `Storage` on PostgreSQL.
     pub fn new(store: impl Store) -> Self {
         Self::with_options(store, Options::default())
     }

@@ -73,10 +73,11 @@ impl Runner {
         let Ledger { store, runner, options, .. } = &self.ledger;
         loop {
             sleep(options.lease / 4).await;
-            if self.is_busy()
+            while self.is_busy()
                 && let Err(cause) = store.renew(runner, options.lease).await
             {
                 tracing::warn!(%cause, "cannot renew the lease on the running tasks");
+                sleep(options.lease / 20).await;
             }
         }
     }

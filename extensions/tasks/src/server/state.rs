@@ -14,9 +14,16 @@ use serde::{Deserialize, Serialize};
 use super::Options;
 use crate::{Task, millis};
 
-/// What a record's body holds. A change to it needs a new version of the schema.
+/// The version of [`State`] as it is stored. Raise it with any change that an older program would
+/// misread, or undo when it writes the record back.
+const FORMAT: u32 = 1;
+
+/// What a record's body holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
+    /// A body without it is of format 1.
+    #[serde(default = "first_format")]
+    format: u32,
     pub(super) task: Task,
     created_at: i64,
     updated_at: i64,
@@ -57,6 +64,7 @@ impl State {
             ..Task::default()
         };
         Self {
+            format: FORMAT,
             task,
             created_at: now,
             updated_at: now,
@@ -64,6 +72,29 @@ impl State {
             responses: Payload::object(),
             is_cancelling: false,
             is_signalled: false,
+        }
+    }
+
+    /// Reads a record's body. One from a later release is refused, and so is left as it is.
+    pub(super) fn parse(body: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+
+        let state = serde_json::from_str::<Self>(body);
+        let format = match &state {
+            Ok(state) => Some(state.format),
+            Err(_) => serde_json::from_str(body).ok().map(|Versioned { format }| format),
+        };
+        match format {
+            Some(format) if format > FORMAT => Err(Error::new(
+                code::INTERNAL_ERROR,
+                format!(
+                    "The task is stored in format {format}, and this server reads only up to {FORMAT}"
+                ),
+            )),
+            _ => state.map_err(Error::internal),
         }
     }
 
@@ -141,6 +172,10 @@ impl State {
         self.responses = Payload::object();
         self.is_signalled = false;
     }
+}
+
+fn first_format() -> u32 {
+    1
 }
 
 /// Refusing a malformed answer lets the client try again, where the handler would fail the task.

@@ -140,16 +140,22 @@ impl Work {
             change(state);
             Ok(())
         };
-        let mut refusals = 0;
-        while let Err(error) = self.ledger().update(id, change).await {
+        let (mut refusals, mut has_failed) = (0, false);
+        loop {
+            let mut outcome = self.ledger().update(id, change).await;
+            // A write whose answer was lost may have been made, without a word to the listeners.
+            if has_failed && outcome.is_ok() {
+                outcome = self.ledger().announce(id).await;
+            }
+            let Err(error) = outcome else { return true };
             tracing::warn!(?error, "cannot store a change to a task");
+            has_failed = true;
             refusals += usize::from(self.ledger().is_writable(id).await);
             if refusals == REFUSALS {
                 return false;
             }
             sleep(RETRY).await;
         }
-        true
     }
 }
 

@@ -3,6 +3,7 @@
 //! A store holds opaque records and makes a few writes atomic. All that they mean is decided above it.
 
 mod memory;
+#[cfg(feature = "sqlite")]
 mod sql;
 
 use std::time::Duration;
@@ -29,7 +30,7 @@ pub struct Record {
     pub is_signalled: bool,
     /// From this time on, the task counts as gone.
     pub expires_at: i64,
-    /// All the rest.
+    /// All the rest, in a format that carries its own version. Give it back as it came.
     pub body: String,
 }
 
@@ -66,7 +67,7 @@ pub enum Admission {
     TooManyKept,
 }
 
-/// Storage for tasks: a [`Storage`](crate::Storage), a [`MemoryStore`], or your own.
+/// Storage for tasks: a `Storage`, a [`MemoryStore`], or your own.
 ///
 /// A write is durable, and visible to every replica, before it returns. Each unfinished record has
 /// a lease, which is measured on the store's own clock so that replicas need not agree on the time.

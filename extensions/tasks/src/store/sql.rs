@@ -6,7 +6,9 @@ use mcp_extend_storage::{Schema, Storage, sqlx};
 use super::{Admission, Quota, Record, Store, async_trait};
 use crate::millis;
 
-/// Its version also covers the format of `body`.
+/// Records deleted at once, so that a backlog holds up no other write.
+const PURGE_BATCH: u32 = 500;
+
 const SCHEMA: Schema = Schema {
     component: "tasks",
     migrations: &["CREATE TABLE mcp_tasks (
@@ -46,7 +48,7 @@ impl Store for Storage {
         )
         .bind(&record.owner)
         .bind(now)
-        .fetch_one(&mut *transaction)
+        .fetch_one(&mut transaction)
         .await?;
         let admission = quota.admit(running.try_into()?, kept.try_into()?);
         if admission == Admission::Admitted {
@@ -59,7 +61,7 @@ impl Store for Storage {
                 .bind(&record.owner)
                 .bind(&record.runner)
                 .bind(millis(lease))
-                .execute(&mut *transaction)
+                .execute(&mut transaction)
                 .await?;
         }
         transaction.commit().await?;
@@ -113,9 +115,17 @@ impl Store for Storage {
     }
 
     async fn purge(&self, now: i64) -> Result<(), BoxError> {
-        let delete = sqlx::query("DELETE FROM mcp_tasks WHERE expires_at <= $1");
-        delete.bind(now).execute(self.pool()).await?;
-        Ok(())
+        loop {
+            let delete = sqlx::query(
+                "DELETE FROM mcp_tasks WHERE expires_at <= $1
+                 AND id IN (SELECT id FROM mcp_tasks WHERE expires_at <= $1 LIMIT $2)",
+            );
+            let deleted =
+                delete.bind(now).bind(i64::from(PURGE_BATCH)).execute(self.pool()).await?;
+            if deleted.rows_affected() < PURGE_BATCH.into() {
+                return Ok(());
+            }
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_extend::{Payload, code};
+use mcp_extend::{Message, Payload, code};
 use mcp_extend_tasks::{TaskStatus, TasksHost};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::json;
@@ -110,8 +110,17 @@ async fn an_answer_may_take_longer_than_request_state_lasts() {
         let client = way.connect(client(), &server).await;
         let task = start(&client, "insist").await;
         let key = keys(&reaches(&task, TaskStatus::InputRequired).await).remove(0);
-        // The seal is dated by the system's clock, which a test cannot move.
-        tokio::time::sleep(LIFETIME * 2).await;
+        // Once the state of a later, direct call has expired, the task's would have too.
+        let direct = kit::client().on_elicitation(async |_, _| answer("").decode());
+        let direct = way.connect(direct, &server).await;
+        let round = async |params: Payload| {
+            direct.request(Message::raw("tools/call", params)).single_round().await
+        };
+        let params = Payload::object().with("name", "insist");
+        let state = round(params.clone()).await.unwrap()["requestState"].clone();
+        assert!(state.as_str().is_some());
+        eventually(async || round(params.clone().with("requestState", state.clone())).await.err())
+            .await;
         task.answer(under(&key, "yes")).await.unwrap();
         assert_eq!(text(&task.result().await.unwrap()), "1");
     };

@@ -68,3 +68,29 @@ async fn a_tool_that_calls_another_gets_its_result() {
         assert_eq!(text(&start(&client, "outer").await.result().await.unwrap()), "\"the secret\"");
     }
 }
+
+#[tokio::test]
+async fn a_layer_learns_which_task_its_call_became() {
+    let (sender, mut seen) = tokio::sync::mpsc::unbounded_channel();
+    let layer = Layer::new(move |call: Call<CallTool>, next: Next<CallTool>| {
+        let (sender, task) = (sender.clone(), call.watch_task());
+        let (early_sender, early) = (sender.clone(), task.clone());
+        tokio::spawn(async move { early_sender.send(early.created().await) });
+        async move {
+            let outcome = next.run(call).await;
+            sender.send(task.id()).unwrap();
+            outcome
+        }
+    });
+    let gate = Gate::new();
+    for server in placements(layer, &gate) {
+        let client = Way::STATELESS[1].connect(client(), &server).await;
+        let task = start(&client, "hold").await;
+        assert_eq!(soon(seen.recv()).await.unwrap().as_deref(), Some(task.id()), "while it runs");
+        gate.open();
+        assert_eq!(soon(seen.recv()).await.unwrap().as_deref(), Some(task.id()), "at its end");
+
+        client.call_tool("quick", ()).capabilities(Payload::object()).await.unwrap();
+        assert_eq!([soon(seen.recv()).await, soon(seen.recv()).await], [Some(None), Some(None)]);
+    }
+}

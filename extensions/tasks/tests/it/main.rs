@@ -2,6 +2,8 @@
 
 mod client;
 mod crash;
+#[cfg(feature = "postgres")]
+mod failover;
 mod fixture;
 mod input;
 mod interop;
@@ -15,4 +17,5 @@ mod process;
 mod replicas;
 mod sharing;
 mod store;
+mod stored;
 mod wire;

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use mcp_extend::{Call, Error, Manifest, Payload, Provider, Reply, Revision, code, testing};
-use mcp_extend_tasks::{ID, Mode, Options, Started, Tasks, TasksClient, store::MemoryStore};
+use mcp_extend::{
+    Call, Context, Error, Manifest, Payload, Provider, Reply, Revision, code, testing,
+};
+use mcp_extend_tasks::{
+    ID, Mode, Options, Started, TaskContext, Tasks, TasksClient, store::MemoryStore,
+};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::json;
 
@@ -110,8 +114,8 @@ async fn work_that_has_begun_is_not_lost_to_the_quota() {
     for way in Way::STATELESS {
         let tasks = tasks().tool("late", Mode::After(Duration::ZERO));
         let server = tools(kit::server(), &Gate::new())
-            .tool("late", "", async |(), _| {
-                tokio::time::sleep(Duration::from_millis(20)).await;
+            .tool("late", "", async |(), cx: Context| {
+                assert_eq!(cx.watch_task().created().await, None);
                 Ok("done".to_owned())
             })
             .extension(tasks.options(|options| options.max_running = 1));

@@ -3,12 +3,13 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mcp_extend::{BoxError, Cancellation, Error, Reason};
-use mcp_extend_storage::sqlx::{Any, Transaction};
+use mcp_extend_storage::Transaction;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     sender::Sender,
     store::{Progress, Store, Subscription, Terms},
+    vault,
     worker::{Means, Worker},
 };
 use crate::{
@@ -33,6 +34,9 @@ pub(in crate::server) struct Dispatcher {
 
 impl Dispatcher {
     pub(in crate::server) fn new(core: Arc<Core>) -> Result<Self, BoxError> {
+        if let Some(webhooks) = &core.settings.webhooks {
+            vault::check_keys(&webhooks.encryption_keys, core.storage.file())?;
+        }
         let sender = core.settings.webhooks.clone().map(Sender::new).transpose()?;
         let means = sender.map(|sender| {
             let store = Store::new(core.storage.clone(), core.settings.sync_interval * LEASE);
@@ -43,6 +47,12 @@ impl Dispatcher {
 
     pub(super) fn means(&self) -> Result<&Arc<Means>, Error> {
         self.means.as_ref().ok_or_else(|| errors::mode_not_offered(Mode::Webhook))
+    }
+
+    pub(in crate::server) async fn start(&self) -> Result<(), BoxError> {
+        self.core.log.open().await?;
+        let Some(means) = &self.means else { return Ok(()) };
+        means.store.open(&means.sender.policy.encryption_keys).await
     }
 
     pub(in crate::server) async fn run(self: Arc<Self>, stop: Cancellation) {
@@ -101,7 +111,7 @@ impl Dispatcher {
     ) -> Result<(Subscription, Option<Terms>), Error> {
         let (means, mut workers) = (self.means()?, self.workers.lock().await);
         let mut transaction = means.store.lock().await?;
-        let stored = Store::get_in(&mut *transaction, id).await?;
+        let stored = means.store.get_in(&mut transaction, id).await?;
         let Some(mut live) = stored.filter(|stored| stored.terms.is_live()) else {
             let progress = Progress { watermark: start, ..Progress::default() };
             let new =
@@ -144,7 +154,7 @@ impl Dispatcher {
 async fn save(
     store: &Store,
     workers: &Workers,
-) -> Result<(Transaction<'static, Any>, Vec<(String, Progress)>), Error> {
+) -> Result<(Transaction, Vec<(String, Progress)>), Error> {
     let (mut transaction, mut saved) = (store.lock().await?, Vec::new());
     for (id, worker) in workers {
         let progress = worker.progress();

@@ -51,7 +51,7 @@ pub(in crate::server) async fn subscribe(
     let asked_at = Utc::now().trunc_subsecs(3);
     terms.expires = policy.grant(ttl_ms).map(|ttl| asked_at + ttl);
     if !policy.has_consented(caller, &url) && !means.store.has_consent(&terms).await? {
-        means.sender.challenge(&url, &terms.recipient(&id, policy)).await?;
+        means.sender.challenge(caller, &url, &terms.recipient(&id, policy)).await?;
     }
 
     let core = dispatcher.core.clone();

@@ -6,6 +6,7 @@ mod methods;
 mod policy;
 mod sender;
 mod store;
+mod vault;
 mod worker;
 
 pub use self::policy::Webhooks;

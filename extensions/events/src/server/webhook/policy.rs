@@ -19,6 +19,11 @@ pub struct Webhooks {
     pub allowed_networks: Vec<IpNet>,
     /// Certificate authorities to trust beside the system's, in PEM: none.
     pub root_certificates: Vec<u8>,
+    /// Keys that encrypt subscriptions in the database, each of at least 32 random bytes: none.
+    ///
+    /// The first encrypts and all decrypt. With none, a key is made and kept beside a SQLite file,
+    /// under the file's name plus `.key`. PostgreSQL needs one, the same on every replica.
+    pub encryption_keys: Vec<Vec<u8>>,
     /// The lifetime of a subscription whose client suggests none: 1 hour.
     pub default_ttl: Duration,
     /// The shortest lifetime granted: 1 min.
@@ -31,7 +36,8 @@ pub struct Webhooks {
     pub give_up_after: Duration,
     /// How long one attempt may take: 5 s.
     pub timeout: Duration,
-    /// The waits between the attempts of one message: 5 s, 30 s, 2 min and 5 min.
+    /// The waits between the attempts of one message: 5 s, 30 s, 2 min and 5 min. Each grows by
+    /// up to a quarter at random, and lasts at least as long as a `Retry-After` asks.
     pub retry_delays: Vec<Duration>,
     /// How long a replaced secret still signs, beside the new one: 5 min.
     pub rotation_grace: Duration,
@@ -39,7 +45,8 @@ pub struct Webhooks {
     pub subscriptions: usize,
     /// Subscriptions of one caller: 100.
     pub subscriptions_per_caller: usize,
-    /// Challenges that this process may send to one host in a minute without an echo: 60.
+    /// Challenges without an echo that one caller may have this process send to one host in a
+    /// minute: 60. All callers together may cause ten times as many.
     pub failed_challenges: usize,
     consent: Option<Consent>,
 }
@@ -49,6 +56,7 @@ impl Default for Webhooks {
         Self {
             allowed_networks: Vec::new(),
             root_certificates: Vec::new(),
+            encryption_keys: Vec::new(),
             default_ttl: Duration::from_secs(3600),
             min_ttl: Duration::from_secs(60),
             max_ttl: Duration::from_secs(86_400),

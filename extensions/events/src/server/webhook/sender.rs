@@ -4,17 +4,17 @@ use std::{
     collections::HashMap,
     error::Error as StdError,
     io,
-    sync::{Arc, Mutex},
-    time::Duration,
+    sync::{Arc, Mutex, Weak},
+    time::{Duration, SystemTime},
 };
 
 use chrono::Utc;
 use http_body_util::{BodyExt, Limited};
-use mcp_extend::{BoxError, Error, Payload};
+use mcp_extend::{BoxError, Caller, Error, Payload};
 use reqwest::{
-    Certificate, Response,
+    Certificate, Response, StatusCode,
     dns::{Addrs, Name, Resolve, Resolving},
-    header::CONTENT_TYPE,
+    header::{CONTENT_TYPE, RETRY_AFTER},
     redirect,
 };
 use standardwebhooks::{HEADER_WEBHOOK_ID, HEADER_WEBHOOK_SIGNATURE, HEADER_WEBHOOK_TIMESTAMP};
@@ -30,8 +30,13 @@ use crate::{
 
 /// Deliveries under way at once in this process.
 const CONNECTIONS: usize = 512;
+/// Of those, the ones of one caller, whose endpoints may all be slow.
+const CONNECTIONS_PER_CALLER: usize = 64;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_ANSWER: usize = 64 << 10;
 const CHALLENGE_WINDOW: Duration = Duration::from_secs(60);
+/// How many callers' worth of challenges one host may get.
+const CHALLENGERS_PER_HOST: usize = 10;
 
 /// A message, the same in each of its attempts.
 pub(super) struct Letter {
@@ -53,12 +58,22 @@ pub(super) struct Recipient {
     pub(super) secrets: Vec<Secret>,
 }
 
+/// What an endpoint said to one attempt.
+pub(super) struct Answer {
+    pub(super) status: StatusCode,
+    pub(super) retry_after: Option<Duration>,
+}
+
+/// A host, and the caller whose challenges to it are counted. `None` counts those of all callers.
+type Challenged = (String, Option<String>);
+
 pub(super) struct Sender {
     pub(super) policy: Arc<Webhooks>,
     client: reqwest::Client,
     connections: Semaphore,
-    /// Since when challenges were counted, and those without an echo for each host.
-    challenges: Mutex<(Instant, HashMap<String, usize>)>,
+    shares: Mutex<HashMap<String, Weak<Semaphore>>>,
+    /// Since when challenges were counted, and those without an echo.
+    challenges: Mutex<(Instant, HashMap<Challenged, usize>)>,
 }
 
 impl Sender {
@@ -80,23 +95,38 @@ impl Sender {
             .pool_idle_timeout(Duration::from_secs(15))
             .build()?;
         let challenges = Mutex::new((Instant::now(), HashMap::new()));
-        Ok(Self { policy, client, connections: Semaphore::new(CONNECTIONS), challenges })
+        let (connections, shares) = (Semaphore::new(CONNECTIONS), Mutex::default());
+        Ok(Self { policy, client, connections, shares, challenges })
+    }
+
+    /// A caller's share of the connections, which all its subscriptions draw on.
+    pub(super) fn share(&self, caller: &str) -> Arc<Semaphore> {
+        let mut shares = lock(&self.shares);
+        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
+            shares.retain(|_, share| share.strong_count() > 0);
+            let share = Arc::new(Semaphore::new(CONNECTIONS_PER_CALLER));
+            shares.insert(caller.to_owned(), Arc::downgrade(&share));
+            share
+        })
     }
 
     /// Makes one attempt.
-    pub(super) async fn deliver(
-        &self,
-        to: &Recipient,
-        letter: &Letter,
-    ) -> Result<http::StatusCode, Failure> {
+    pub(super) async fn deliver(&self, to: &Recipient, letter: &Letter) -> Result<Answer, Failure> {
         let _connection = self.connections.acquire().await;
-        self.post(to, letter).await.map(|response| response.status())
+        let response = self.post(to, letter).await?;
+        Ok(Answer { status: response.status(), retry_after: retry_after(&response) })
     }
 
     /// Asks the endpoint at `url` whether it wants these deliveries.
-    pub(super) async fn challenge(&self, url: &Url, to: &Recipient) -> Result<(), Error> {
+    pub(super) async fn challenge(
+        &self,
+        caller: &Caller,
+        url: &Url,
+        to: &Recipient,
+    ) -> Result<(), Error> {
         let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-        self.count_challenge(host)?;
+        let counted = [Some(caller.id().to_owned()), None].map(|caller| (host.to_owned(), caller));
+        self.count_challenge(&counted)?;
         let nonce = random_token();
         let letter = Letter::control("verification", "challenge", nonce.as_str());
         let response = self.post(to, &letter).await.map_err(errors::endpoint_failed)?;
@@ -104,25 +134,29 @@ impl Sender {
         if !bool::from(echo.as_bytes().ct_eq(nonce.as_bytes())) {
             return Err(errors::endpoint_failed(Failure::ChallengeFailed));
         }
-        if let Some(count) = lock(&self.challenges).1.get_mut(host) {
-            *count = count.saturating_sub(1);
+        for key in counted {
+            lock(&self.challenges)
+                .1
+                .entry(key)
+                .and_modify(|count| *count = count.saturating_sub(1));
         }
         Ok(())
     }
 
-    fn count_challenge(&self, host: &str) -> Result<(), Error> {
+    fn count_challenge(&self, counted: &[Challenged; 2]) -> Result<(), Error> {
         let (since, counts) = &mut *lock(&self.challenges);
         if since.elapsed() >= CHALLENGE_WINDOW {
             (*since, *counts) = (Instant::now(), HashMap::new());
         }
-        let count = counts.entry(host.to_owned()).or_default();
-        if *count >= self.policy.failed_challenges {
-            return Err(errors::exhausted(
-                errors::VERIFICATION_LIMIT,
-                self.policy.failed_challenges,
-            ));
+        let own = self.policy.failed_challenges;
+        for (key, limit) in counted.iter().zip([own, own.saturating_mul(CHALLENGERS_PER_HOST)]) {
+            if counts.get(key).is_some_and(|count| *count >= limit) {
+                return Err(errors::exhausted(errors::VERIFICATION_LIMIT, limit));
+            }
         }
-        *count += 1;
+        for key in counted {
+            *counts.entry(key.clone()).or_default() += 1;
+        }
         Ok(())
     }
 
@@ -154,6 +188,17 @@ impl Sender {
             }
         })
     }
+}
+
+/// The wait that a refusal asks for, in seconds or as a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let header = response.headers().get(RETRY_AFTER).filter(|_| !response.status().is_success());
+    let text = header?.to_str().ok()?;
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()?,
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
 }
 
 async fn read_echo(response: Response) -> Option<String> {

@@ -3,17 +3,17 @@
 //! Any process may change a subscription's terms. Only the holder of its lease delivers it, and
 //! writes its progress.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use chrono::{DateTime, Utc};
-use mcp_extend::{Error, Payload};
+use mcp_extend::{BoxError, Error, Payload};
 use mcp_extend_storage::{
-    Storage,
-    sqlx::{self, Any, Executor, Transaction},
+    Storage, Transaction,
+    sqlx::{self, Any, Executor},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Webhooks, sender::Recipient};
+use super::{Webhooks, sender::Recipient, vault::Vault};
 use crate::{
     Descriptor, Secret, errors, millis,
     server::{digest, signed, topic::Position},
@@ -54,6 +54,8 @@ pub(super) struct Progress {
     pub(super) last_delivery_at: Option<DateTime<Utc>>,
     pub(super) last_error: Option<Failure>,
     pub(super) failed_since: Option<DateTime<Utc>>,
+    /// The endpoint asked for nothing to be sent before this time.
+    pub(super) not_before: Option<DateTime<Utc>>,
 }
 
 impl Terms {
@@ -86,15 +88,54 @@ pub(super) struct Store {
     /// This process.
     holder: i64,
     lease_ms: i64,
+    /// Set by [`open`](Self::open).
+    vault: OnceLock<Vault>,
 }
 
 impl Store {
     pub(super) fn new(storage: Storage, lease: Duration) -> Self {
-        Self { storage, holder: rand::random_range(1..i64::MAX), lease_ms: signed(millis(lease)) }
+        let (holder, lease_ms) = (rand::random_range(1..i64::MAX), signed(millis(lease)));
+        Self { storage, holder, lease_ms, vault: OnceLock::new() }
+    }
+
+    /// Finds the keys, and encrypts with the first of them whatever is in the clear or under another.
+    pub(super) async fn open(&self, keys: &[Vec<u8>]) -> Result<(), BoxError> {
+        // The lock also keeps two processes from each making a key file.
+        let mut transaction = self.lock().await?;
+        let vault = Vault::load(keys, self.storage.file())?;
+        let mut last = String::new();
+        loop {
+            let select = sqlx::query_as(
+                "SELECT id, terms FROM mcp_event_webhooks WHERE id > $1 AND expires_at > $2
+                 ORDER BY id LIMIT 100",
+            );
+            let select = select.bind(last).bind(Utc::now().timestamp_millis());
+            let mut rows: Vec<(String, String)> = select.fetch_all(&mut transaction).await?;
+            for (id, stored) in &rows {
+                if let Some(terms) = vault.reencrypt(id, stored)? {
+                    let update =
+                        sqlx::query("UPDATE mcp_event_webhooks SET terms = $2 WHERE id = $1");
+                    update.bind(id).bind(terms).execute(&mut transaction).await?;
+                }
+            }
+            let Some((id, _)) = rows.pop() else { break };
+            last = id;
+        }
+        transaction.commit().await?;
+        self.vault.get_or_init(|| vault);
+        Ok(())
+    }
+
+    fn vault(&self) -> Result<&Vault, Error> {
+        self.vault.get().ok_or_else(|| Error::internal("the server has not started"))
+    }
+
+    fn encrypted_terms(&self, of: &Subscription) -> Result<String, Error> {
+        Ok(self.vault()?.encrypt(&of.id, &serde_json::to_vec(&of.terms)?))
     }
 
     /// Excludes all other changes of terms, and all other writes of many rows.
-    pub(super) async fn lock(&self) -> Result<Transaction<'static, Any>, Error> {
+    pub(super) async fn lock(&self) -> Result<Transaction, Error> {
         self.storage.lock("mcp_event_webhooks").await.map_err(Error::internal)
     }
 
@@ -107,10 +148,11 @@ impl Store {
     }
 
     pub(super) async fn get(&self, id: &str) -> Result<Option<Subscription>, Error> {
-        Self::get_in(self.storage.pool(), id).await
+        self.get_in(self.storage.pool(), id).await
     }
 
     pub(super) async fn get_in(
+        &self,
         database: impl Executor<'_, Database = Any>,
         id: &str,
     ) -> Result<Option<Subscription>, Error> {
@@ -120,27 +162,28 @@ impl Store {
         let row: Option<(String, i64, String, String)> =
             select.bind(id).fetch_optional(database).await.map_err(Error::internal)?;
         let Some((salt, version, terms, progress)) = row else { return Ok(None) };
-        let (terms, progress) = (serde_json::from_str(&terms)?, serde_json::from_str(&progress)?);
+        let terms = self.vault()?.decrypt(id, &terms).map_err(Error::internal)?;
+        let (terms, progress) = (serde_json::from_slice(&terms)?, serde_json::from_str(&progress)?);
         Ok(Some(Subscription { id: id.to_owned(), salt, version, terms, progress }))
     }
 
     /// Adds a subscription that this process holds, unless a limit forbids it.
     pub(super) async fn create(
         &self,
-        mut transaction: Transaction<'_, Any>,
+        mut transaction: Transaction,
         new: &Subscription,
         policy: &Webhooks,
     ) -> Result<(), Error> {
         let principal = digest(&[&new.terms.principal]);
         let clear = sqlx::query("DELETE FROM mcp_event_webhooks WHERE id = $1 OR expires_at <= $2");
         let clear = clear.bind(&new.id).bind(Utc::now().timestamp_millis());
-        clear.execute(&mut *transaction).await.map_err(Error::internal)?;
+        clear.execute(&mut transaction).await.map_err(Error::internal)?;
         let count = sqlx::query_as(
             "SELECT (SELECT COUNT(*) FROM mcp_event_webhooks),
                     (SELECT COUNT(*) FROM mcp_event_webhooks WHERE principal = $1)",
         );
         let (all, own): (i64, i64) =
-            count.bind(&principal).fetch_one(&mut *transaction).await.map_err(Error::internal)?;
+            count.bind(&principal).fetch_one(&mut transaction).await.map_err(Error::internal)?;
         if own >= signed(policy.subscriptions_per_caller) {
             return Err(errors::exhausted(
                 "principalSubscriptions",
@@ -158,15 +201,15 @@ impl Store {
         let insert = insert.bind(&new.id).bind(&new.salt).bind(&new.terms.descriptor.name);
         let insert = insert.bind(principal).bind(new.terms.endpoint()).bind(new.version);
         let insert = insert.bind(new.terms.expires_at()).bind(self.holder).bind(self.lease_ms);
-        let insert = insert.bind(serde_json::to_string(&new.terms)?);
+        let insert = insert.bind(self.encrypted_terms(new)?);
         let insert = insert.bind(serde_json::to_string(&new.progress)?);
-        insert.execute(&mut *transaction).await.map_err(Error::internal)?;
+        insert.execute(&mut transaction).await.map_err(Error::internal)?;
         transaction.commit().await.map_err(Error::internal)
     }
 
     pub(super) async fn amend(
         &self,
-        mut transaction: Transaction<'_, Any>,
+        mut transaction: Transaction,
         changed: &Subscription,
     ) -> Result<(), Error> {
         let update = sqlx::query(
@@ -174,8 +217,8 @@ impl Store {
         );
         let update =
             update.bind(&changed.id).bind(changed.version).bind(changed.terms.expires_at());
-        let update = update.bind(serde_json::to_string(&changed.terms)?);
-        update.execute(&mut *transaction).await.map_err(Error::internal)?;
+        let update = update.bind(self.encrypted_terms(changed)?);
+        update.execute(&mut transaction).await.map_err(Error::internal)?;
         transaction.commit().await.map_err(Error::internal)
     }
 
@@ -183,14 +226,14 @@ impl Store {
     pub(super) async fn delete(&self, id: &str, salt: &str) -> Result<bool, Error> {
         let mut transaction = self.lock().await?;
         let delete = sqlx::query("DELETE FROM mcp_event_webhooks WHERE id = $1 AND salt = $2");
-        let deleted = delete.bind(id).bind(salt).execute(&mut *transaction).await;
+        let deleted = delete.bind(id).bind(salt).execute(&mut transaction).await;
         let deleted = deleted.map_err(Error::internal)?.rows_affected() > 0;
         transaction.commit().await.map_err(Error::internal).map(|()| deleted)
     }
 
     pub(super) async fn save(
         &self,
-        transaction: &mut Transaction<'_, Any>,
+        transaction: &mut Transaction,
         id: &str,
         salt: &str,
         progress: &Progress,
@@ -200,29 +243,29 @@ impl Store {
         );
         let update =
             update.bind(id).bind(salt).bind(self.holder).bind(serde_json::to_string(progress)?);
-        update.execute(&mut **transaction).await.map(drop).map_err(Error::internal)
+        update.execute(transaction).await.map(drop).map_err(Error::internal)
     }
 
     /// Deletes what has expired, renews our leases, and takes those that have lapsed for at least
     /// `patience(name)`. Returns the id, salt and version of all that we hold.
     pub(super) async fn lease(
         &self,
-        mut transaction: Transaction<'_, Any>,
+        mut transaction: Transaction,
         patience: impl Fn(&str) -> Option<Duration>,
     ) -> Result<Vec<(String, String, i64)>, sqlx::Error> {
         let expire = sqlx::query("DELETE FROM mcp_event_webhooks WHERE expires_at <= $1");
-        expire.bind(Utc::now().timestamp_millis()).execute(&mut *transaction).await?;
+        expire.bind(Utc::now().timestamp_millis()).execute(&mut transaction).await?;
         let renew = sqlx::query(self.storage.sql(
             "UPDATE mcp_event_webhooks SET lease_until = {now} + $2
              WHERE holder = $1 AND lease_until < {now} + $2 / 2",
         ));
-        renew.bind(self.holder).bind(self.lease_ms).execute(&mut *transaction).await?;
+        renew.bind(self.holder).bind(self.lease_ms).execute(&mut transaction).await?;
 
         let lapsed = sqlx::query_scalar(
             self.storage
                 .sql("SELECT DISTINCT name FROM mcp_event_webhooks WHERE lease_until <= {now}"),
         );
-        let lapsed: Vec<String> = lapsed.fetch_all(&mut *transaction).await?;
+        let lapsed: Vec<String> = lapsed.fetch_all(&mut transaction).await?;
         for name in lapsed {
             let Some(patience) = patience(&name) else { continue };
             let take = sqlx::query(self.storage.sql(
@@ -230,20 +273,20 @@ impl Store {
                  WHERE name = $3 AND lease_until <= {now} - $4",
             ));
             let take = take.bind(self.holder).bind(self.lease_ms).bind(name);
-            take.bind(signed(millis(patience))).execute(&mut *transaction).await?;
+            take.bind(signed(millis(patience))).execute(&mut transaction).await?;
         }
         let held =
             sqlx::query_as("SELECT id, salt, version FROM mcp_event_webhooks WHERE holder = $1");
-        let held = held.bind(self.holder).fetch_all(&mut *transaction).await?;
+        let held = held.bind(self.holder).fetch_all(&mut transaction).await?;
         transaction.commit().await.map(|()| held)
     }
 
     /// Lets any process take our subscriptions at once.
-    pub(super) async fn release(&self, mut transaction: Transaction<'_, Any>) -> Result<(), Error> {
+    pub(super) async fn release(&self, mut transaction: Transaction) -> Result<(), Error> {
         let release = sqlx::query(self.storage.sql(
             "UPDATE mcp_event_webhooks SET holder = 0, lease_until = {now} WHERE holder = $1",
         ));
-        release.bind(self.holder).execute(&mut *transaction).await.map_err(Error::internal)?;
+        release.bind(self.holder).execute(&mut transaction).await.map_err(Error::internal)?;
         transaction.commit().await.map_err(Error::internal)
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use chrono::{SubsecRound, Utc};
@@ -60,6 +61,7 @@ impl Worker {
             means: means.clone(),
             id,
             salt,
+            share: means.sender.share(&terms.principal),
             terms: watch::Sender::new(terms),
             progress: Mutex::new(progress.clone()),
             connections: Semaphore::new(CONNECTIONS),
@@ -93,6 +95,8 @@ struct Courier {
     terms: watch::Sender<Terms>,
     progress: Mutex<Progress>,
     connections: Semaphore,
+    /// The connections of all this caller's subscriptions.
+    share: Arc<Semaphore>,
 }
 
 impl Courier {
@@ -186,7 +190,7 @@ impl Courier {
             match (outcome, delays.next()) {
                 (Ok(status), _) if status.is_success() || status == StatusCode::GONE => return,
                 (Ok(StatusCode::PAYLOAD_TOO_LARGE), _) | (_, None) => break,
-                (_, Some(delay)) => sleep(*delay).await,
+                (_, Some(delay)) => sleep(with_jitter(*delay)).await,
             }
         }
         tracing::warn!(self.id, letter.id, "a webhook was abandoned");
@@ -195,10 +199,24 @@ impl Courier {
 
     async fn attempt(&self, letter: &Letter) -> Result<StatusCode, Failure> {
         let (sender, _connection) = (&self.means.sender, self.connections.acquire().await);
+        while let Some(pause) = self.pause() {
+            sleep(with_jitter(pause)).await;
+        }
         // Past its expiry, it waits for a refresh that another process took, or to be dropped.
         let _ = self.terms.subscribe().wait_for(Terms::is_live).await;
+        let _share = self.share.acquire().await;
         let recipient = self.terms.borrow().recipient(&self.id, &sender.policy);
-        sender.deliver(&recipient, letter).await
+        let answer = sender.deliver(&recipient, letter).await?;
+        if let Some(wait) = answer.retry_after {
+            let not_before = &mut lock(&self.progress).not_before;
+            *not_before = Some(Utc::now() + wait).max(*not_before);
+        }
+        Ok(answer.status)
+    }
+
+    /// What is left of a `Retry-After`. It holds back all of the subscription's messages.
+    fn pause(&self) -> Option<Duration> {
+        (lock(&self.progress).not_before? - Utc::now()).to_std().ok()
     }
 
     fn record(&self, outcome: Result<StatusCode, Failure>) {
@@ -236,4 +254,9 @@ impl Courier {
             Err(error) => tracing::warn!(self.id, ?error, "cannot end a subscription yet"),
         }
     }
+}
+
+/// Adds up to a quarter, so that what failed together does not come back together.
+fn with_jitter(delay: Duration) -> Duration {
+    delay.saturating_add(delay.mul_f64(rand::random_range(0.0..0.25)))
 }
