@@ -3,6 +3,7 @@
 mod host;
 mod loading;
 mod serving;
+mod stored;
 
 use mcp_extend::{Client, Server};
 use mcp_extend_skills::{Skills, SkillsHost};
