@@ -4,6 +4,7 @@ mod document;
 mod entry;
 mod host;
 mod server;
+mod yaml;
 
 use mcp_extend::{Request, model};
 
@@ -18,6 +19,9 @@ pub use self::{
 
 /// The extension's identifier.
 pub const ID: &str = model::SKILLS_EXTENSION_ID;
+
+/// In the `_meta` of `skills/list`: this host takes names in any script.
+const ANY_NAME: &str = "mcp-extend/any-skill-name";
 
 /// `skills/list`
 #[derive(Debug)]

@@ -18,7 +18,7 @@ pub use self::{
     loaded::{LoadedSkill, SkillFile},
     remote::RemoteSkill,
 };
-use crate::{GetSkill, ListSkills, ReadDirectory};
+use crate::{ANY_NAME, GetSkill, ListSkills, ReadDirectory};
 
 /// The extension for a client: `.extension(SkillsHost)`.
 ///
@@ -36,8 +36,11 @@ impl Extension<Client> for SkillsHost {
     }
 }
 
-async fn declared(call: Call, next: Next) -> Result<Reply, Error> {
+async fn declared(mut call: Call, next: Next) -> Result<Reply, Error> {
     require(call.peer(), call.method())?;
+    if call.is::<ListSkills>() {
+        call.meta_mut().insert(ANY_NAME, true)?;
+    }
     next.run(call).await
 }
 

@@ -13,8 +13,11 @@ use mcp_extend::{
     },
 };
 
-use super::tree::{Node, Tree};
-use crate::{document::Document, entry};
+use super::{
+    private,
+    tree::{Node, Tree},
+};
+use crate::{document::Document, entry, yaml};
 
 /// Entries by URI, in the order of their pages.
 pub(super) type Entries = BTreeMap<String, Payload>;
@@ -23,8 +26,10 @@ pub(super) type Entries = BTreeMap<String, Payload>;
 pub(super) struct Catalog {
     /// For `skills/get`.
     pub(super) skills: HashMap<String, Payload>,
-    /// For `skills/list`.
+    /// For `skills/list`, to a host that takes names in any script.
     pub(super) listed: Entries,
+    /// For `skills/list`, to other hosts. One other name makes some refuse the whole list.
+    pub(super) listed_in_ascii: Entries,
     /// For `resources/list`: the `SKILL.md` of each listed skill.
     pub(super) resources: Entries,
     /// For `resources/read`.
@@ -50,9 +55,7 @@ impl Catalog {
     pub(super) fn load(tree: &Tree, base: &str, unlisted: &[String]) -> (Self, Vec<String>) {
         let unlisted = unlisted.iter().map(String::as_str).collect();
         let mut loader = Loader { tree, base, unlisted, catalog: Self::default() };
-        let is_in_skill =
-            |path: &str| path.match_indices('/').any(|(end, _)| tree.is_skill(&path[..end]));
-        let outer = tree.nodes.iter().filter(|(path, _)| !is_in_skill(path));
+        let outer = tree.nodes.iter().filter(|(path, _)| !tree.is_in_skill(path));
         let faults = outer.filter_map(|(path, node)| match node {
             Node::Directory if tree.is_skill(path) => loader.add(path).err(),
             Node::Unusable { cause, is_file: false } => Some(tree.fault(path, cause)),
@@ -84,10 +87,20 @@ impl<'a> Loader<'a> {
         for (path, node) in tree.below(root) {
             let bytes = tree.read(node).map_err(|cause| tree.fault(path, cause))?;
             let Some(mut bytes) = bytes else { continue };
+            if private::is_key(&bytes) {
+                tracing::warn!("left out: {}", tree.fault(path, "it is a private key"));
+                continue;
+            }
             if let Some((directory, SKILL_MD)) = path.rsplit_once('/') {
-                let frontmatter = Document::parse(&bytes).map(|document| {
+                let frontmatter = Document::parse(&bytes).and_then(|document| {
+                    if document.frontmatter_len() > yaml::MAX_LENGTH {
+                        return Err(format!(
+                            "its frontmatter is longer than {} bytes with its aliases expanded",
+                            yaml::MAX_LENGTH
+                        ));
+                    }
                     bytes = document.text.into_bytes().into();
-                    document.frontmatter
+                    Ok(document.frontmatter)
                 });
                 documents.insert(directory, frontmatter);
             }
@@ -103,10 +116,11 @@ impl<'a> Loader<'a> {
                 tracing::warn!("served as a supporting file, and not as a skill: {fault}");
             }
         }
-        for (path, _) in tree.below(root) {
+        for (path, node) in tree.below(root) {
             match files.get(path.as_str()) {
                 Some(file) => self.serve(path, &file.bytes),
-                None => self.link_directory(path),
+                None if matches!(node, Node::Directory) => self.link_directory(path),
+                None => {}
             }
         }
         if !self.unlisted.contains(root) {
@@ -143,6 +157,12 @@ impl<'a> Loader<'a> {
                 .with("size", files[path.as_str()].entry.size);
             self.catalog.resources.insert(uri.clone(), resource);
             self.catalog.listed.insert(uri.clone(), skill.clone());
+            if name_of(root).is_ascii() {
+                self.catalog.listed_in_ascii.insert(uri.clone(), skill.clone());
+            } else {
+                let cause = "its name is not ASCII, which the TypeScript and Python hosts refuse";
+                tracing::warn!("listed only for `SkillsHost`: {}", self.tree.fault(root, cause));
+            }
         }
         self.catalog.skills.insert(uri, skill);
         Ok(())

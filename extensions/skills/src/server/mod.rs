@@ -1,6 +1,7 @@
 //! The server's side: where skills come from, and how they are registered.
 
 mod catalog;
+mod private;
 mod service;
 mod tree;
 
@@ -108,6 +109,9 @@ impl Skills {
             Source::Embedded(folder) => Tree::of_embedded(folder)?,
             Source::Files(files) => Tree::of_files(files)?,
         };
+        for (path, reason) in &tree.left_out {
+            tracing::warn!("left out: {}", tree.fault(path, reason));
+        }
         if let Some(path) = self.unlisted.iter().find(|path| !tree.is_skill(path)) {
             return Err(format!("{path:?} is to be unlisted, but no skill has that path").into());
         }
@@ -115,9 +119,13 @@ impl Skills {
         if !faults.is_empty() && !self.skip_broken {
             return Err(faults.join("\n    ").into());
         }
-        faults.iter().for_each(|fault| tracing::warn!("not served: {fault}"));
+        for fault in faults {
+            tracing::warn!("not served: {fault}");
+        }
         if catalog.skills.is_empty() {
-            tracing::warn!("there are no skills to serve");
+            tracing::warn!(
+                "there are no skills to serve: each needs a directory with a `SKILL.md`"
+            );
         }
         Ok(Service::new(catalog, self.options))
     }

@@ -12,6 +12,7 @@ use super::{
     Options,
     catalog::{Catalog, Entries},
 };
+use crate::ANY_NAME;
 
 /// A page ends once it is this large, since a thousand full manifests would not fit a message.
 const PAGE_BYTES: usize = 4 << 20;
@@ -38,7 +39,10 @@ impl Service {
         params: PaginatedRequestParams,
         cx: Context,
     ) -> Result<Payload, Error> {
-        self.page("skills", &self.catalog.listed, params.cursor.as_deref(), &cx)
+        let Catalog { listed, listed_in_ascii, .. } = &self.catalog;
+        let takes_any_name = cx.meta()[ANY_NAME].as_bool() == Some(true);
+        let skills = if takes_any_name { listed } else { listed_in_ascii };
+        self.page("skills", skills, params.cursor.as_deref(), &cx)
     }
 
     pub(super) async fn get(

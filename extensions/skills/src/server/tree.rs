@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -11,10 +11,14 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, DirEntry, OpenOptions};
 use mcp_extend::model::SKILL_MD;
 
-/// Paths joined with `/`, without the hidden ones. A folder's files are read only when asked for.
+use super::private;
+
+/// Paths joined with `/`, without the private ones. A folder's files are read only when asked for.
 #[derive(Default)]
 pub(super) struct Tree {
     pub(super) nodes: BTreeMap<String, Node>,
+    /// The paths that are not served, each with the reason.
+    pub(super) left_out: BTreeMap<String, &'static str>,
     /// What a path is put after to name it in an error.
     location: PathBuf,
     /// Nothing outside this handle can be opened, even if a link appears after the walk.
@@ -60,20 +64,31 @@ impl Tree {
                 tree.nodes.insert(prefix.clone(), Node::Directory);
                 prefix.push('/');
             }
-            tree.walk(&folder, &folder, Path::new(""), &prefix)?;
+            tree.walk(&folder, &folder, Path::new(""), &prefix, false)?;
             io::Result::Ok(Self { folder: Some(folder), ..tree })
         };
         walk().map_err(|cause| format!("cannot read the folder {location:?}: {cause}"))
     }
 
-    fn walk(&mut self, root: &Dir, directory: &Dir, at: &Path, prefix: &str) -> io::Result<()> {
+    fn walk(
+        &mut self,
+        root: &Dir,
+        directory: &Dir,
+        at: &Path,
+        prefix: &str,
+        is_in_skill: bool,
+    ) -> io::Result<()> {
+        let is_in_skill = is_in_skill || directory.symlink_metadata(SKILL_MD).is_ok();
         for entry in directory.entries()? {
             let entry = entry?;
             let name = entry.file_name();
-            if name.as_encoded_bytes().starts_with(b".") {
+            let (at, path) = (at.join(&name), format!("{prefix}{}", name.display()));
+            if let Some(reason) = private::by_name(&name.to_string_lossy(), is_in_skill) {
+                if is_in_skill || !entry.file_type()?.is_file() {
+                    self.left_out.insert(path, reason);
+                }
                 continue;
             }
-            let (at, path) = (at.join(&name), format!("{prefix}{}", name.display()));
             let node = inspect(&entry, &at).and_then(|node| {
                 if matches!(node, Node::Directory) {
                     self.walk(
@@ -81,6 +96,7 @@ impl Tree {
                         &directory.open_dir_nofollow(&name)?,
                         &at,
                         &format!("{path}/"),
+                        is_in_skill,
                     )?;
                 }
                 Ok(node)
@@ -102,7 +118,7 @@ impl Tree {
             let contents = entry.as_file().map(|file| Node::InMemory(file.contents().into()));
             tree.add(&path.to_string_lossy(), contents.unwrap_or(Node::Directory))?;
         }
-        Ok(tree)
+        Ok(tree.without_private())
     }
 
     pub(super) fn of_files(files: Vec<(String, Vec<u8>)>) -> Result<Self, String> {
@@ -110,15 +126,31 @@ impl Tree {
         for (path, bytes) in files {
             tree.add(&path, Node::InMemory(bytes.into()))?;
         }
-        Ok(tree)
+        Ok(tree.without_private())
+    }
+
+    fn without_private(mut self) -> Self {
+        let mut kept = BTreeSet::new();
+        // A directory sorts before all that lies in it.
+        for (path, node) in &self.nodes {
+            let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+            if !parent.is_empty() && !kept.contains(parent) {
+                continue;
+            }
+            let is_in_skill = self.is_in_skill(path);
+            match private::by_name(name, is_in_skill) {
+                Some(_) if !is_in_skill && node.size().is_some() => {}
+                Some(reason) => _ = self.left_out.insert(path.clone(), reason),
+                None => _ = kept.insert(path.clone()),
+            }
+        }
+        self.nodes.retain(|path, _| kept.contains(path));
+        self
     }
 
     fn add(&mut self, path: &str, node: Node) -> Result<(), String> {
         if path.split('/').any(|name| matches!(name, "" | "." | "..")) {
             return Err(format!("{path:?} is not a relative path such as `refunds/SKILL.md`"));
-        }
-        if path.split('/').any(|name| name.starts_with('.')) {
-            return Ok(());
         }
         let directories = path.match_indices('/').map(|(end, _)| (&path[..end], Node::Directory));
         for (path, node) in directories.chain([(path, node)]) {
@@ -133,6 +165,10 @@ impl Tree {
 
     pub(super) fn is_skill(&self, path: &str) -> bool {
         self.nodes.contains_key(&format!("{path}/{SKILL_MD}"))
+    }
+
+    pub(super) fn is_in_skill(&self, path: &str) -> bool {
+        path.match_indices('/').any(|(end, _)| self.is_skill(&path[..end]))
     }
 
     /// All that lies in a directory, at any depth. `0` is the character after `/`.

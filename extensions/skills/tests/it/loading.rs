@@ -29,7 +29,7 @@ fn assert_refused(skills: Skills, expected: &[&str]) {
 async fn a_document_loads_as_people_save_it_and_is_hashed_as_served() {
     let clean = "---\nname: a\ndescription: >\n  Café\n  返金\n---\nBody\n";
     let windows = clean.replace('\n', "\r\n");
-    let padded = clean.replace("---\n", "--- \t\n");
+    let padded = clean.replace("\n---\n", "\n--- \t\n");
     let utf16 = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(Vec<u8>, &str); 8] = [
         (clean.replace('\n', "\r").into(), clean),
@@ -96,7 +96,13 @@ fn a_broken_document_is_reported_with_file_and_cause() {
         (with("metadata:\n  version: 1.10"), "put its value in quotes"),
         (with(&"#".repeat(70_000)), "longer than 65536 bytes"),
         (with(&aliases), "aliases expand too far"),
-        (with(&format!("x: {}", "[".repeat(60_000))), "more than 1024 opening brackets"),
+        (with(&format!("x: {}", "[".repeat(60_000))), "line 4"),
+        (with(&format!("x: {}{}", "[".repeat(32), "]".repeat(32))), "more than 32 deep"),
+        (with("x: &x [*x]"), "line 4"),
+        (with("x: .inf"), "line 4: JSON cannot hold the number .inf; put it in quotes"),
+        (with("x: 1e999"), "put it in quotes"),
+        (with("x: 123456789012345678901234567890"), "put it in quotes"),
+        (with("x: !secret y"), "remove the tag"),
     ] {
         assert_refused(Skills::files([("a/SKILL.md", bytes)]), &["a/SKILL.md", cause]);
     }

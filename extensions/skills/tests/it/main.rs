@@ -1,7 +1,9 @@
 //! Skills between a real client and server, over each transport.
 
+mod frontmatter;
 mod host;
 mod loading;
+mod private;
 mod serving;
 mod stored;
 
