@@ -67,7 +67,7 @@ fn is_ambiguous(character: char) -> bool {
 }
 
 /// Finds what leaves no trace in the parser's events: document markers with more on their line,
-/// explicit keys, and the indentation indicator of a block scalar.
+/// explicit keys, a space after a quoted key, and the indentation indicator of a block scalar.
 fn is_portable_line(line: &str) -> bool {
     let has_marker = line != "---" && (line.starts_with("---") || line.starts_with("..."));
     let has_indicator = line.split(' ').any(|word| {
@@ -75,7 +75,13 @@ fn is_portable_line(line: &str) -> bool {
         matches!(header.as_bytes(), [b'1'..=b'9'])
     });
     let has_explicit_key = line.trim_start_matches([' ', '-']).starts_with('?');
-    !(has_marker || has_indicator || has_explicit_key || line.contains(is_ambiguous))
+    let has_spaced_key =
+        line.match_indices(" :").any(|(end, _)| line[..end].trim_end().ends_with(['"', '\'']));
+    !(has_marker
+        || has_indicator
+        || has_explicit_key
+        || has_spaced_key
+        || line.contains(is_ambiguous))
 }
 
 #[derive(Clone, Copy, Default)]
