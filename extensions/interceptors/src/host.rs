@@ -6,11 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mcp_extend::{Context, Error, Payload, Server, Setup, with_state};
+use mcp_extend::{Context, Error, ErrorKind, Payload, Request, Server, Setup, with_state};
 
 use crate::{
-    Interceptor, Invocation, Invoke, List, ListParams, ListResult, Phase, Verdict,
-    member::ConfigSchema, outcome,
+    Descriptor, Interceptor, Invocation, Invoke, List, ListParams, ListResult, Mutation, Phase,
+    Shape, Verdict,
+    member::ConfigSchema,
+    outcome,
+    shape::{self, CORE_EVENTS, Envelope},
 };
 
 struct Hosted {
@@ -34,12 +37,12 @@ pub(crate) fn install(
     let events: BTreeSet<_> = hooks.flat_map(|hook| &hook.events).collect();
     setup
         .advertise(serde_json::json!({"supportedEvents": events}))
-        .on_request::<List>(with_state(host.clone(), list))
+        .on_named_request(List::METHOD, with_state(host.clone(), list))
         .on_request::<Invoke>(with_state(host, invoke));
     Ok(())
 }
 
-async fn list(host: Host, params: ListParams, _: Context) -> Result<ListResult, Error> {
+async fn list(host: Host, params: ListParams, _: Context) -> Result<Payload, Error> {
     let descriptors = host.iter().map(|hosted| &hosted.interceptor.descriptor);
     let wanted = descriptors.filter(|descriptor| match params.event.as_deref() {
         None | Some("*") => true,
@@ -47,7 +50,23 @@ async fn list(host: Host, params: ListParams, _: Context) -> Result<ListResult, 
             descriptor.hooks(event, Phase::Request) || descriptor.hooks(event, Phase::Response)
         }
     });
-    Ok(ListResult { interceptors: wanted.cloned().collect() })
+    let mut result =
+        Payload::encode(&ListResult { interceptors: wanted.map(spelled_out).collect() })?;
+    result.meta_mut().insert(shape::META_KEY, Shape::Envelope)?;
+    Ok(result)
+}
+
+/// Names the events that each pattern covers, since some invokers know no patterns, or only `*`.
+fn spelled_out(descriptor: &Descriptor) -> Descriptor {
+    let mut listed = descriptor.clone();
+    for event in CORE_EVENTS {
+        for hook in &mut listed.hooks {
+            if hook.covers(event) && !hook.events.iter().any(|named| named == event) {
+                hook.events.push(event.to_owned());
+            }
+        }
+    }
+    listed
 }
 
 async fn invoke(host: Host, mut invocation: Invocation, cx: Context) -> Result<Payload, Error> {
@@ -59,16 +78,21 @@ async fn invoke(host: Host, mut invocation: Invocation, cx: Context) -> Result<P
     }
 
     let original = invocation.payload.clone();
+    let envelope = Envelope::read(&invocation).filter(|(_, shape)| *shape != Shape::Envelope);
+    if let Some((envelope, _)) = &envelope {
+        invocation.payload = envelope.write(Shape::Envelope);
+    }
     let limit = invocation.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
     invocation.caller = cx.caller().cloned();
     let started = Instant::now();
     let verdict = tokio::time::timeout(limit, interceptor.invoke(invocation)).await;
     let result = match verdict.unwrap_or(Verdict::TimedOut(limit)) {
-        Verdict::Validation(validation) => Payload::encode(&validation)?,
-        Verdict::Mutation(mut mutation) => {
-            mutation.payload.get_or_insert(original);
-            Payload::encode(&mutation)?
+        Verdict::Validation(validation) => {
+            // The Go SDK reads only the nested copy, and takes its absence for a pass.
+            let flat = Payload::encode(&validation.spelled_out())?;
+            flat.clone().with("validation", flat)
         }
+        Verdict::Mutation(mutation) => Payload::encode(&in_shape(mutation, original, envelope)?)?,
         Verdict::Failed(error) => {
             let shown = Error::from_wire(error.into_wire());
             return Err(outcome::execution_failed(name, &shown.message()));
@@ -80,6 +104,24 @@ async fn invoke(host: Host, mut invocation: Invocation, cx: Context) -> Result<P
         .with("type", Payload::encode(&descriptor.r#type)?)
         .with("phase", phase.as_str())
         .with("durationMs", outcome::millis(started.elapsed())))
+}
+
+/// Gives a mutation the payload to go on with, in the shape in which the invoker sent it.
+fn in_shape(
+    mut mutation: Mutation,
+    original: Payload,
+    envelope: Option<(Envelope, Shape)>,
+) -> Result<Mutation, Error> {
+    if let Some((envelope, _)) = &envelope {
+        let checked = mutation.check(&envelope.write(Shape::Envelope));
+        checked.map_err(|cause| Error::local(ErrorKind::Invalid, cause))?;
+    }
+    mutation.payload = Some(match (mutation.payload.filter(|_| mutation.modified), envelope) {
+        (Some(replacement), Some((envelope, shape))) => envelope.export(replacement, shape),
+        (Some(replacement), None) => replacement,
+        (None, _) => original,
+    });
+    Ok(mutation)
 }
 
 fn find<'a>(host: &'a Host, invocation: &Invocation) -> Result<&'a Hosted, Error> {

@@ -225,8 +225,11 @@ impl Boundary {
         };
         let outcome = Box::pin(self.chain.run(event)).await;
         let is_modified = outcome.is_modified();
-        let is_peers_own = phase == Phase::Request && direction == Direction::Receiving;
-        let mut payload = outcome.conclude(is_peers_own)?;
+        // The refusal of a request goes to its author, except that of a server's own request, which
+        // its handler may pass on to the client.
+        let goes_to_author =
+            phase == Phase::Request && (direction == Direction::Receiving || !self.is_server);
+        let mut payload = outcome.conclude(goes_to_author)?;
         Ok(payload.remove(body).filter(|_| is_modified))
     }
 }

@@ -5,9 +5,11 @@ mod extension;
 mod host;
 mod interceptor;
 mod layer;
+mod link;
 mod member;
 mod outcome;
 mod remote;
+mod shape;
 mod verdict;
 mod wire;
 
@@ -18,6 +20,7 @@ pub use self::{
     member::Overrides,
     outcome::{Abort, Outcome, Report, Status, Summary},
     remote::Remote,
+    shape::Shape,
     verdict::{Finding, Mutation, Severity, Suggestion, Validation, Verdict},
     wire::{
         Compat, Descriptor, Hook, Invocation, InvocationContext, Invoke, List, ListParams,

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Descriptor, Hook, Interceptor, Invocation, Mode, Priority, Verdict, remote::Link};
+use crate::{Descriptor, Hook, Interceptor, Invocation, Mode, Priority, Type, Verdict, link::Link};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -84,7 +84,11 @@ impl Member {
         if let Some(config) = &overrides.config {
             ConfigSchema::of(&descriptor)?.check(name, config)?;
         }
-        descriptor.mode = overrides.mode.unwrap_or(descriptor.mode);
+        descriptor.mode = match descriptor.r#type {
+            Type::Validation | Type::Mutation => overrides.mode.unwrap_or(descriptor.mode),
+            // A sink only watches.
+            Type::Other(_) => Mode::Audit,
+        };
         descriptor.fail_open = overrides.fail_open.unwrap_or(descriptor.fail_open);
         descriptor.priority_hint = overrides.priority_hint.or(descriptor.priority_hint);
         descriptor.hooks = overrides.hooks.clone().unwrap_or(descriptor.hooks);

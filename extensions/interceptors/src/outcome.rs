@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_extend::{Error, Payload, code};
 use serde_json::json;
 
-use crate::{Mode, Phase, Severity, TIMEOUT, Verdict};
+use crate::{Mode, Phase, Severity, TIMEOUT, Verdict, verdict::REFUSED};
 
 /// All that happened in one run of a chain. It stays in this process.
 #[derive(Debug, Clone)]
@@ -99,50 +99,61 @@ impl Outcome {
         active.any(|report| matches!(&report.verdict, Verdict::Mutation(it) if it.modified))
     }
 
-    /// Findings may quote the payload, so they are only for the peer that sent it.
+    /// Findings may quote the payload, so they are only for whoever wrote it.
     pub(crate) fn conclude(self, shows_findings: bool) -> Result<Payload, Error> {
         let Abort { status, at } = match self.payload {
             Ok(payload) => return Ok(payload),
             Err(abort) => abort,
         };
         let name = at.interceptor.as_str();
-        Err(match at.verdict {
+        let error = match at.verdict {
             Verdict::TimedOut(limit) => timed_out(name, limit, self.phase),
             Verdict::Validation(_) => rejected(&self.results, shows_findings),
             _ if status == Status::MutationFailed => {
-                Error::new(code::INTERNAL_ERROR, "Interceptor mutation failed")
+                Error::new(code::INTERNAL_ERROR, format!("Interceptor mutation failed: {name}"))
                     .with_data(json!({"failedInterceptor": name}))
             }
             _ => execution_failed(name, "It gave no verdict"),
-        })
+        };
+        Err(error.refused_by("interceptors", name))
     }
 }
 
+/// Most hosts show only an error's message, so the reasons stand there too.
 fn rejected(results: &[Report], shows_findings: bool) -> Error {
-    let mut errors = Vec::new();
+    let (mut errors, mut reasons) = (Vec::new(), Vec::new());
     for Report { interceptor, verdict, .. } in results.iter().filter(|it| it.mode == Mode::Active) {
         let Verdict::Validation(validation) = verdict else { continue };
-        let shown = validation.messages.iter().filter(|it| it.severity == Severity::Error);
-        let mut messages: Vec<_> = shown.map(|finding| finding.message.as_str()).collect();
-        if messages.is_empty() || !shows_findings {
-            messages = vec!["The message was refused"];
+        if !validation.blocks() {
+            continue;
         }
-        errors.extend(messages.into_iter().filter(|_| validation.blocks()).map(
-            |message| json!({"interceptor": interceptor, "severity": "error", "message": message}),
-        ));
+        let mut messages: Vec<_> = validation.errors().collect();
+        if messages.is_empty() || !shows_findings {
+            messages = vec![REFUSED];
+        }
+        for message in messages {
+            errors
+                .push(json!({"interceptor": interceptor, "severity": "error", "message": message}));
+            reasons.push(format!("{interceptor}: {message}"));
+        }
     }
-    Error::invalid_params("Interceptor validation failed")
+    Error::invalid_params(format!("Interceptor validation failed: {}", reasons.join("; ")))
         .with_data(json!({"validationErrors": errors}))
 }
 
 pub(crate) fn timed_out(interceptor: &str, limit: Duration, phase: Phase) -> Error {
-    Error::new(TIMEOUT, "Interceptor execution timeout")
+    let message =
+        format!("Interceptor execution timeout: {interceptor} took more than {} ms", millis(limit));
+    Error::new(TIMEOUT, message)
         .with_data(json!({"interceptor": interceptor, "timeoutMs": millis(limit), "phase": phase}))
 }
 
 pub(crate) fn execution_failed(interceptor: &str, reason: &str) -> Error {
-    Error::new(code::INTERNAL_ERROR, "Interceptor execution failed")
-        .with_data(json!({"interceptor": interceptor, "reason": reason}))
+    Error::new(
+        code::INTERNAL_ERROR,
+        format!("Interceptor execution failed: {interceptor}: {reason}"),
+    )
+    .with_data(json!({"interceptor": interceptor, "reason": reason}))
 }
 
 /// Rounds up, so that a host never gives up before its invoker does.

@@ -1,31 +1,28 @@
 //! Interceptors on another server.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use mcp_extend::{Client, Error, ErrorKind, code};
-use tokio::sync::Mutex;
+use mcp_extend::{Client, Error, ErrorKind, Payload, Request};
+use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
-    Invocation, Invoke, List, ListParams, Overrides, TIMEOUT, Type, Verdict,
+    Descriptor, List, Overrides, Shape, Type,
+    link::Link,
     member::{Member, Place},
+    shape,
 };
+
+/// How long a host's list is used before it is read again. No notification tells of a change.
+const LIST_LIFETIME: Duration = Duration::from_secs(10);
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, Error>> + Send + Sync;
 
 /// A server that hosts interceptors. A chain runs all that it lists, unless [`only`](Self::only)
 /// names some.
 ///
-/// The list is read on first use, and again after the connection is lost or the host disowns an
-/// interceptor. While it cannot be read every event is blocked, unless the host's
+/// The list is read on first use, and again when it is 10 s old, the connection is lost or the host
+/// disowns an interceptor. While it cannot be read every event is blocked, unless the host's
 /// [`overrides`](Self::overrides) say `fail_open` or audit mode.
 ///
 /// ```
@@ -49,6 +46,7 @@ pub struct Remote {
     pub(crate) overrides: Overrides,
     by_name: BTreeMap<String, Overrides>,
     only: Option<Vec<String>>,
+    shape: Option<Shape>,
     connect: Arc<Connect>,
 }
 
@@ -68,6 +66,7 @@ impl Remote {
             overrides: Overrides::default(),
             by_name: BTreeMap::new(),
             only: None,
+            shape: None,
             connect: Arc::new(move || connect().boxed()),
         }
     }
@@ -90,21 +89,29 @@ impl Remote {
         self
     }
 
+    /// Sends messages in this shape alone, which halves what is sent to another SDK's host.
+    pub fn payload(mut self, shape: Shape) -> Self {
+        self.shape = Some(shape);
+        self
+    }
+
     async fn discover(&self, client: Client) -> Result<Discovered, Error> {
-        let listed = client.call::<List>(ListParams::default()).await?.into_inner().interceptors;
+        let (listed, shape) = list(&client).await?;
         let unfit = |cause: String| Error::local(ErrorKind::Invalid, cause);
         let mut named = self.by_name.keys().chain(self.only.iter().flatten());
         if let Some(name) = named.find(|name| listed.iter().all(|other| other.name != **name)) {
             return Err(unfit(format!("it lists no interceptor `{name}`")));
         }
 
-        let link = Arc::new(Link { client, has_failed: false.into(), is_outdated: false.into() });
+        let link = Arc::new(Link::new(client, self.shape.or(shape).unwrap_or(Shape::Both)));
         let mut members = Vec::new();
         for descriptor in listed {
             if self.only.as_ref().is_some_and(|only| !only.contains(&descriptor.name)) {
                 continue;
             }
-            if let Type::Other(other) = &descriptor.r#type {
+            if let Type::Other(other) = &descriptor.r#type
+                && other != "sink"
+            {
                 tracing::warn!(host = ?self.name, interceptor = ?descriptor.name, r#type = ?other, "passed over an interceptor of an unknown type");
                 continue;
             }
@@ -113,8 +120,19 @@ impl Remote {
             let member = Member::new(descriptor, overrides, Place::Remote(link.clone()));
             members.push(member.map_err(unfit)?);
         }
-        Ok(Discovered { link, members: members.into() })
+        Ok(Discovered { link, members: members.into(), listed_at: Instant::now() })
     }
+}
+
+/// A host's interceptors, and the shape that it asks for.
+async fn list(client: &Client) -> Result<(Vec<Descriptor>, Option<Shape>), Error> {
+    let first = client.call_named::<Payload>(List::METHOD, Payload::object()).await?.into_inner();
+    // The draft has no pages, but the TypeScript and C# SDKs allow them.
+    let listed = match first["nextCursor"].is_string() {
+        true => client.pages(List::METHOD, "interceptors").await?.into(),
+        false => first["interceptors"].clone(),
+    };
+    Ok((listed.decode()?, first.meta()[shape::META_KEY].decode().ok()))
 }
 
 impl fmt::Debug for Remote {
@@ -132,6 +150,7 @@ pub(crate) struct Source {
 struct Discovered {
     link: Arc<Link>,
     members: Arc<[Member]>,
+    listed_at: Instant,
 }
 
 impl Source {
@@ -142,49 +161,17 @@ impl Source {
     pub(crate) async fn members(&self) -> Result<Arc<[Member]>, Error> {
         let mut slot = self.discovered.lock().await;
         let client = match slot.as_ref().filter(|known| !known.link.is_lost()) {
-            Some(known) if known.link.is_outdated.load(Ordering::Relaxed) => {
+            Some(known)
+                if known.link.is_outdated() || known.listed_at.elapsed() >= LIST_LIFETIME =>
+            {
                 known.link.client.clone()
             }
             Some(known) => return Ok(known.members.clone()),
             None => (self.remote.connect)().await?,
         };
+        // The old entry stays meanwhile, so that a call that is cancelled here ends no connection.
+        let discovered = Box::pin(self.remote.discover(client)).await;
         *slot = None;
-        let discovered = Box::pin(self.remote.discover(client)).await?;
-        Ok(slot.insert(discovered).members.clone())
-    }
-}
-
-/// One connection to a host.
-pub(crate) struct Link {
-    client: Client,
-    has_failed: AtomicBool,
-    /// The host disowned an interceptor that it had listed.
-    is_outdated: AtomicBool,
-}
-
-impl Link {
-    fn is_lost(&self) -> bool {
-        self.has_failed.load(Ordering::Relaxed) || self.client.closed().now_or_never().is_some()
-    }
-
-    pub(crate) async fn invoke(&self, r#type: &Type, invocation: Invocation) -> Verdict {
-        let limit = Duration::from_millis(invocation.timeout_ms.unwrap_or_default());
-        // The chain keeps the time, and dropping the request cancels it on the host.
-        let request = self.client.call::<Invoke>(invocation).no_timeout();
-        let verdict = request.await.and_then(|result| match r#type {
-            Type::Mutation => result.decode().map(Verdict::Mutation),
-            _ => result.decode().map(Verdict::Validation),
-        });
-        verdict.unwrap_or_else(|error| {
-            match (error.kind(), error.code()) {
-                (ErrorKind::Peer, TIMEOUT) => return Verdict::TimedOut(limit),
-                (ErrorKind::Peer, code::INVALID_PARAMS) => {
-                    self.is_outdated.store(true, Ordering::Relaxed)
-                }
-                (ErrorKind::Transport, _) => self.has_failed.store(true, Ordering::Relaxed),
-                _ => {}
-            }
-            Verdict::Failed(error)
-        })
+        Ok(slot.insert(discovered?).members.clone())
     }
 }

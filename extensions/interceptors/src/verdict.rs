@@ -5,6 +5,9 @@ use std::time::Duration;
 use mcp_extend::{Error, Payload};
 use serde::{Deserialize, Serialize};
 
+/// Stands for a validator's own words, where it has none or they cannot be shown.
+pub(crate) const REFUSED: &str = "The message was refused";
+
 /// How one invocation ended.
 #[derive(Debug, Clone)]
 pub enum Verdict {
@@ -84,7 +87,27 @@ impl Validation {
     /// An invalid payload with no severity anywhere counts as an error.
     pub(crate) fn overall(&self) -> Option<Severity> {
         let worst = self.messages.iter().map(|finding| finding.severity).max();
-        self.severity.or(worst).or((!self.valid).then_some(Severity::Error))
+        match self.valid {
+            true => self.severity.or(worst),
+            false => self.severity.max(worst).or(Some(Severity::Error)),
+        }
+    }
+
+    /// Says a refusal in each way that invokers look for one: the TypeScript SDK goes by `valid`
+    /// and `severity`, and the Go SDK by `valid` and the messages.
+    pub(crate) fn spelled_out(mut self) -> Self {
+        if self.blocks() {
+            (self.valid, self.severity) = (false, Some(Severity::Error));
+            if self.errors().next().is_none() {
+                self = self.with(Severity::Error, REFUSED);
+            }
+        }
+        self
+    }
+
+    pub(crate) fn errors(&self) -> impl Iterator<Item = &str> {
+        let errors = self.messages.iter().filter(|finding| finding.severity == Severity::Error);
+        errors.map(|finding| finding.message.as_str())
     }
 }
 
@@ -106,6 +129,7 @@ pub struct Suggestion {
     /// Where in the payload.
     pub path: String,
     /// What to put there.
+    #[serde(default)]
     pub value: Payload,
 }
 

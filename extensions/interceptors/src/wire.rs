@@ -2,7 +2,7 @@
 
 use chrono::{SecondsFormat, Utc};
 use mcp_extend::{Caller, Context, Payload, Request};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// `interceptors/list`
@@ -57,6 +57,7 @@ pub struct Descriptor {
     /// Whether it judges or changes.
     pub r#type: Type,
     /// When it runs.
+    #[serde(deserialize_with = "hooks")]
     pub hooks: Vec<Hook>,
     /// Whether it has any effect.
     #[serde(default)]
@@ -78,12 +79,36 @@ pub struct Descriptor {
 impl Descriptor {
     /// Whether it runs for `event` in `phase`.
     pub fn hooks(&self, event: &str, phase: Phase) -> bool {
-        let covers = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(prefix) => event.starts_with(prefix),
-            None => pattern == event,
-        };
-        self.hooks.iter().any(|hook| hook.phase == phase && hook.events.iter().any(covers))
+        self.hooks.iter().any(|hook| hook.phase == phase && hook.covers(event))
     }
+}
+
+/// The Go SDK has a third phase, which stands for the other two.
+fn hooks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Hook>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "lowercase")]
+    enum Phases {
+        Request,
+        Response,
+        Both,
+    }
+
+    #[derive(Deserialize)]
+    struct Declared {
+        events: Vec<String>,
+        phase: Phases,
+    }
+
+    let mut hooks = Vec::new();
+    for Declared { events, phase } in Vec::deserialize(deserializer)? {
+        if matches!(phase, Phases::Request | Phases::Both) {
+            hooks.push(Hook::new(Phase::Request, &events));
+        }
+        if matches!(phase, Phases::Response | Phases::Both) {
+            hooks.push(Hook::new(Phase::Response, events));
+        }
+    }
+    Ok(hooks)
 }
 
 /// What kind of interceptor it is.
@@ -94,7 +119,7 @@ pub enum Type {
     Validation,
     /// It replaces a payload.
     Mutation,
-    /// A type from elsewhere, such as `sink`. Chains pass over it.
+    /// A type from elsewhere, which chains pass over. A `sink` runs, in audit mode.
     #[serde(untagged)]
     Other(String),
 }
@@ -112,6 +137,13 @@ impl Hook {
     /// These events, in `phase`.
     pub fn new(phase: Phase, events: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { events: events.into_iter().map(Into::into).collect(), phase }
+    }
+
+    pub(crate) fn covers(&self, event: &str) -> bool {
+        self.events.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => event.starts_with(prefix),
+            None => pattern == event,
+        })
     }
 }
 
@@ -140,7 +172,7 @@ impl Phase {
 pub enum Mode {
     /// It blocks, or changes.
     #[default]
-    #[serde(alias = "enforce")]
+    #[serde(alias = "enforce", alias = "")]
     Active,
     /// What it would have done is only logged and reported.
     Audit,
@@ -201,7 +233,8 @@ pub struct Invocation {
     pub event: String,
     /// The phase.
     pub phase: Phase,
-    /// For an MCP message, `{method, params}`, `{method, result}` or `{method, error}`.
+    /// For an MCP message, `{method, params}`, `{method, result}` or `{method, error}`, in whichever
+    /// [`Shape`](crate::Shape) the invoker sent it.
     pub payload: Payload,
     /// The invoker's settings, which fit the interceptor's schema if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -247,7 +280,8 @@ pub struct InvocationContext {
     /// The span that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub span_id: Option<String>,
-    /// When it happened, in ISO 8601.
+    /// When it happened, in ISO 8601. It is empty if the invoker did not say.
+    #[serde(default)]
     pub timestamp: String,
     /// The session that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]

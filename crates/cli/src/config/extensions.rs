@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 
 use anyhow::{Context, Result, ensure};
 use mcp_extend::{Builder, Server};
-use mcp_extend_interceptors::Overrides;
+use mcp_extend_interceptors::{Overrides, Shape};
 use mcp_extend_skills::{Skills, SkillsConfig};
 use mcp_extend_tasks::{Options, Storage};
 use serde::Deserialize;
@@ -64,6 +64,7 @@ struct Remote {
     #[serde(default)]
     command: Vec<String>,
     only: Option<Vec<String>>,
+    payload: Option<Shape>,
     #[serde(default)]
     overrides: Overrides,
     #[serde(default)]
@@ -87,6 +88,7 @@ impl Remote {
             .with(&self.overrides_for, |remote, (name, own)| {
                 remote.overrides_for(name, own.clone())
             })
+            .with(self.payload, |remote, shape| remote.payload(shape))
             .with(&self.only, |remote, names| remote.only(names)))
     }
 }

@@ -15,6 +15,7 @@ async fn invoke(client: &Client, name: &str, more: Value) -> Result<Payload, Err
     params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let mut result = client.call_named::<Payload>("interceptor/invoke", params).await?.into_inner();
     assert!(result.remove("durationMs").unwrap().as_i64().is_some());
+    result.remove("validation");
     result.remove("_meta");
     result.remove("resultType");
     Ok(result)

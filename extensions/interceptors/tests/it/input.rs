@@ -80,7 +80,9 @@ async fn an_answer_that_was_never_asked_for_does_not_get_past_the_guard() {
         // A handshake session has no such member, so there the user is asked.
         match way.revision.has_handshake() {
             true => assert_eq!(result.unwrap()["content"][0]["text"], "hi"),
-            false => assert_eq!(result.unwrap_err().message(), "Interceptor validation failed"),
+            false => assert!(
+                result.unwrap_err().message().starts_with("Interceptor validation failed: guard")
+            ),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The extension, against real peers over both transports and in both eras.
 
 mod chain;
+mod foreign;
 mod host;
 mod input;
 mod messages;

@@ -44,7 +44,7 @@ async fn a_failed_mutation_stops_everything_and_shows_no_payload() {
         let server = echoing().extension(interceptors.clone()).build().unwrap();
         let error = echo(&way.connect(client(), &server).await, "secret$").await.unwrap_err();
         assert_error(&error, code::INTERNAL_ERROR, json!({"failedInterceptor": "b"}));
-        assert_eq!(error.message(), "Interceptor mutation failed");
+        assert_eq!(error.message(), "Interceptor mutation failed: b");
         assert!(seen.take().is_empty());
     }
 }
@@ -53,14 +53,15 @@ async fn a_failed_mutation_stops_everything_and_shows_no_payload() {
 async fn a_validators_words_go_only_to_the_peer_that_sent_the_payload() {
     let errors = |message| json!({"validationErrors": [{"interceptor": "guard", "severity": "error", "message": message}]});
     let requests = running([forbidding("guard", "secret").on_request(CALL)]);
-    let messages = ["found secret", "The message was refused"].into_iter().cycle();
-    for (client, message) in everywhere(&requests).await.iter().zip(messages) {
-        let error = echo(client, "secret").await.unwrap_err();
-        assert_error(&error, code::INVALID_PARAMS, errors(message));
+    for client in everywhere(&requests).await {
+        let error = echo(&client, "secret").await.unwrap_err();
+        assert_error(&error, code::INVALID_PARAMS, errors("found secret"));
+        assert_eq!(error.message(), "Interceptor validation failed: guard: found secret");
     }
     for client in everywhere(&running([forbidding("guard", "secret").on_response(CALL)])).await {
         let error = echo(&client, "secret").await.unwrap_err();
         assert_error(&error, code::INVALID_PARAMS, errors("The message was refused"));
+        assert!(!error.message().contains("secret"), "{error}");
     }
 }
 
@@ -183,7 +184,7 @@ async fn a_guard_on_subscribing_holds_in_both_eras() {
             listen("a:open").await.unwrap().accepted()["resourceSubscriptions"][0],
             "a:open"
         );
-        assert_eq!(listen("a:shut").await.unwrap_err().message(), "Interceptor validation failed");
+        assert!(listen("a:shut").await.unwrap_err().message().contains("found shut"));
     }
 }
 
