@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use futures_util::{StreamExt, stream::FuturesOrdered};
 use http::HeaderMap;
@@ -7,7 +7,10 @@ use mcp_extend::{
     Setup, SetupError, Unabridged, code,
 };
 
-use crate::{Contents, Get, GetParams, Groups, ID, List, Summary, wire::KINDS};
+use crate::{
+    Contents, Get, GetParams, Groups, ID, List, Summary,
+    wire::{KINDS, WALK},
+};
 
 /// A server could make up new names for ever.
 const MOST_GROUPS: usize = 10_000;
@@ -89,23 +92,16 @@ impl GroupsClient for Peer {
     }
 
     async fn get_group(&self, name: &str) -> Result<Option<Contents>, Error> {
-        const UNKNOWN: [i32; 3] =
-            [code::INVALID_PARAMS, code::RESOURCE_NOT_FOUND, code::METHOD_NOT_FOUND];
-        if self.extension(ID).is_none() {
-            return Ok(None);
-        }
-        match self.call::<Get>(GetParams { name: name.to_owned() }).await {
-            Err(error) if error.kind() == ErrorKind::Peer && UNKNOWN.contains(&error.code()) => {
-                Ok(None)
-            }
-            contents => Ok(Some(contents?.into_inner())),
-        }
+        fetch_group(self, name, None).await
     }
 
     async fn walk_groups(&self) -> Result<Walk, Error> {
-        let fetch = |group: Summary| async move { (self.get_group(&group.name).await, group) };
+        let walk = &format!("{:032x}", rand::random::<u128>());
+        let fetch = |group: Summary| async move {
+            (fetch_group(self, &group.name, Some(walk)).await, group)
+        };
         let (mut seen, mut found) = (HashSet::new(), self.list_groups().await?);
-        let (mut waiting, mut fetches) = (std::collections::VecDeque::new(), FuturesOrdered::new());
+        let (mut waiting, mut fetches) = (VecDeque::new(), FuturesOrdered::new());
         let mut groups = Vec::new();
         loop {
             waiting.extend(found.drain(..).filter(|group| seen.insert(group.name.clone())));
@@ -122,6 +118,28 @@ impl GroupsClient for Peer {
                 groups.push((group, contents));
             }
         }
+    }
+}
+
+async fn fetch_group(
+    server: &Peer,
+    name: &str,
+    walk: Option<&str>,
+) -> Result<Option<Contents>, Error> {
+    const UNKNOWN: [i32; 3] =
+        [code::INVALID_PARAMS, code::RESOURCE_NOT_FOUND, code::METHOD_NOT_FOUND];
+    if server.extension(ID).is_none() {
+        return Ok(None);
+    }
+    let mut request = server.call::<Get>(GetParams { name: name.to_owned() });
+    if let Some(walk) = walk {
+        request = request.meta(WALK, walk);
+    }
+    match request.await {
+        Err(error) if error.kind() == ErrorKind::Peer && UNKNOWN.contains(&error.code()) => {
+            Ok(None)
+        }
+        contents => Ok(Some(contents?.into_inner())),
     }
 }
 

@@ -4,6 +4,7 @@ mod client;
 mod graph;
 mod group;
 mod server;
+mod view;
 mod wire;
 
 use std::time::Duration;

@@ -1,14 +1,15 @@
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use mcp_extend::{
-    Call, Context, Error, Extension, Kind, Layer, Next, Payload, Reply, Server, Setup, SetupError,
+    Call, Context, Error, Extension, Kind, Layer, Next, Reply, Server, Setup, SetupError,
     with_state,
 };
 use serde_json::json;
 
 use crate::{
-    Contents, Get, GetParams, Group, Groups, ID, List, ListParams, Page,
-    graph::{Graph, spread},
+    Contents, Get, GetParams, Groups, ID, List, ListParams, Page,
+    graph::Graph,
+    view::{View, Walks},
     wire::{KINDS, private},
 };
 
@@ -16,6 +17,7 @@ struct Served {
     graph: Graph,
     ttl_ms: u64,
     page_size: usize,
+    walks: Walks,
 }
 
 impl Extension<Server> for Groups {
@@ -26,7 +28,8 @@ impl Extension<Server> for Groups {
             return Err("the page size is 0; make it 1 or more".into());
         }
         let (graph, ttl_ms) = (Graph::new(self.groups)?, self.ttl.as_millis().try_into()?);
-        let served = Arc::new(Served { graph, ttl_ms, page_size: self.page_size });
+        let served =
+            Arc::new(Served { graph, ttl_ms, page_size: self.page_size, walks: Walks::default() });
         // Outermost, so that guards and caches all deal with the same, full lists.
         let scope = Layer::new(with_state(served.clone(), scope)).outermost();
         let scope = KINDS.into_iter().map(Kind::list_method).fold(scope, Layer::only_named);
@@ -59,7 +62,8 @@ async fn scope(served: Arc<Served>, call: Call, next: Next) -> Result<Reply, Err
 }
 
 async fn list(served: Arc<Served>, params: ListParams, cx: Context) -> Result<Page, Error> {
-    let Served { graph, ttl_ms, page_size } = &*served;
+    require_declared(&cx)?;
+    let Served { graph, ttl_ms, page_size, .. } = &*served;
     let start = params.cursor.map_or(Some(0), |cursor| cursor.parse().ok());
     let start = start.filter(|start| *start <= graph.groups.len());
     let start = start.ok_or_else(|| Error::invalid_params("Invalid cursor"))?;
@@ -74,7 +78,9 @@ async fn list(served: Arc<Served>, params: ListParams, cx: Context) -> Result<Pa
 
 async fn get(served: Arc<Served>, params: GetParams, cx: Context) -> Result<Contents, Error> {
     let (graph, name) = (&served.graph, params.name);
-    let view = View::of(graph, &cx).await?;
+    require_declared(&cx)?;
+    let shared = served.walks.view_of(&cx);
+    let view = shared.get_or_try_init(|| View::of(graph, &cx)).await?;
     let Some(&place) = graph.by_name.get(&name).filter(|&&place| view.visible[place]) else {
         let unknown = Error::invalid_params(format!("Unknown group: {name}"));
         return Err(unknown.with_data(json!({"name": name})));
@@ -96,36 +102,9 @@ async fn get(served: Arc<Served>, params: GetParams, cx: Context) -> Result<Cont
     })
 }
 
-/// The groups as one caller has them, at this moment.
-struct View {
-    definitions: HashMap<(Kind, String), Payload>,
-    /// Whether each group has, or leads to, anything for the caller.
-    visible: Vec<bool>,
-}
-
-impl View {
-    async fn of(graph: &Graph, cx: &Context) -> Result<Self, Error> {
-        if cx.peer().extension(ID).is_none() {
-            return Err(Error::missing_capability(json!({"extensions": {ID: {}}})));
-        }
-        let mut view = Self { definitions: HashMap::new(), visible: Vec::new() };
-        for kind in KINDS.into_iter().filter(|kind| graph.scoped.contains_key(kind)) {
-            for definition in cx.list(kind).await? {
-                let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
-                view.definitions.insert((kind, id), definition);
-            }
-        }
-        let has_content = |group: &Group| match group.members.is_empty() {
-            true => group.instructions.is_some(),
-            false => group.members.iter().any(|member| view.definitions.contains_key(member)),
-        };
-        view.visible = spread(graph.groups.iter().map(has_content).collect(), &graph.parents);
-        Ok(view)
-    }
-
-    /// Instructions that name what the caller does not get would mislead it.
-    fn instructions<'a>(&self, group: &'a Group) -> Option<&'a str> {
-        let mut withheld = group.members.iter().filter(|it| !self.definitions.contains_key(*it));
-        group.instructions.as_deref().filter(|text| !withheld.any(|(_, id)| text.contains(id)))
+fn require_declared(cx: &Context) -> Result<(), Error> {
+    match cx.peer().extension(ID) {
+        Some(_) => Ok(()),
+        None => Err(Error::missing_capability(json!({"extensions": {ID: {}}}))),
     }
 }

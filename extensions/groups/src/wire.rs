@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// The kinds that a group can hold. Resource templates are not among them.
 pub(crate) const KINDS: [Kind; 3] = [Kind::Tool, Kind::Prompt, Kind::Resource];
 
+/// In the `_meta` of `groups/get`: 32 random hexadecimal digits, the same throughout one walk.
+pub(crate) const WALK: &str = "mcp-extend/walk";
+
 /// `groups/list`
 #[derive(Debug)]
 pub enum List {}
@@ -77,30 +80,67 @@ pub struct Summary {
 
 /// What a group holds for one caller. Definitions are raw, with every member that they were listed with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", from = "AnyContents")]
 #[non_exhaustive]
 pub struct Contents {
     /// How to use it, in Markdown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
     /// Its tools.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<Payload>,
     /// Its prompts.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub prompts: Vec<Payload>,
     /// Its resources.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<Payload>,
     /// The groups that it leads to.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Summary>,
     /// How long it may be kept.
-    #[serde(default)]
     pub ttl_ms: u64,
     /// Who may share it: `private` or `public`.
-    #[serde(default = "private")]
     pub cache_scope: String,
+}
+
+/// [`Contents`] in either draft. The earlier one wraps the arrays in `contents`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AnyContents {
+    instructions: Option<String>,
+    tools: Option<Vec<Payload>>,
+    prompts: Option<Vec<Payload>>,
+    resources: Option<Vec<Payload>>,
+    groups: Option<Vec<Summary>>,
+    contents: Option<Wrapped>,
+    #[serde(default)]
+    ttl_ms: u64,
+    #[serde(default = "private")]
+    cache_scope: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Wrapped {
+    tools: Option<Vec<Payload>>,
+    prompts: Option<Vec<Payload>>,
+    resources: Option<Vec<Payload>>,
+    groups: Option<Vec<Summary>>,
+}
+
+impl From<AnyContents> for Contents {
+    fn from(flat: AnyContents) -> Self {
+        let wrapped = flat.contents.unwrap_or_default();
+        Self {
+            instructions: flat.instructions,
+            tools: flat.tools.or(wrapped.tools).unwrap_or_default(),
+            prompts: flat.prompts.or(wrapped.prompts).unwrap_or_default(),
+            resources: flat.resources.or(wrapped.resources).unwrap_or_default(),
+            groups: flat.groups.or(wrapped.groups).unwrap_or_default(),
+            ttl_ms: flat.ttl_ms,
+            cache_scope: flat.cache_scope,
+        }
+    }
 }
 
 pub(crate) fn private() -> String {

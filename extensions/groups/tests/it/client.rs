@@ -88,3 +88,16 @@ async fn a_grouped_tool_with_header_arguments_can_be_called() {
         assert_eq!(result.payload()["content"][0]["text"], r#"{"region":"eu"}"#);
     }
 }
+
+#[tokio::test]
+async fn the_earlier_draft_with_its_wrapper_is_read_too() {
+    let server = foreign(|name| {
+        let mut contents = leading_to([1]);
+        contents["tools"] = json!([{"name": format!("tool-{name}"), "inputSchema": {}}]);
+        Ok(json!({"contents": contents}))
+    });
+    for way in Way::ALL {
+        let walk = way.connect(grouping(), &server).await.walk_groups().await.unwrap();
+        assert_eq!(names(walk.entries(Kind::Tool)), ["tool-0", "tool-1"]);
+    }
+}

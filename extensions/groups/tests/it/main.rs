@@ -3,6 +3,7 @@
 mod build;
 mod client;
 mod server;
+mod walk;
 
 use mcp_extend::{Builder, Client, Entry, Payload, Server};
 use mcp_extend_groups::{Group, Groups};
