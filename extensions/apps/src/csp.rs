@@ -72,27 +72,51 @@ impl Csp {
 
     /// The value of a `Content-Security-Policy` header. What is not an origin is left out, so no
     /// server can add a keyword or a directive.
+    ///
+    /// It allows the declared origins, and what a view makes of its own bytes: `eval`, workers, and
+    /// `blob:` and `data:` URLs. None of those reaches the network, and views rely on them.
     pub fn policy(&self) -> String {
-        let (resources, own) = (&self.resource_domains[..], Some("'self' 'unsafe-inline'"));
+        self.policy_with(&[
+            ("script-src", "'self' 'unsafe-inline' 'unsafe-eval' blob: data:"),
+            ("style-src", "'self' 'unsafe-inline' blob: data:"),
+            ("img-src", "'self' blob: data:"),
+            ("media-src", "'self' blob: data:"),
+            ("font-src", "blob: data:"),
+            ("worker-src", "blob:"),
+        ])
+    }
+
+    /// The specification's policy to the letter: [`policy`](Self::policy) without `eval` and `blob:`
+    /// URLs. The official three.js and video views do not work under it.
+    pub fn strict_policy(&self) -> String {
+        self.policy_with(&[
+            ("script-src", "'self' 'unsafe-inline'"),
+            ("style-src", "'self' 'unsafe-inline'"),
+            ("img-src", "'self' data:"),
+            ("media-src", "'self' data:"),
+            ("font-src", ""),
+        ])
+    }
+
+    /// `resources` has each directive that the resource domains extend, with what it always allows.
+    fn policy_with(&self, resources: &[(&str, &str)]) -> String {
         // Each directive has what is always allowed, the declared origins, and what stands for none.
-        let directives = [
-            ("default-src", None, &[][..], "'none'"),
-            ("script-src", own, resources, ""),
-            ("style-src", own, resources, ""),
-            ("img-src", Some("'self' data:"), resources, ""),
-            ("media-src", Some("'self' data:"), resources, ""),
-            ("font-src", None, resources, "'none'"),
-            ("connect-src", None, &self.connect_domains, "'none'"),
-            ("frame-src", None, &self.frame_domains, "'none'"),
-            ("base-uri", None, &self.base_uri_domains, "'self'"),
-            ("object-src", None, &[], "'none'"),
-        ];
-        let directives = directives.map(|(name, always, declared, otherwise)| {
+        let mut directives = vec![("default-src", "", &[][..], "'none'")];
+        for &(name, always) in resources {
+            directives.push((name, always, &self.resource_domains, "'none'"));
+        }
+        directives.extend([
+            ("connect-src", "", &self.connect_domains[..], "'none'"),
+            ("frame-src", "", &self.frame_domains, "'none'"),
+            ("base-uri", "", &self.base_uri_domains, "'self'"),
+            ("object-src", "", &[], "'none'"),
+        ]);
+        let directives = directives.into_iter().map(|(name, always, declared, otherwise)| {
             let origins = declared.iter().map(String::as_str).filter(|it| is_origin(it));
-            let sources = always.into_iter().chain(origins).collect::<Vec<_>>().join(" ");
+            let sources = always.split_whitespace().chain(origins).collect::<Vec<_>>().join(" ");
             format!("{name} {}", if sources.is_empty() { otherwise } else { &sources })
         });
-        directives.join("; ")
+        directives.collect::<Vec<_>>().join("; ")
     }
 
     /// What [`policy`](Self::policy) leaves out.

@@ -108,6 +108,13 @@ fn a_tools_metadata_is_read_leniently_and_fails_closed() {
 fn the_policy_allows_only_what_is_declared() {
     assert_eq!(
         Csp::new().policy(),
+        "default-src 'none'; script-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; \
+         style-src 'self' 'unsafe-inline' blob: data:; img-src 'self' blob: data:; \
+         media-src 'self' blob: data:; font-src blob: data:; worker-src blob:; connect-src 'none'; \
+         frame-src 'none'; base-uri 'self'; object-src 'none'"
+    );
+    assert_eq!(
+        Csp::new().strict_policy(),
         "default-src 'none'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; \
          img-src 'self' data:; media-src 'self' data:; font-src 'none'; connect-src 'none'; \
          frame-src 'none'; base-uri 'self'; object-src 'none'"
@@ -118,7 +125,7 @@ fn the_policy_allows_only_what_is_declared() {
         .frame("https://f")
         .base_uri("https://b");
     assert_eq!(
-        csp.policy(),
+        csp.strict_policy(),
         "default-src 'none'; script-src 'self' 'unsafe-inline' https://r; style-src 'self' 'unsafe-inline' https://r; \
          img-src 'self' data: https://r; media-src 'self' data: https://r; font-src https://r; connect-src wss://c; \
          frame-src https://f; base-uri https://b; object-src 'none'"
