@@ -19,6 +19,8 @@ pub mod redact;
 pub mod retry;
 #[cfg(feature = "size-limit")]
 pub mod size_limit;
+#[cfg(feature = "spans")]
+pub mod spans;
 #[cfg(feature = "timeout")]
 pub mod timeout;
 #[cfg(feature = "tower")]

@@ -14,9 +14,11 @@
 //! A receiving chain records `mcp.server.operation.duration`, and a sending chain
 //! `mcp.client.operation.duration`, in seconds. Subrequests are part of their call.
 //!
-//! The labels are `mcp.method.name`, `mcp.protocol.version`, `gen_ai.tool.name` or
-//! `gen_ai.prompt.name`, and on failure `error.type`. Callers and URIs are never labels. A name that
-//! is refused as unknown, or that comes after the [limit](Metrics::max_names), reads `_OTHER`.
+//! The labels are `mcp.method.name`, `mcp.protocol.version`, `gen_ai.operation.name`,
+//! `gen_ai.tool.name` or `gen_ai.prompt.name`, the `network.*` of an HTTP request, and on failure
+//! `error.type` and `rpc.response.status_code`. A stream that is closed by its client, or by
+//! shutdown, has not failed. Callers and URIs are never labels. A name that is refused as unknown,
+//! or that comes after the [limit](Metrics::max_names), reads `_OTHER`.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -30,7 +32,7 @@ use opentelemetry::{
 };
 use tokio::time::Instant;
 
-use crate::common::{lock, observe, otel};
+use crate::common::{failure::Failures, lock, observe, otel};
 
 /// The boundaries that the semantic conventions advise, in seconds.
 const BUCKETS: [f64; 14] =
@@ -100,24 +102,26 @@ impl Middleware for Metrics {
         }
         let histogram = if call.is_outgoing() { &self.sent } else { &self.received };
         let methods = if call.is_notification() { "notifications" } else { "requests" };
-        let (method, revision) = (observe::clip(call.method()), call.revision());
+        let (method, failures) = (observe::clip(call.method()), Failures::of(&call));
+        let mut labels = otel::fixed_attributes(&call);
         let subject = observe::subject(&call).filter(|(kind, _)| *kind != Kind::Resource);
         let started = Instant::now();
         observe::run(call, next, |outcome| {
             let code = outcome.err().and_then(observe::rpc_code);
             // An overloaded server has not looked at the name.
             let is_served = !matches!(code, Some(code::METHOD_NOT_FOUND | code::OVERLOADED));
-            let mut labels = vec![
-                KeyValue::new(otel::METHOD, self.label(methods, &method, is_served)),
-                KeyValue::new(otel::PROTOCOL_VERSION, revision.as_str()),
-            ];
+            labels.push(KeyValue::new(otel::METHOD, self.label(methods, &method, is_served)));
             if let Some((kind, name)) = subject {
                 let key = otel::subject_key(kind);
                 let is_real = is_served && code != Some(code::INVALID_PARAMS);
                 labels.push(KeyValue::new(key, self.label(key, &name, is_real)));
             }
-            if let Some(failure) = observe::failure(outcome) {
-                labels.push(KeyValue::new(otel::ERROR_TYPE, self.label("errors", &failure, true)));
+            if let Some(failure) = failures.class(outcome) {
+                let failure = self.label("errors", &failure, true);
+                if code.is_some() {
+                    labels.push(KeyValue::new(otel::STATUS_CODE, failure.clone()));
+                }
+                labels.push(KeyValue::new(otel::ERROR_TYPE, failure));
             }
             histogram.record(started.elapsed().as_secs_f64(), &labels);
         })

@@ -16,6 +16,7 @@
 //! Names and attributes follow the semantic conventions for MCP: a span is called
 //! `tools/call search`, and has `mcp.method.name`, `mcp.protocol.version`, `jsonrpc.request.id`,
 //! the tool, prompt or resource, and on failure `error.type` and `rpc.response.status_code`.
+//! A stream that is closed by its client, or by shutdown, has not failed.
 //! Arguments and results are never recorded, nor a URI's query or credentials. An error's message is.
 //!
 //! The span is the current OpenTelemetry context while the rest of the chain runs, and the call's
@@ -35,6 +36,7 @@ use opentelemetry::{
 use opentelemetry_sdk::propagation::{BaggagePropagator, TraceContextPropagator};
 
 use crate::common::{
+    failure::Failures,
     observe::{self, Outcome},
     otel,
 };
@@ -96,9 +98,9 @@ impl Default for Trace {
 
 impl Middleware for Trace {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        let context = self.start(&call);
+        let (context, failures) = (self.start(&call), Failures::of(&call));
         self.propagator.inject_context(&context, &mut Meta(&mut call));
-        observe::run(call, next, |outcome| end(&context, outcome))
+        observe::run(call, next, |outcome| end(&context, failures, outcome))
             .with_context(context.clone())
             .await
     }
@@ -106,22 +108,14 @@ impl Middleware for Trace {
 
 fn describe(call: &Call) -> SpanBuilder {
     let mut name = observe::clip(call.method());
-    let mut attributes = vec![
-        KeyValue::new(otel::METHOD, name.clone()),
-        KeyValue::new(otel::PROTOCOL_VERSION, call.revision().as_str()),
-    ];
+    let mut attributes = otel::fixed_attributes(call);
+    attributes.push(KeyValue::new(otel::METHOD, name.clone()));
     if let Some(id) = call.id() {
         attributes.push(KeyValue::new("jsonrpc.request.id", observe::clip(&id.to_string())));
-    }
-    if call.http().is_some() {
-        attributes.push(KeyValue::new("network.protocol.name", "http"));
     }
     if let Some((kind, subject)) = observe::subject(call) {
         if kind != Kind::Resource {
             name = format!("{name} {subject}");
-        }
-        if kind == Kind::Tool {
-            attributes.push(KeyValue::new(otel::OPERATION, otel::EXECUTE_TOOL));
         }
         attributes.push(KeyValue::new(otel::subject_key(kind), subject));
     }
@@ -133,9 +127,9 @@ fn describe(call: &Call) -> SpanBuilder {
     SpanBuilder::from_name(name).with_kind(kind).with_attributes(attributes)
 }
 
-fn end(context: &Context, outcome: Outcome<'_>) {
+fn end(context: &Context, failures: Failures, outcome: Outcome<'_>) {
     let span = context.span();
-    if let Some(failure) = observe::failure(outcome) {
+    if let Some(failure) = failures.class(outcome) {
         span.set_attribute(KeyValue::new(otel::ERROR_TYPE, failure));
         let message = outcome.err().map(|error| observe::clip(&error.message()));
         span.set_status(Status::error(message.unwrap_or_default()));

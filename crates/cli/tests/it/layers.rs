@@ -135,8 +135,8 @@ async fn a_handshake_server_gains_tasks_skills_and_remote_interceptors() {
     );
 }
 
-#[tokio::test]
-async fn traces_and_metrics_are_exported_before_the_proxy_ends() {
+/// What a proxy with these variables has exported by its end: each path, with its body.
+async fn exported_with(variables: &[(&str, &str)]) -> Vec<String> {
     let (exported, mut exports) = tokio::sync::mpsc::unbounded_channel();
     let receiver =
         axum::Router::new().fallback(move |uri: http::Uri, body: bytes::Bytes| async move {
@@ -146,11 +146,30 @@ async fn traces_and_metrics_are_exported_before_the_proxy_ends() {
     let mut proxy = proxy_command(folder.path());
     proxy.args(["--url", &serve(origin()).await]);
     proxy.env("OTEL_EXPORTER_OTLP_ENDPOINT", testkit::serve_router(receiver).await);
+    proxy.envs(variables.iter().copied());
     let client = soon(testkit::client().build().unwrap().connect(proxy)).await.unwrap();
     say(&client, "hi").await.unwrap();
     client.close().await;
+    std::iter::from_fn(|| exports.try_recv().ok()).collect()
+}
 
-    let exports: Vec<_> = std::iter::from_fn(|| exports.try_recv().ok()).collect();
+#[tokio::test]
+async fn the_standard_variables_turn_export_off_and_name_the_service() {
+    assert_eq!(exported_with(&[("OTEL_SDK_DISABLED", "TRUE")]).await, [""; 0]);
+    let named = ("OTEL_RESOURCE_ATTRIBUTES", "service.name=front-door");
+    for (off, left) in
+        [("OTEL_TRACES_EXPORTER", "/v1/metrics"), ("OTEL_METRICS_EXPORTER", "/v1/traces")]
+    {
+        let exports = exported_with(&[(off, "none"), named, ("OTEL_SERVICE_NAME", "")]).await;
+        let is_expected =
+            |export: &String| export.starts_with(left) && export.contains("front-door");
+        assert!(!exports.is_empty() && exports.iter().all(is_expected), "{exports:?}");
+    }
+}
+
+#[tokio::test]
+async fn traces_and_metrics_are_exported_before_the_proxy_ends() {
+    let exports = exported_with(&[]).await;
     for (path, text) in
         [("/v1/traces", "tools/call say"), ("/v1/metrics", "mcp.server.operation.duration")]
     {

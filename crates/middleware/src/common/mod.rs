@@ -1,6 +1,7 @@
 //! What several layers share.
 
 pub(crate) mod changes;
+pub(crate) mod failure;
 #[cfg(any(feature = "cache", feature = "validate"))]
 pub(crate) mod fingerprint;
 pub(crate) mod observe;

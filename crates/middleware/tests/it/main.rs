@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 mod limits;
+mod observed;
 mod redact;
 mod results;
 mod retry;
