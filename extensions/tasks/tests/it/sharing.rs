@@ -11,8 +11,9 @@ use mcp_extend_tasks::{
     store::{Admission, MemoryStore, Quota, Record, Store, async_trait},
 };
 use mcp_extend_testkit::Way;
+use serde_json::json;
 
-use crate::{fixture::*, store::on_every_store};
+use crate::{fixture::*, listen::next_status, store::on_every_store};
 
 const LEASE: Duration = Duration::from_secs(1);
 
@@ -34,6 +35,17 @@ async fn a_task_is_read_answered_and_cancelled_through_another_server<S: Store>(
     held.cancel().await.unwrap();
     reaches(&held, TaskStatus::Cancelled).await;
     assert_eq!((gate.reason(), gate.runs(), idle.runs()), (Some(Reason::Cancelled), 1, 0));
+}
+
+#[tokio::test]
+async fn a_listener_learns_of_an_ending_that_no_relay_carried() {
+    let store = MemoryStore::default();
+    let ((first, gate), (second, _)) = tokio::join!(replica(store.clone()), replica(store));
+    let task = start(&first, "hold").await;
+    let mut changes = second.listen(json!({"taskIds": [task.id()]})).await.unwrap();
+    assert_eq!(next_status(&mut changes).await.status, TaskStatus::Working);
+    gate.open();
+    assert!(next_status(&mut changes).await.status.is_terminal());
 }
 
 /// One replica's way to a store, which a test can cut and can count the use of.
