@@ -14,7 +14,7 @@ use tokio::{
 use tokio_rustls::{
     TlsConnector,
     rustls::{
-        ClientConfig, RootCertStore,
+        self, CertificateError, ClientConfig, RootCertStore,
         crypto::aws_lc_rs,
         pki_types::{CertificateDer, ServerName, pem::PemObject},
     },
@@ -51,9 +51,8 @@ impl Tls {
             Some("verify-ca") if roots.is_none() => {
                 return Err("`sslmode=verify-ca` needs `sslrootcert`".into());
             }
-            // sqlx trusts the system's authorities beside the file's. Without a check of the name,
-            // it would therefore accept the certificate of any web site.
-            Some("require" | "verify-ca" | "verify-full") => (PgSslMode::VerifyFull, roots),
+            Some("require" | "verify-ca") => (PgSslMode::VerifyCa, roots),
+            Some("verify-full") => (PgSslMode::VerifyFull, roots),
             Some(_) => {
                 return Err(
                     "`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"
@@ -67,33 +66,51 @@ impl Tls {
         Ok(Self { mode, roots, certificate, key })
     }
 
-    /// Gives `options` these settings. With a file of roots it first checks the server against that
-    /// file alone, as libpq does and sqlx cannot.
+    /// Gives `options` these settings.
     pub(super) async fn apply(
         &self,
         mut options: PgConnectOptions,
         address: &str,
     ) -> sqlx::Result<PgConnectOptions> {
-        let mut roots = Vec::new();
-        if let Some(path) = &self.roots {
-            let refuse = |cause: &dyn std::fmt::Display| {
-                sqlx::Error::Tls(format!("`sslrootcert` {}: {cause}", path.display()).into())
-            };
-            roots = tokio::fs::read(path).await.map_err(|cause| refuse(&cause))?;
-            let connector = connector(&roots).map_err(|cause| refuse(&cause))?;
-            match handshake(&connector, &options, address).await {
-                Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
-                    return Err(refuse(&cause));
-                }
-                outcome => outcome?,
+        match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) => {
+                options = options.ssl_client_cert(certificate).ssl_client_key(key);
             }
+            (Some(_), None) => return Err(sqlx::Error::Tls("`sslcert` needs `sslkey`".into())),
+            (None, _) => {}
         }
-        if let (Some(certificate), Some(key)) = (&self.certificate, &self.key) {
-            options = options.ssl_client_cert(certificate).ssl_client_key(key);
-        } else if self.certificate.is_some() {
-            return Err(sqlx::Error::Tls("`sslcert` needs `sslkey`".into()));
+        match &self.roots {
+            Some(roots) => self.pin(options, address, roots).await,
+            // The empty list replaces sqlx's own reading of `PGSSLROOTCERT`.
+            None => Ok(options.ssl_mode(self.mode).ssl_root_cert_from_pem(Vec::new())),
         }
-        Ok(options.ssl_mode(self.mode).ssl_root_cert_from_pem(roots))
+    }
+
+    /// libpq trusts a file of roots alone, and sqlx adds the system's to it. So the server is first
+    /// checked here, against the file. sqlx must then always check a name, or it would accept the
+    /// certificate of any web site. Where the mode allows any name, it gets one that was shown here.
+    async fn pin(
+        &self,
+        mut options: PgConnectOptions,
+        address: &str,
+        path: &Path,
+    ) -> sqlx::Result<PgConnectOptions> {
+        let refuse = |cause: &dyn std::fmt::Display| {
+            sqlx::Error::Tls(format!("`sslrootcert` {}: {cause}", path.display()).into())
+        };
+        let roots = tokio::fs::read(path).await.map_err(|cause| refuse(&cause))?;
+        let connector = connector(&roots).map_err(|cause| refuse(&cause))?;
+        let socket = TcpStream::connect((address, options.get_port())).await?;
+        options = options.hostaddr(socket.peer_addr()?.ip());
+        match handshake(&connector, socket, options.get_host()).await {
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                let name =
+                    certified_name(&cause).filter(|_| matches!(self.mode, PgSslMode::VerifyCa));
+                options = options.host(&name.ok_or_else(|| refuse(&cause))?);
+            }
+            outcome => outcome?,
+        }
+        Ok(options.ssl_mode(PgSslMode::VerifyFull).ssl_root_cert_from_pem(roots))
     }
 }
 
@@ -115,15 +132,10 @@ fn connector(pem: &[u8]) -> Result<TlsConnector, mcp_extend::BoxError> {
     Ok(Arc::new(config.with_no_client_auth()).into())
 }
 
-async fn handshake(
-    connector: &TlsConnector,
-    server: &PgConnectOptions,
-    address: &str,
-) -> io::Result<()> {
+async fn handshake(connector: &TlsConnector, mut socket: TcpStream, host: &str) -> io::Result<()> {
     let invalid = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
-    let name = ServerName::try_from(server.get_host().to_owned());
+    let name = ServerName::try_from(host.to_owned());
     let name = name.map_err(|_| invalid("the host is neither a name nor an address"))?;
-    let mut socket = TcpStream::connect((address, server.get_port())).await?;
     socket.write_all(&SSL_REQUEST).await?;
     if socket.read_u8().await? != b'S' {
         return Err(invalid("the server does not offer TLS"));
@@ -131,4 +143,20 @@ async fn handshake(
     // The server has been judged, so it does not matter whether it hears the goodbye.
     let _ = connector.connect(name, socket).await?.shutdown().await;
     Ok(())
+}
+
+/// A name that the certificate is good for, if its only fault was that it lacks the host's. rustls
+/// checks the name after the chain.
+fn certified_name(error: &io::Error) -> Option<String> {
+    let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
+        presented,
+        ..
+    }) = error.get_ref()?.downcast_ref()?
+    else {
+        return None;
+    };
+    presented.iter().find_map(|name| {
+        let name = name.strip_prefix("DnsName(").or_else(|| name.strip_prefix("IpAddress("))?;
+        Some(name.trim_matches(['"', ')']).replace('*', "any"))
+    })
 }

@@ -165,18 +165,18 @@ async fn direct_a_server_that_takes_no_writes_is_passed_over() {
 /// The server's certificate is for `localhost`, from `ca.crt`, which the system trusts too.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn direct_tls_connects_only_where_libpq_does() {
+async fn direct_tls_connects_exactly_where_libpq_does() {
     let (url, folder) = (postgres_url().await, std::env::var("POSTGRES_DIR").unwrap());
     let named = format!("{url}&host=localhost&hostaddr=127.0.0.1");
     let connect = async |url: &str| Storage::postgres(url)?.migrate(&NOTES).await;
-    for mode in ["prefer", "require", "verify-ca", "verify-full"] {
-        for file in ["ca.crt", "other-ca.crt", "password"] {
-            let url = format!("{named}&sslmode={mode}&sslrootcert={folder}/{file}");
-            let libpq =
-                Command::new("psql").args([&url, "--no-psqlrc", "-c", ""]).output().unwrap();
-            let ours = connect(&url).await;
-            assert_eq!(ours.is_ok(), libpq.status.success(), "{mode} {file}: {ours:?}");
-            assert_eq!(ours.is_ok(), mode == "prefer" || file == "ca.crt", "{mode} {file}");
+    for server in [&named, &url] {
+        for mode in ["prefer", "require", "verify-ca", "verify-full"] {
+            for file in ["ca.crt", "other-ca.crt", "password"] {
+                let url = format!("{server}&sslmode={mode}&sslrootcert={folder}/{file}");
+                let libpq = Command::new("psql").args([&url, "--no-psqlrc", "-c", ""]).output();
+                let (libpq, ours) = (libpq.unwrap().status, connect(&url).await);
+                assert_eq!(ours.is_ok(), libpq.success(), "{mode} {file}: {ours:?}");
+            }
         }
     }
     connect(&format!("{named}&sslrootcert=system")).await.unwrap();
