@@ -8,7 +8,7 @@ use mcp_extend::{
 use serde_json::json;
 
 use crate::{
-    Hints, ID, META_KEY, Offer, not_offered,
+    Hints, ID, META_KEY, Offer, not_offered, settings_of,
     variant::{EXPERIMENTAL, STATUS},
 };
 
@@ -70,6 +70,11 @@ impl Extension<Client> for VariantsHost {
 }
 
 async fn select(preference: Arc<VariantsHost>, mut call: Call, next: Next) -> Result<Reply, Error> {
+    if call.is::<Initialize>() {
+        let capabilities = call.params_mut().entry("capabilities");
+        let settings = capabilities["extensions"][ID].clone();
+        capabilities.entry("experimental").set(ID, settings);
+    }
     let is_plumbing = call.is::<Discover>() || call.is::<Initialize>() || call.is::<Ping>();
     if call.is_notification() || is_plumbing {
         return next.run(call).await;
@@ -95,7 +100,7 @@ pub trait VariantsClient {
 
 impl VariantsClient for Peer {
     fn variants(&self) -> Result<Offer, Error> {
-        self.extension(ID).map_or_else(|| Ok(Offer::default()), |settings| settings.decode())
+        settings_of(self).map_or_else(|| Ok(Offer::default()), |settings| settings.decode())
     }
 }
 

@@ -74,7 +74,11 @@ pub(crate) async fn select(
     if let Some(cx) = greeting {
         let advertised = reply.payload_mut().entry("capabilities");
         capabilities::conceal(advertised, catalog.slots(), &selection.offered(), cx.revision());
-        advertised.entry("extensions").set(ID, Payload::encode(&selection.offer())?);
+        let offer = Payload::encode(&selection.offer())?;
+        if cx.peer().capabilities()["experimental"].get(ID).is_some() {
+            advertised.entry("experimental").set(ID, offer.clone());
+        }
+        advertised.entry("extensions").set(ID, offer);
         selection.keep_for_session(&cx);
     }
     Ok(reply)

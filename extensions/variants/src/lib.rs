@@ -9,7 +9,7 @@ mod router;
 mod server;
 mod variant;
 
-use mcp_extend::{Error, Payload};
+use mcp_extend::{Error, Payload, Peer};
 use serde_json::json;
 
 pub use self::{
@@ -36,4 +36,9 @@ fn not_offered(requested: &Payload, offered: &[&str]) -> Error {
     let data = Payload::from(json!({"availableVariants": offered}));
     Error::invalid_params("Invalid server variant")
         .with_data(data.with("requestedVariant", requested.clone()))
+}
+
+/// A peer's settings. The Go SDK has them under `experimental`.
+fn settings_of(peer: &Peer) -> Option<&Payload> {
+    peer.extension(ID).or_else(|| peer.capabilities()["experimental"].get(ID))
 }

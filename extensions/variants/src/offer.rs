@@ -8,7 +8,7 @@ use std::{
 
 use mcp_extend::{Context, Error, Payload, Revision, Server};
 
-use crate::{HEADER, Hints, ID, META_KEY, Offer, Status, Variant, Variants, not_offered};
+use crate::{HEADER, Hints, META_KEY, Offer, Status, Variant, Variants, not_offered, settings_of};
 
 pub(crate) struct Slot {
     pub(crate) variant: Variant,
@@ -78,7 +78,7 @@ impl Catalog {
 
     fn rank(&self, cx: &Context) -> View {
         let Variants { slots, visible, score, most } = &self.variants;
-        let hints = cx.peer().extension(ID).map(|settings| Hints::read(&settings["variantHints"]));
+        let hints = settings_of(cx.peer()).map(|settings| Hints::read(&settings["variantHints"]));
         let (hints, variant) = (hints.unwrap_or_default(), |place: usize| &slots[place].variant);
 
         let mut offered: Vec<_> = (0..slots.len()).filter(|&it| visible(variant(it), cx)).collect();

@@ -1,6 +1,7 @@
 //! The extension, against real peers over both transports and in both eras.
 
 mod build;
+mod experimental;
 mod inside;
 mod mounted;
 mod notifications;
