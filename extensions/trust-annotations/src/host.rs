@@ -3,7 +3,7 @@ use mcp_extend::{
     method::CallTool,
 };
 
-use crate::Marks;
+use crate::{Marks, tasks};
 
 /// The extension for a client: `.extension(TrustHost)`.
 ///
@@ -18,8 +18,9 @@ impl Extension<Client> for TrustHost {
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
         // Outermost, since a layer further in may only then turn a task into its result.
         // A caller that keeps a task's handle fetches the result itself.
-        let inherit = Layer::new(inherit).only::<CallTool>().only_named("tasks/get");
+        let inherit = Layer::new(inherit).only::<CallTool>().only_named(tasks::GET);
         setup.sending("inherit", inherit.outermost());
+        setup.receiving("inherit", Layer::new(inherit_in_change).only_named(tasks::CHANGED));
         Ok(())
     }
 }
@@ -32,11 +33,23 @@ async fn inherit(call: Call, next: Next) -> Result<Reply, Error> {
         false => reply.payload_mut().get_mut("result"),
     };
     if let Some(result) = result {
-        let warnings = Marks::on(result).warnings();
-        if warnings != Marks::new() {
-            let blocks = result.get_mut("content").and_then(Payload::items_mut);
-            blocks.into_iter().flatten().for_each(|block| warnings.add_to(block));
-        }
+        copy_to_blocks(result);
     }
     Ok(reply)
+}
+
+async fn inherit_in_change(mut call: Call, next: Next) -> Result<Reply, Error> {
+    if let Some(result) = call.params_mut().get_mut("result") {
+        copy_to_blocks(result);
+    }
+    next.run(call).await
+}
+
+fn copy_to_blocks(result: &mut Payload) {
+    let warnings = Marks::on(result).warnings();
+    if warnings != Marks::new() {
+        for block in result.get_mut("content").and_then(Payload::items_mut).into_iter().flatten() {
+            warnings.add_to(block);
+        }
+    }
 }

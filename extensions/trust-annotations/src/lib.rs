@@ -3,6 +3,7 @@
 mod host;
 mod marks;
 mod server;
+mod tasks;
 
 pub use self::{
     host::TrustHost,

@@ -1,11 +1,17 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use mcp_extend::{
     Call, Error, Extension, Kind, Layer, Next, Reply, Server, Setup, SetupError, method::CallTool,
     with_state,
 };
 
-use crate::Marks;
+use crate::{
+    Marks,
+    tasks::{self, MountedTasks},
+};
 
 /// Marks the results of chosen tools, native or mounted: `.extension(TrustAnnotations::new().tool(…))`.
 #[derive(Debug, Clone, Default)]
@@ -39,9 +45,19 @@ impl Extension<Server> for TrustAnnotations {
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
         let mut unseen = self.tools.clone();
+        let marker = Arc::new(Marker { chosen: self, mounted_tasks: OnceLock::new() });
         // Innermost, it knows the tool that really ran, and other layers see and store the marks.
-        setup.receiving("mark", Layer::new(with_state(Arc::new(self), mark)).innermost());
+        let results = Layer::new(with_state(marker.clone(), mark)).only::<CallTool>();
+        setup.receiving("mark", results.only_named(tasks::GET).innermost());
+        let changes = Layer::new(with_state(marker.clone(), mark_change));
+        setup.sending("mark", changes.only_named(tasks::CHANGED).outermost());
         setup.check(move |config| {
+            // The results of this server's own tasks are marked before they are stored.
+            if config.extensions().all(|id| id != tasks::ID) {
+                let Self { all, tools } = &marker.chosen;
+                let any = tools.values().map(Marks::warnings).fold(all.clone(), Marks::union);
+                marker.mounted_tasks.get_or_init(|| MountedTasks::new(any));
+            }
             unseen.retain(|name, _| config.lacks(Kind::Tool, name));
             if unseen.is_empty() {
                 return Ok(());
@@ -53,16 +69,36 @@ impl Extension<Server> for TrustAnnotations {
     }
 }
 
-async fn mark(
-    chosen: Arc<TrustAnnotations>,
-    call: Call<CallTool>,
-    next: Next<CallTool>,
-) -> Result<Reply<CallTool>, Error> {
+struct Marker {
+    chosen: TrustAnnotations,
+    mounted_tasks: OnceLock<MountedTasks>,
+}
+
+async fn mark(marker: Arc<Marker>, call: Call, next: Next) -> Result<Reply, Error> {
+    let Marker { chosen, mounted_tasks } = &*marker;
+    if call.method() == tasks::GET {
+        let mut reply = next.run(call).await?;
+        if let Some(tasks) = mounted_tasks.get() {
+            tasks.mark(reply.payload_mut());
+        }
+        return Ok(reply);
+    }
     let own = call.params()["name"].as_str().and_then(|name| chosen.tools.get(&*name));
     let marks = own.cloned().unwrap_or_default().union(chosen.all.clone());
     let mut reply = next.run(call).await?;
-    if marks != Marks::new() && reply.is_complete() {
-        marks.add_to(reply.payload_mut());
+    if reply.is_complete() {
+        if marks != Marks::new() {
+            marks.add_to(reply.payload_mut());
+        }
+    } else if let (Some(tasks), Some(id)) = (mounted_tasks.get(), reply["taskId"].as_str()) {
+        tasks.remember(&id, marks);
     }
     Ok(reply)
+}
+
+async fn mark_change(marker: Arc<Marker>, mut call: Call, next: Next) -> Result<Reply, Error> {
+    if let Some(tasks) = marker.mounted_tasks.get() {
+        tasks.mark(call.params_mut());
+    }
+    next.run(call).await
 }

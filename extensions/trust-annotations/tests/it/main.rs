@@ -8,7 +8,7 @@ use mcp_extend::{
     model::{self, CallToolResult, ContentBlock},
     rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext},
 };
-use mcp_extend_tasks::{Mode, Tasks, TasksHost};
+use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
 use mcp_extend_testkit::{Way, client, server};
 use mcp_extend_trust_annotations::{EvidenceRef, ID, Marked, Marks, TrustAnnotations, TrustHost};
 use serde_json::{Value, json};
@@ -208,4 +208,33 @@ fn an_unknown_tool_fails_the_build() {
     let trust = TrustAnnotations::new().tool("fecth", Marks::new().untrusted());
     let server = server().entry(tool("fetch", json!({"content": []}))).extension(trust);
     assert!(server.build().unwrap_err().to_string().contains("there is no tool `fecth`"));
+}
+
+#[tokio::test]
+async fn a_task_that_a_mounted_server_runs_is_marked_by_every_replica() {
+    let folder = tempfile::tempdir().unwrap();
+    let tasks = Tasks::sqlite(folder.path().join("tasks.db"));
+    let tasks = tasks.tool("secret", Mode::Always).tool("plain", Mode::Always);
+    let content = json!({"content": [text(json!({}))]});
+    let upstream = server().entry(tool("secret", content.clone())).entry(tool("plain", content));
+    let upstream = upstream.extension(tasks).build().unwrap();
+    let replica = async || {
+        let trust = TrustAnnotations::new().tool("secret", Marks::new().sensitive());
+        let server = server().mount(upstream.clone()).extension(trust).build().unwrap();
+        Way::STATELESS[0].connect(client().extension(TrustHost).extension(TasksHost), &server).await
+    };
+    let host = replica().await;
+    for (name, sensitive) in [("secret", Some(true)), ("plain", None)] {
+        let result = host.call_tool(name, ()).await.unwrap();
+        assert_eq!([result.marks().sensitive, result.content[0].marks().sensitive], [sensitive; 2]);
+    }
+
+    // Another replica cannot tell which tool made the task, so it assumes the worst.
+    let Started::Task(handle) = host.start_tool("plain", ()).await.unwrap() else {
+        panic!("no task")
+    };
+    let id = handle.id().to_owned();
+    handle.result().await.unwrap();
+    let task = replica().await.call_named::<Payload>("tasks/get", json!({"taskId": id})).await;
+    assert_eq!(Marks::on(&task.unwrap()["result"]).sensitive, Some(true));
 }
