@@ -6,8 +6,8 @@ use std::{
 };
 
 use mcp_extend::{
-    Call, Config, Error, ErrorKind, Extension, Kind, Next, Notifier, Payload, Reply, Requirement,
-    Server, Setup, SetupError,
+    Call, Config, Error, ErrorKind, Extension, Kind, Layer, Next, Notifier, Payload, Reply,
+    Requirement, Server, Setup, SetupError,
     method::{ListTools, ToolsChanged},
     with_state,
 };
@@ -109,7 +109,9 @@ impl Extension<Server> for ActionMetadata {
         }
         setup
             .require(Requirement::tools())
-            .receiving("annotate", with_state(shared, list))
+            // Outermost, so that it sees the tools that the caller is shown.
+            .receiving("undo", Layer::new(drop_unusable_undos).outermost())
+            .receiving("annotate", with_state(shared, annotate))
             .check(|config| check(config, tools));
         Ok(())
     }
@@ -137,12 +139,23 @@ pub(crate) fn name_of(tool: &Payload) -> String {
     tool["name"].as_str().unwrap_or_default().into_owned()
 }
 
-/// On the requests with which the layer itself reads the other pages.
+/// On the requests with which the layer itself reads the whole list.
 #[derive(Clone)]
 struct NamesOnly;
 
-async fn list(
+async fn annotate(
     shared: Arc<Shared>,
+    call: Call<ListTools>,
+    next: Next<ListTools>,
+) -> Result<Reply<ListTools>, Error> {
+    let mut reply = next.run(call).await?;
+    if let Some(tools) = reply.payload_mut().get_mut("tools").and_then(Payload::items_mut) {
+        shared.annotate(tools);
+    }
+    Ok(reply)
+}
+
+async fn drop_unusable_undos(
     mut call: Call<ListTools>,
     next: Next<ListTools>,
 ) -> Result<Reply<ListTools>, Error> {
@@ -150,16 +163,14 @@ async fn list(
     if call.extensions_mut().insert(NamesOnly).is_some() {
         return Ok(reply);
     }
-    let is_paged = call.params()["cursor"].is_string() || reply["nextCursor"].is_string();
     let Some(tools) = reply.payload_mut().get_mut("tools").and_then(Payload::items_mut) else {
         return Ok(reply);
     };
-    shared.annotate(tools);
 
     // Only now is it known which tools a mount has, and which this caller is shown.
     let mut listed: HashSet<_> = tools.iter().map(name_of).collect();
     let mut undos = tools.iter().filter_map(|tool| Action::of(tool)?.undo);
-    if is_paged && undos.any(|undo| !listed.contains(&undo.tool)) {
+    if undos.any(|undo| !listed.contains(&undo.tool)) {
         listed.extend(call.list(Kind::Tool).await?.iter().map(name_of));
     }
     for tool in tools {

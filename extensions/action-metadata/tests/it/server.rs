@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use mcp_extend::{
-    Kind, Payload, Server,
-    method::ToolsChanged,
+    Call, Error, Kind, Next, Payload, Reply, Server,
+    method::{ListTools, ToolsChanged},
     model,
     rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext},
 };
@@ -93,6 +93,21 @@ async fn an_undo_is_listed_only_while_its_tool_is_on_some_page() {
         assert_eq!(undos().await, json!(["c", "a"]));
         server.registry().remove(Kind::Tool, "c");
         assert_eq!(undos().await, json!([null, "a"]));
+    }
+}
+
+#[tokio::test]
+async fn an_undo_does_not_name_a_tool_that_an_outer_layer_hides() {
+    async fn hide(call: Call<ListTools>, next: Next<ListTools>) -> Result<Reply<ListTools>, Error> {
+        let mut reply = next.run(call).await?;
+        reply.payload_mut().entry("tools").items_mut().unwrap().retain(|tool| tool["name"] != "b");
+        Ok(reply)
+    }
+    let server = server().receiving("hide", hide).entry(tool("a")).entry(tool("b"));
+    let server = server.extension(ActionMetadata::new().tool("a", undone_by("b"))).build().unwrap();
+    for way in Way::ALL {
+        let listed = annotations(way, &server).await;
+        assert!(listed[0][ID]["outcome"].is_string() && listed[0][ID]["undo"].is_null());
     }
 }
 
