@@ -5,8 +5,13 @@ use mcp_extend::{Caller, Context, Unabridged};
 use sha2::{Digest, Sha256};
 
 /// What differs from one request to the next and selects nothing. All else is taken to matter.
-const INCIDENTAL_META: [&str; 4] =
-    ["progressToken", "traceparent", "tracestate", "io.modelcontextprotocol/logLevel"];
+const INCIDENTAL_META: [&str; 5] = [
+    "progressToken",
+    "traceparent",
+    "tracestate",
+    "io.modelcontextprotocol/logLevel",
+    "mcp-extend/walk",
+];
 const INCIDENTAL_HEADERS: [&str; 7] = [
     "content-length",
     "date",
