@@ -202,6 +202,8 @@ impl<'a> Reader<'a> {
                 return Err(format!("line {line}: duplicate key {key:?}"));
             }
         }
+        // So that `write` gives the same bytes, and digest, with serde_json's `preserve_order`.
+        members.sort_keys();
         Ok(members.into())
     }
 }
