@@ -2,6 +2,7 @@
 #![cfg_attr(not(feature = "sqlite"), doc = "The MCP Tasks extension, without a database.")]
 
 mod client;
+mod private;
 mod server;
 pub mod store;
 mod wire;
@@ -17,6 +18,7 @@ pub use mcp_extend_storage::{Relay, Storage};
 
 pub use self::{
     client::{KeepHandle, Started, TaskHandle, TasksClient, TasksHost},
+    private::PrivateTasks,
     server::{Mode, Options, TaskContext, TaskWatch, Tasks},
     wire::{ID, Task, method},
 };

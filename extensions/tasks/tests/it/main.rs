@@ -12,6 +12,7 @@ mod lifecycle;
 mod listen;
 mod modes;
 mod mounted;
+mod private;
 mod process;
 #[cfg(feature = "postgres")]
 mod replicas;
