@@ -78,12 +78,14 @@ fn main() -> anyhow::Result<ExitCode> {
     });
     // Dropping the tasks kills any child that is left. A read of standard input may never return.
     runtime.shutdown_timeout(std::time::Duration::from_millis(500));
-    Ok(outcome.unwrap_or_else(|error| {
+    let code = outcome.unwrap_or_else(|error| {
         terminal::eprint(format!("error: {error:#}\n"));
         ExitCode::from(match error.downcast_ref::<mcp_extend::Error>() {
             Some(error) if error.kind() == mcp_extend::ErrorKind::Peer => 1,
             _ if error.is::<Unreachable>() => 3,
             _ => 2,
         })
-    }))
+    });
+    terminal::flush();
+    Ok(code)
 }

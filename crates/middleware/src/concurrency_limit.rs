@@ -117,7 +117,9 @@ impl Middleware for ConcurrencyLimit {
         let Some(place) = self.enter(call.caller().filter(|_| self.per_caller).cloned()) else {
             let Self { slots, queue, .. } = self;
             let message = format!("Too many requests at once: {slots} may run, and {queue} wait");
-            return Err(Error::new(code::OVERLOADED, message));
+            return Err(
+                Error::new(code::OVERLOADED, message).refused_by("concurrency-limit", "slots")
+            );
         };
         let _slot = place.slots.acquire().await.map_err(Error::internal)?;
         next.run(call).await

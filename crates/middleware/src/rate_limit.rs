@@ -76,9 +76,12 @@ impl RateLimit {
 
 impl Middleware for RateLimit {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
-        let rate = self.methods.get(call.method()).or((!is_upkeep(&call)).then_some(&self.default));
+        let named = self.methods.get(call.method());
+        let rate = named.or((!is_upkeep(&call)).then_some(&self.default));
         if let Some(rate) = rate.filter(|_| !is_nested(&call)) {
-            rate.spend(call.caller().cloned(), self.max_callers)?;
+            let rule = if named.is_some() { call.method() } else { "calls" };
+            let spent = rate.spend(call.caller().cloned(), self.max_callers);
+            spent.map_err(|error| error.refused_by("rate-limit", rule))?;
         }
         next.run(call).await
     }

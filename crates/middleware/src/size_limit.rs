@@ -24,7 +24,7 @@ use std::collections::HashMap;
 
 use mcp_extend::{Call, Error, Middleware, Next, Payload, Reply, code, method::CallTool};
 
-use crate::common::{is_upkeep, observe::rpc_code, tool_error};
+use crate::common::{is_upkeep, notes::Notes, observe::rpc_code, tool_error};
 
 /// The layer. See the [module](self).
 #[derive(Debug, Clone)]
@@ -54,10 +54,11 @@ impl Middleware for SizeLimit {
         }
         let limit = self.methods.get(call.method()).copied().unwrap_or(self.default);
         let is_tool = call.is::<CallTool>();
-        let mut outcome = next.run(call).await;
-        let size = match &mut outcome {
+        let notes = Notes::of(&call);
+        let outcome = next.run(call).await;
+        let size = match &outcome {
             Ok(reply) => reply.json_len(),
-            Err(error) if rpc_code(error).is_some() => error.payload_mut().json_len(),
+            Err(error) if rpc_code(error).is_some() => error.payload().json_len(),
             Err(_) => 0,
         };
         if size <= limit {
@@ -66,12 +67,16 @@ impl Middleware for SizeLimit {
         let excess = format!("was withheld: it has {size} bytes, and the limit is {limit}");
         let error = match outcome {
             Ok(_) if is_tool => {
+                if let Some(notes) = notes {
+                    notes.refused_by("size-limit", "bytes");
+                }
                 return Ok(tool_error(format!("The tool ran, but its result {excess}.")));
             }
             Ok(_) => Error::new(code::INTERNAL_ERROR, format!("The result {excess}")),
             Err(error) => Error::new(error.code(), format!("The error {excess}")),
         };
         let (size, limit) = (Payload::encode(&size)?, Payload::encode(&limit)?);
-        Err(error.with_data(Payload::object().with("size", size).with("limit", limit)))
+        let data = Payload::object().with("size", size).with("limit", limit);
+        Err(error.with_data(data).refused_by("size-limit", "bytes"))
     }
 }

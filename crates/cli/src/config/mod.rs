@@ -1,10 +1,13 @@
 //! The proxy's configuration file.
 
 mod access;
+mod audit;
 mod extensions;
-mod guards;
 mod limits;
+mod redact;
 mod source;
+mod telemetry;
+mod validate;
 
 use std::{
     collections::BTreeMap,
@@ -14,12 +17,13 @@ use std::{
 
 use anyhow::Context;
 use mcp_extend::{Builder, Call, Caller, Error, Manifest, Provider, Reply, Revision, Server};
+use mcp_extend_middleware::audit::Audit;
 use serde::Deserialize;
 use serde_json::json;
 use toml::Spanned;
 
 use self::source::{Source, Table};
-use crate::target::secret;
+use crate::{target::secret, terminal::LogPolicy};
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -87,6 +91,16 @@ trait Section {
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }
+
+    /// Says what it asks of standard error.
+    fn guard_log(&self, _: &mut LogPolicy) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Its audit log, once that is open.
+    fn audit(&self) -> Option<Audit> {
+        None
+    }
 }
 
 /// What a [`Section`] knows of its surroundings.
@@ -142,6 +156,17 @@ impl Config {
         self.layers.iter().any(|layer| layer.name == name)
     }
 
+    pub(crate) fn log_policy(&self) -> anyhow::Result<LogPolicy> {
+        let mut policy = LogPolicy::default();
+        self.layers.iter().try_for_each(|layer| layer.section.guard_log(&mut policy))?;
+        Ok(policy)
+    }
+
+    /// The audit logs that [`apply`](Self::apply) has opened.
+    pub(crate) fn audits(&self) -> Vec<Audit> {
+        self.layers.iter().filter_map(|layer| layer.section.audit()).collect()
+    }
+
     pub(crate) fn apply(&self, server: Builder<Server>) -> anyhow::Result<Builder<Server>> {
         self.add(&self.layers, server, false)
     }
@@ -189,22 +214,22 @@ impl Layer {
         let table = &mut table;
         let (name, section) = match kind {
             Kind::Access => ("access", read::<access::Access>(table)?),
-            Kind::Audit => ("audit", read::<guards::Audit>(table)?),
+            Kind::Audit => ("audit", read::<audit::Audit>(table)?),
             Kind::Cache => ("cache", read::<limits::Cache>(table)?),
             Kind::ConcurrencyLimit => {
                 ("concurrency-limit", read::<limits::ConcurrencyLimit>(table)?)
             }
             Kind::Interceptors => ("interceptors", read::<extensions::Interceptors>(table)?),
-            Kind::Metrics => ("metrics", read::<guards::Metrics>(table)?),
+            Kind::Metrics => ("metrics", read::<telemetry::Metrics>(table)?),
             Kind::RateLimit => ("rate-limit", read::<limits::RateLimit>(table)?),
-            Kind::Redact => ("redact", read::<guards::Redact>(table)?),
+            Kind::Redact => ("redact", read::<redact::Redact>(table)?),
             Kind::Retry => ("retry", read::<limits::Retry>(table)?),
             Kind::SizeLimit => ("size-limit", read::<limits::SizeLimit>(table)?),
             Kind::Skills => ("skills", read::<mcp_extend_skills::SkillsConfig>(table)?),
             Kind::Tasks => ("tasks", Box::new(extensions::Tasks::read(table)?) as _),
             Kind::Timeout => ("timeout", read::<limits::Timeout>(table)?),
-            Kind::Trace => ("trace", read::<guards::Trace>(table)?),
-            Kind::Validate => ("validate", read::<guards::Validate>(table)?),
+            Kind::Trace => ("trace", read::<telemetry::Trace>(table)?),
+            Kind::Validate => ("validate", read::<validate::Validate>(table)?),
         };
         Ok(Self { name: name.to_owned(), offset: table.offset(), section })
     }

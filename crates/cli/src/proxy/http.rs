@@ -5,6 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use anyhow::{Context, ensure};
 use http::{header::AUTHORIZATION, request::Parts};
 use mcp_extend::{Caller, Server, http::HttpService};
+use mcp_extend_middleware::audit::Audit;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
@@ -23,6 +24,7 @@ pub(super) async fn serve(
     server: &Server,
     address: SocketAddr,
     settings: &Http,
+    audits: Vec<Audit>,
 ) -> anyhow::Result<()> {
     let mut service = server.http();
     service =
@@ -34,7 +36,13 @@ pub(super) async fn serve(
     }
     if !settings.callers.is_empty() {
         let callers = settings.callers.clone();
-        service = service.authenticate(move |request| identify(&callers, request));
+        service = service.authenticate(move |request| {
+            let caller = identify(&callers, request);
+            for audit in audits.iter().filter(|_| caller.is_none()) {
+                audit.record_failed_authentication(None);
+            }
+            caller
+        });
         // A rebound name gains nothing without a token.
         if settings.allow_hosts.is_empty() {
             service = service.allow_any_host();

@@ -55,6 +55,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let target = args.target.resolve()?.hiding(&config.secrets);
+    terminal::start_serving(config.log_policy()?).context("cannot start the log")?;
     let telemetry = Telemetry::install(config.uses("trace"), config.uses("metrics"))?;
     let served = serve(&config, target, args.http).await;
     telemetry.flush().await;
@@ -69,7 +70,7 @@ async fn serve(config: &Config, target: Target, address: Option<SocketAddr>) -> 
     };
     let serving = async {
         match address {
-            Some(address) => http::serve(&server, address, &config.http).await,
+            Some(address) => http::serve(&server, address, &config.http, config.audits()).await,
             None => Ok(server.serve_stdio().await?),
         }
     };

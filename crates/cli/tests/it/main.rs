@@ -4,6 +4,7 @@
 mod config;
 mod conformance;
 mod layers;
+mod logs;
 mod processes;
 mod query;
 mod support;

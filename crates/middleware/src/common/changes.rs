@@ -19,7 +19,8 @@ impl Changes {
         // What nobody listens for never reaches the sending chain.
         let published = changes.clone();
         setup.notifier().observe(move |message| published.note(message.method()));
-        setup.sending("changes", changes.clone());
+        // Before any layer that could hold the notification back.
+        setup.sending("changes", Layer::new(changes.clone()).outermost());
         changes
     }
 

@@ -30,6 +30,15 @@ pub(crate) struct Fingerprint(Sha256);
 impl Fingerprint {
     /// Covers who asks whom, and how: all but the method and its own params.
     pub(crate) fn new(cx: &Context, generation: u64) -> Self {
+        let mut print = Self::of_peer(cx, generation);
+        for_each_selector(cx, |place, name, value| {
+            print.add(place, name).add("value", value);
+        });
+        print
+    }
+
+    /// Covers who asks whom, without the `_meta` and the headers.
+    pub(crate) fn of_peer(cx: &Context, generation: u64) -> Self {
         let (mut print, peer) = (Self(Sha256::new()), cx.peer());
         print.add("generation", generation.to_le_bytes());
         print.add("revision", cx.revision().as_str());
@@ -40,19 +49,11 @@ impl Fingerprint {
         if let Some(connection) = peer.connection_id() {
             print.add("connection", connection.to_le_bytes());
         }
-        for (key, value) in cx.meta().members() {
-            if !INCIDENTAL_META.contains(&&*key) {
-                print.add("meta", &*key).add("value", &*value.to_json());
-            }
-        }
         if cx.extensions().get::<Unabridged>().is_some() {
             print.add("unabridged", []);
         }
         if let Some(http) = cx.http() {
-            print.add("uri", http.uri.to_string()).add_headers(&http.headers);
-        }
-        if let Some(headers) = cx.extensions().get::<HeaderMap>() {
-            print.add_headers(headers);
+            print.add("uri", http.uri.to_string());
         }
         print
     }
@@ -65,15 +66,23 @@ impl Fingerprint {
         self
     }
 
-    fn add_headers(&mut self, headers: &HeaderMap) {
-        let matters =
-            |name: &str| !(INCIDENTAL_HEADERS.contains(&name) || name.starts_with("mcp-param-"));
-        for (name, value) in headers.iter().filter(|(name, _)| matters(name.as_str())) {
-            self.add("header", name).add("value", value);
-        }
-    }
-
     pub(crate) fn finish(self) -> Key {
         self.0.finalize().into()
+    }
+}
+
+/// Shows `visit` the place, name and value of each `_meta` key and header that may select a result.
+pub(crate) fn for_each_selector(cx: &Context, mut visit: impl FnMut(&str, &str, &[u8])) {
+    for (key, value) in cx.meta().members() {
+        if !INCIDENTAL_META.contains(&&*key) {
+            visit("meta", &key, value.to_json().as_bytes());
+        }
+    }
+    let headers = cx.http().map(|http| &http.headers).into_iter().chain(cx.extensions().get());
+    for (name, value) in headers.flat_map(HeaderMap::iter) {
+        let name = name.as_str();
+        if !(INCIDENTAL_HEADERS.contains(&name) || name.starts_with("mcp-param-")) {
+            visit("header", name, value.as_bytes());
+        }
     }
 }

@@ -1,9 +1,13 @@
 //! What several layers share.
 
+pub(crate) mod case;
 pub(crate) mod changes;
+pub(crate) mod escape;
 pub(crate) mod failure;
 #[cfg(any(feature = "cache", feature = "validate"))]
 pub(crate) mod fingerprint;
+pub(crate) mod json;
+pub(crate) mod notes;
 pub(crate) mod observe;
 #[cfg(any(feature = "metrics", feature = "trace"))]
 pub(crate) mod otel;

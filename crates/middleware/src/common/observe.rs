@@ -15,8 +15,18 @@ pub(crate) async fn run(
     next: Next,
     report: impl FnOnce(Outcome<'_>),
 ) -> Result<Reply, Error> {
-    let mut pending = Pending { report: Some(report), cancellation: call.cancellation().clone() };
-    let outcome = next.run(call).await;
+    let cancellation = call.cancellation().clone();
+    watch(next.run(call), cancellation, report).await
+}
+
+/// [`run`] for any work on behalf of the call that has this cancellation.
+pub(crate) async fn watch(
+    work: impl Future<Output = Result<Reply, Error>>,
+    cancellation: Cancellation,
+    report: impl FnOnce(Outcome<'_>),
+) -> Result<Reply, Error> {
+    let mut pending = Pending { report: Some(report), cancellation };
+    let outcome = work.await;
     if let Some(report) = pending.report.take() {
         report(outcome.as_ref());
     }

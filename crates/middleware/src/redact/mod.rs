@@ -2,8 +2,8 @@
 //! to the client.
 //!
 //! On a server or proxy it keeps them from leaving; on a client it keeps them from the model. It is
-//! an extension, since it works on both chains. It is not advertised. Layers added before it, such as
-//! an audit log, see only redacted results.
+//! an extension, since it works on both chains. It is not advertised. Layers added before it see
+//! only redacted results, and an audit log on the same side is redacted wherever it stands.
 //!
 //! ```
 //! use mcp_extend::Server;
@@ -18,37 +18,49 @@
 //! # Ok::<(), mcp_extend::BuildError>(())
 //! ```
 //!
-//! **It looks** at strings as their reader will, after JSON escapes; into JSON within a string, four
-//! levels deep; into a `blob` that is UTF-8 text; and at the keys and numbers of the application's
-//! own data. It cannot see a secret in an image, in another encoding, or split across two strings.
-//! What is nested more than 128 levels deep within a string is replaced unread.
+//! **It looks** at every string, key and number, through any nesting of these:
 //!
-//! **It leaves** what the protocol needs back unchanged: cursors, request state, ids, progress
-//! tokens, the names of tools and prompts, capabilities, and the structure of content and schemas.
-//! Within `structuredContent`, `data` and any member that it does not know, nothing is spared.
+//! | Encoding | Forms |
+//! | --- | --- |
+//! | Escapes | Those of JSON, `\x2f`, `%2F`, `&amp;` and `&#47;` |
+//! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
+//! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image or amid text |
+//! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |
 //!
-//! On a server that is mounted in another, it sees results and streams, but not requests to the
-//! client: add it to the outermost server.
+//! Only the secret is replaced, and base64 that held one is encoded anew. A string with more than 16
+//! encodings inside one another, or more than 200,000 secrets, is replaced whole. What is compressed,
+//! encrypted, drawn in pixels or split across two strings is not text that it can read.
+//!
+//! **The protocol's own** ids, cursors, request state, names of tools and prompts, capabilities and
+//! schema structure must come back unchanged. They lose only a secret that cannot be there by chance:
+//! a match of a pattern that starts with a fixed text, such as `sk-`, or a literal of six bytes or
+//! more that is not a plain word. Within `structuredContent`, `data` and any member that it does not
+//! know, nothing is spared.
 //!
 //! A secret is removed even where that spoils something: a URI that held one no longer resolves, a
 //! number becomes a string that its schema may refuse, and a digest of the text no longer matches.
 
-mod scrub;
+mod base64;
+mod edit;
+mod redactor;
+mod search;
+mod secrets;
+mod walk;
 mod zone;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use mcp_extend::{
-    Call, Client, Error, Extension, Middleware, Next, Payload, Reply, Server, Setup, SetupError,
+    Call, Client, Error, Extension, Layer, Middleware, Next, Reply, Role, Server, Setup, SetupError,
 };
-use regex::Regex;
 
-use self::scrub::Scrubber;
+pub use self::redactor::Redactor;
 use crate::common::observe::rpc_code;
 
 const ID: &str = "mcp-extend/redact";
 
-/// The extension. Its layers are `mcp-extend/redact#results` and `#messages`. See the [module](self).
+/// The extension. Its layers are `mcp-extend/redact#results`, `#messages` and, on both chains,
+/// `#rules`. See the [module](self).
 #[derive(Clone)]
 #[must_use]
 pub struct Redact {
@@ -76,7 +88,8 @@ impl Redact {
         self
     }
 
-    /// Redacts this very text. An empty one, as from an unset variable, fails the build.
+    /// Redacts this very text, without the space around it, and each long line of it. An empty one,
+    /// as from an unset variable, fails the build.
     pub fn literal(mut self, secret: impl Into<String>) -> Self {
         self.literals.push(secret.into());
         self
@@ -84,7 +97,7 @@ impl Redact {
 
     /// Redacts the whole value of each JSON member with this name, in any case.
     pub fn key(mut self, name: &str) -> Self {
-        self.keys.push(name.to_lowercase());
+        self.keys.push(name.to_owned());
         self
     }
 
@@ -94,26 +107,31 @@ impl Redact {
         self
     }
 
-    fn compile(self) -> Result<Arc<Scrubber>, SetupError> {
-        let Self { mut patterns, literals, keys, replacement } = self;
-        for literal in &literals {
-            if literal.is_empty() {
-                return Err("a text to redact is empty".into());
-            }
-            // Also as it would stand in JSON that is quoted amid other text.
-            let quoted = Payload::from(literal.as_str()).to_string();
-            let forms = [literal, &quoted[1..quoted.len() - 1]].map(regex::escape);
-            patterns.push(forms.join("|"));
+    /// The rules alone, for text that passes no chain. It fails where the build would.
+    pub fn redactor(&self) -> Result<Redactor, SetupError> {
+        let patterns: Vec<_> = self.patterns.iter().map(String::as_str).collect();
+        // A secret that was read from a file may have that file's BOM and last line break.
+        let is_padding = |character: char| character.is_whitespace() || character == '\u{feff}';
+        let literals: Vec<_> = self.literals.iter().map(|it| it.trim_matches(is_padding)).collect();
+        if literals.contains(&"") || self.keys.iter().any(String::is_empty) {
+            return Err("a text or key to redact is empty".into());
         }
-        patterns.extend(keys.iter().map(|key| {
-            format!(r#"(?i)"{}"\s*:\s*"(?<secret>(?:[^"\\]|\\.)*)"#, regex::escape(key))
-        }));
-        if patterns.is_empty() {
+        if patterns.is_empty() && literals.is_empty() && self.keys.is_empty() {
             return Err("there is nothing to redact; give a pattern, a literal or a key".into());
         }
-        let patterns =
-            patterns.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Scrubber { patterns, keys, replacement }))
+        Redactor::new(&patterns, &literals, &self.keys, &self.replacement)
+    }
+
+    /// Gives every call the rules, before any layer that could write it to an audit log.
+    fn share_rules<R: Role>(&self, setup: &mut Setup<R>) -> Result<Redactor, SetupError> {
+        let redactor = self.redactor()?;
+        let shared = redactor.clone();
+        let layer = Layer::new(move |mut call: Call, next: Next| {
+            call.extensions_mut().insert(shared.clone());
+            next.run(call)
+        });
+        setup.receiving("rules", layer.clone().first()).sending("rules", layer.first());
+        Ok(redactor)
     }
 }
 
@@ -134,10 +152,10 @@ impl Extension<Server> for Redact {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        let scrubber = self.compile()?;
+        let redactor = self.share_rules(setup)?;
         setup
-            .receiving("results", Results(scrubber.clone()))
-            .sending("messages", Messages(scrubber));
+            .receiving("results", Results(redactor.clone()))
+            .sending("messages", Messages(redactor));
         Ok(())
     }
 }
@@ -146,24 +164,24 @@ impl Extension<Client> for Redact {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
-        let scrubber = self.compile()?;
+        let redactor = self.share_rules(setup)?;
         setup
-            .sending("results", Results(scrubber.clone()))
-            .receiving("messages", Messages(scrubber));
+            .sending("results", Results(redactor.clone()))
+            .receiving("messages", Messages(redactor));
         Ok(())
     }
 }
 
 /// Stands around what the client sends, for the answers.
-struct Results(Arc<Scrubber>);
+struct Results(Redactor);
 
 impl Middleware for Results {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
         // The sending chain of a mounted server does not run.
         if call.is_mounted() {
-            let scrubber = self.0.clone();
+            let redactor = self.0.clone();
             call.on_message(move |mut message, stream| {
-                let scrubbed = scrubber.message(message.params());
+                let scrubbed = redactor.payload(message.params());
                 async move {
                     if let Some(params) = scrubbed? {
                         *message.params_mut() = params;
@@ -174,8 +192,8 @@ impl Middleware for Results {
         }
         let stays_here = call.is_outgoing();
         match next.run(call).await {
-            Ok(reply) => Ok(self.0.message(&reply)?.map_or(reply, Reply::from)),
-            Err(mut error) => Err(match self.0.message(error.payload_mut())? {
+            Ok(reply) => Ok(self.0.payload(&reply)?.map_or(reply, Reply::from)),
+            Err(mut error) => Err(match self.0.payload(error.payload())? {
                 None => error,
                 Some(object) if !stays_here || rpc_code(&error).is_some() => {
                     *error.payload_mut() = object;
@@ -191,11 +209,11 @@ impl Middleware for Results {
 }
 
 /// Stands around what the server sends, streamed or not.
-struct Messages(Arc<Scrubber>);
+struct Messages(Redactor);
 
 impl Middleware for Messages {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        if let Some(params) = self.0.message(call.params())? {
+        if let Some(params) = self.0.payload(call.params())? {
             *call.params_mut() = params;
         }
         next.run(call).await

@@ -1,11 +1,15 @@
 //! Which parts of a message belong to the protocol. Whatever is not named here is data.
 
-use mcp_extend::Payload;
+use std::ops::Range;
+
+use crate::common::json;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Zone {
-    /// Left as it is.
+    /// A number or a fixed word, which is left as it is.
     Kept,
+    /// An id or a name that must come back unchanged. Only a distinctive secret is taken from it.
+    Token,
     /// Params, a result or an error.
     Top,
     /// An object of the protocol's, whose keys stay.
@@ -86,46 +90,51 @@ fn words(key: &str) -> &'static [&'static str] {
 }
 
 impl Zone {
-    /// The zone of the member `key` of `object`, which is in this zone.
-    pub(super) fn of_member(self, object: &Payload, key: &str, value: &Payload) -> Self {
+    /// The zone of a member of an object in this zone. `value` is its JSON, and `block_type` gives
+    /// that of the object's `type`.
+    pub(super) fn of_member<'t>(
+        self,
+        key: &str,
+        value: &[u8],
+        block_type: impl Fn() -> &'t [u8],
+    ) -> Self {
         match self {
-            Self::Kept => Self::Kept,
+            Self::Kept | Self::Token => self,
             Self::Data | Self::Base64 => Self::Data,
             Self::Structures => Self::Structure,
             Self::Schemas => Self::Schema,
             Self::Schema => match key {
                 "properties" | "patternProperties" | "$defs" | "definitions" => Self::Schemas,
-                "type" | "required" | "format" | "pattern" | "x-mcp-header" => Self::Kept,
-                "$ref" | "$schema" | "$id" | "$anchor" => Self::Kept,
+                "type" | "required" | "format" | "pattern" | "x-mcp-header" => Self::Token,
+                "$ref" | "$schema" | "$id" | "$anchor" => Self::Token,
                 "default" | "examples" | "const" | "enum" => Self::Data,
-                _ if value.as_f64().is_some() => Self::Kept,
+                _ if is_number(value) => Self::Kept,
                 _ => Self::Schema,
             },
-            Self::Top | Self::Structure | Self::Named => self.of_field(object, key, value),
+            Self::Top | Self::Structure | Self::Named => self.of_field(key, value, block_type),
         }
     }
 
-    fn of_field(self, object: &Payload, key: &str, value: &Payload) -> Self {
-        let is_scalar = !(value.is_object() || value.is_array());
-        let is_block = |kind: &str| object["type"] == kind;
+    fn of_field<'t>(self, key: &str, value: &[u8], block_type: impl Fn() -> &'t [u8]) -> Self {
+        let is_scalar = !matches!(value[0], b'{' | b'[');
+        let is_block = |types: &[&str]| is_one_of(block_type(), types);
+        let is_role = |item: Range<usize>| is_one_of(&value[item], words("role"));
         match key {
-            _ if is_scalar && TOKENS.contains(&key) => Self::Kept,
-            _ if NUMBERS.contains(&key) && value.as_f64().is_some() => Self::Kept,
-            _ if words(key).iter().any(|word| value == word) => Self::Kept,
-            "id" if is_scalar && (self == Self::Top || is_block("tool_use")) => Self::Kept,
-            "name" if is_scalar && (self == Self::Named || is_block("tool_use")) => Self::Kept,
-            "data" if is_block("image") || is_block("audio") => Self::Kept,
-            "blob" => Self::Base64,
+            _ if is_scalar && TOKENS.contains(&key) => Self::Token,
+            _ if is_number(value) && NUMBERS.contains(&key) => Self::Kept,
+            _ if is_one_of(value, words(key)) => Self::Kept,
+            "id" if is_scalar && (self == Self::Top || is_block(&["tool_use"])) => Self::Token,
+            "name" if is_scalar && (self == Self::Named || is_block(&["tool_use"])) => Self::Token,
+            "data" if is_scalar && is_block(&["image", "audio"]) => Self::Base64,
+            "blob" if is_scalar => Self::Base64,
             _ if is_scalar => Self::Data,
-            "capabilities" | "supportedVersions" if self == Self::Top => Self::Kept,
-            "audience" if value.items().iter().all(|it| it == "user" || it == "assistant") => {
-                Self::Kept
-            }
+            "capabilities" | "supportedVersions" if self == Self::Top => Self::Token,
+            "audience" if json::items(value, 0).all(is_role) => Self::Kept,
             "inputSchema" | "outputSchema" | "requestedSchema" | "payloadSchema" => Self::Schema,
-            "resourceSubscriptions" | "taskIds" if self == Self::Structure => Self::Kept,
+            "resourceSubscriptions" | "taskIds" if self == Self::Structure => Self::Token,
             "inputRequests" => Self::Structures,
             "tools" | "prompts" | "groups" | "events" | "interceptors" => Self::Named,
-            "arguments" if value.is_array() => Self::Named,
+            "arguments" if value[0] == b'[' => Self::Named,
             "_meta"
             | "annotations"
             | "completion"
@@ -149,4 +158,13 @@ impl Zone {
             _ => Self::Data,
         }
     }
+}
+
+fn is_number(value: &[u8]) -> bool {
+    matches!(value[0], b'-' | b'0'..=b'9')
+}
+
+fn is_one_of(value: &[u8], words: &[&str]) -> bool {
+    let [b'"', written @ .., b'"'] = value else { return false };
+    words.iter().any(|word| word.as_bytes() == written)
 }

@@ -2,83 +2,157 @@
 
 use std::sync::OnceLock;
 
-use jsonschema::Validator;
+use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
 use mcp_extend::Payload;
 use serde_json::Value;
 
+use super::{
+    budget::Exhausted,
+    document::Document,
+    graph::{Graph, MAX_COMBINED},
+    instance::{InPlace, Instance},
+    spelling::Names,
+    value,
+};
 use crate::common::observe::clip;
 
 const MAX_BYTES: usize = 1 << 20;
-const MAX_COMBINED: usize = 10_000;
-const MAX_COMBINED_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 128;
+const MAX_BACKTRACKS: usize = 100_000;
+
+/// Listing all faults takes memory for each, so a larger value is told only its first.
+const LARGEST_FULLY_DESCRIBED: usize = 256 << 10;
 
 pub(super) struct Schema {
     source: Payload,
-    validator: OnceLock<Result<Validator, String>>,
+    compiled: OnceLock<Result<Box<Compiled>, String>>,
+}
+
+struct Compiled {
+    validator: Validator<InPlace>,
+    names: Names,
+    /// A pattern may look around or refer back, which no engine matches in linear time.
+    may_backtrack: bool,
 }
 
 impl Schema {
     pub(super) fn new(source: &Payload) -> Self {
-        Self { source: source.clone(), validator: OnceLock::new() }
+        Self { source: source.clone(), compiled: OnceLock::new() }
     }
 
-    fn validator(&self) -> Result<&Validator, String> {
-        let validator = self.validator.get_or_init(|| compile(&self.source)).as_ref();
-        validator.map_err(|cause| format!("The tool's schema cannot be used: {}", clip(cause)))
+    fn compiled(&self) -> Result<&Compiled, String> {
+        let compiled = self.compiled.get_or_init(|| compile(&self.source).map(Box::new));
+        compiled
+            .as_deref()
+            .map_err(|why| format!("The tool's schema cannot be used: {}", clip(why)))
     }
 
     pub(super) fn check_usable(&self) -> Result<(), String> {
-        self.validator().map(drop)
+        self.compiled().map(drop)
     }
 
-    pub(super) fn check(&self, value: &Payload) -> Result<(), String> {
-        let validator = self.validator()?;
-        let value: Value = value.decode().map_err(|cause| clip(&cause.to_string()))?;
-        if validator.is_valid(&value) {
+    pub(super) fn check_result(&self, json: &str) -> Result<(), String> {
+        self.compiled()?.check(&Document::new(json, |_| {}))
+    }
+
+    /// Also refuses a key that the tool could take for one that the schema names.
+    pub(super) fn check_arguments(&self, json: &str) -> Result<(), String> {
+        let (compiled, mut has_suspect) = (self.compiled()?, false);
+        let document = Document::new(json, |key| has_suspect |= compiled.names.is_suspect(key));
+        compiled.check(&document)?;
+        if !has_suspect {
             return Ok(());
         }
-        let faults = validator.iter_errors(&value).take(5).map(|fault| {
-            clip(&match fault.instance_path().as_str() {
-                "" => fault.masked().to_string(),
-                place => format!("at {place}, {}", fault.masked()),
-            })
-        });
-        Err(faults.collect::<Vec<_>>().join("; "))
+        let schema = read(&self.source)?;
+        let find = || compiled.names.find(&Graph::new(&schema), vec![&schema], document.root());
+        match compiled.run(&document, find).map_err(too_costly)? {
+            None => Ok(()),
+            Some((key, name)) => {
+                let fault = format!("the key must be spelled {}", Payload::from(name));
+                Err(placed(&document.pointer(key.start), fault))
+            }
+        }
     }
 }
 
-fn compile(source: &Payload) -> Result<Validator, String> {
+impl Compiled {
+    fn run<T>(&self, document: &Document<'_>, check: impl FnOnce() -> T) -> Result<T, Exhausted> {
+        document.budget.run(document.root().json().len(), self.may_backtrack, check)
+    }
+
+    fn check(&self, document: &Document<'_>) -> Result<(), String> {
+        let root = Instance::Element(document.root());
+        if self.run(document, || self.validator.is_valid(root)).map_err(too_costly)? {
+            return Ok(());
+        }
+        // To say why no branch of an `anyOf` fits, the validator tries all ways through them, which
+        // may be billions. So each way to describe the fault has a cheaper one behind it.
+        let five = || self.validator.iter_errors(root).take(5).map(describe).collect::<Vec<_>>();
+        if document.root().json().len() <= LARGEST_FULLY_DESCRIBED
+            && let Ok(faults) = self.run(document, five)
+        {
+            return Err(faults.join("; "));
+        }
+        document.first_fault.set(None);
+        let first = self.run(document, || self.validator.validate(root).err().map(describe));
+        Err(first.ok().flatten().unwrap_or_else(|| {
+            let place = document.pointer(document.first_fault.get().unwrap_or(0));
+            placed(&place, "value does not fit the schema".to_owned())
+        }))
+    }
+}
+
+fn too_costly(_: Exhausted) -> String {
+    "checking this value against the schema would take too long".to_owned()
+}
+
+fn describe(fault: ValidationError<'_>) -> String {
+    let text = match fault.kind() {
+        // The validator's own text would count the items of a value that it was not given.
+        ValidationErrorKind::AdditionalItems { limit } => format!("value has over {limit} items"),
+        _ => fault.masked().to_string(),
+    };
+    placed(fault.instance_path().as_str(), text)
+}
+
+fn placed(pointer: &str, fault: String) -> String {
+    match pointer {
+        "" => clip(&fault),
+        place => format!("at {}, {}", clip(place), clip(&fault)),
+    }
+}
+
+fn read(source: &Payload) -> Result<Value, String> {
+    let json = source.to_json();
+    let document = Document::new(&json, |_| {});
+    let tree =
+        document.budget.run(json.len(), false, || value::to_tree(document.root(), MAX_DEPTH));
+    tree.ok().flatten().ok_or_else(|| format!("it is nested more than {MAX_DEPTH} levels deep"))
+}
+
+fn compile(source: &Payload) -> Result<Compiled, String> {
     if source.json_len() > MAX_BYTES {
         return Err(format!("it has more than {MAX_BYTES} bytes"));
     }
-    let schema: Value = source.decode().map_err(|cause| cause.to_string())?;
-    if !is_tame(&schema, &schema, &mut (MAX_COMBINED * 100)) {
+    let schema = read(source)?;
+    let graph = Graph::new(&schema);
+    if !graph.is_bounded() {
         return Err(format!("it combines more than {MAX_COMBINED} subschemas for one value"));
     }
-    jsonschema::options().offline().build(&schema).map_err(|cause| cause.to_string())
+    let validator = jsonschema::options_for::<InPlace>()
+        .offline()
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
+        .build(&schema)
+        .map_err(|cause| cause.to_string())?;
+    let may_backtrack = graph.parts.iter().flat_map(|part| patterns(part)).any(may_backtrack);
+    Ok(Compiled { validator, names: Names::of(&graph), may_backtrack })
 }
 
-/// A few lines of `allOf` and `$ref` can stand for billions of checks. `budget` bounds this search.
-fn is_tame(root: &Value, part: &Value, budget: &mut usize) -> bool {
-    match part {
-        Value::Array(items) => items.iter().all(|item| is_tame(root, item, budget)),
-        Value::Object(members) => {
-            let mut left = MAX_COMBINED.min(*budget);
-            *budget -= left;
-            let fits = combine(root, part, &mut left, MAX_COMBINED_DEPTH).is_some();
-            *budget += left;
-            fits && members.values().all(|member| is_tame(root, member, budget))
-        }
-        _ => true,
-    }
+fn patterns(schema: &Value) -> impl Iterator<Item = &str> {
+    let of_keys = schema["patternProperties"].as_object().into_iter().flat_map(|it| it.keys());
+    of_keys.map(String::as_str).chain(schema["pattern"].as_str())
 }
 
-/// Counts off the subschemas that apply to the same value as `schema`. `None` if they run out.
-fn combine(root: &Value, schema: &Value, left: &mut usize, depth: usize) -> Option<()> {
-    *left = left.checked_sub(1)?;
-    let depth = depth.checked_sub(1)?;
-    let lists = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array());
-    let single = ["not", "if", "then", "else"].into_iter().filter_map(|key| schema.get(key));
-    let target = schema["$ref"].as_str().and_then(|uri| root.pointer(uri.strip_prefix('#')?));
-    lists.flatten().chain(single).chain(target).try_for_each(|it| combine(root, it, left, depth))
+fn may_backtrack(pattern: &str) -> bool {
+    pattern.as_bytes().windows(2).any(|it| matches!(it, b"(?" | [b'\\', b'1'..=b'9' | b'k']))
 }

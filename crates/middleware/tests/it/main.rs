@@ -1,11 +1,16 @@
 //! The layers, through real clients and servers.
 
 mod access;
+mod audit;
 mod cache;
+mod encodings;
 mod limits;
+mod memory;
 mod observed;
 mod redact;
+mod relisting;
 mod results;
 mod retry;
 mod support;
 mod telemetry;
+mod validate;

@@ -4,7 +4,7 @@ use mcp_extend_middleware::redact::Redact;
 use crate::support::*;
 
 /// `result`, as a client gets it.
-async fn through(redact: Redact, result: &str) -> Payload {
+pub(crate) async fn through(redact: Redact, result: &str) -> Payload {
     let result = Payload::parse(result).unwrap();
     let server = server()
         .extension(redact)

@@ -1,9 +1,6 @@
-//! Traces, metrics and the audit log.
+//! Traces and metrics.
 
-use std::io;
-
-use mcp_extend::{Payload, testing::Wire};
-use mcp_extend_middleware::{audit::Audit, metrics::Metrics, trace::Trace};
+use mcp_extend_middleware::{metrics::Metrics, trace::Trace};
 use opentelemetry::trace::SpanKind;
 use opentelemetry_sdk::{
     metrics::{
@@ -12,7 +9,6 @@ use opentelemetry_sdk::{
     },
     trace::{InMemorySpanExporter, SdkTracerProvider},
 };
-use tokio::sync::mpsc;
 
 use crate::support::*;
 
@@ -67,71 +63,4 @@ async fn metrics_have_bounded_labels() {
     let mut tools: Vec<_> = tools.collect();
     tools.sort();
     assert_eq!(tools, ["_OTHER 1", "_OTHER 2", "quick 3"]);
-}
-
-/// A log that breaks when its reader is dropped.
-struct Lines(mpsc::UnboundedSender<String>);
-
-impl io::Write for Lines {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.send(String::from_utf8_lossy(line).into()).map_err(io::Error::other)?;
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-#[tokio::test]
-async fn the_audit_log_has_each_start_and_end_and_no_payload() {
-    for way in Way::ALL {
-        let (log, mut lines) = mpsc::unbounded_channel();
-        let server = tools().receiving("audit", Audit::to(Lines(log))).build().unwrap();
-        let client = way.connect_as("ann", client(), &server).await;
-        client.call_tool("quick", json!({"key": "hunter2"})).await.unwrap();
-        drop(occupy(&client).await);
-        let mut seen = Vec::new();
-        while seen.len() < 4 {
-            let line = lines.recv().await.unwrap();
-            assert!(!line.contains("hunter2") && !line.contains("done"), "{line}");
-            seen.extend(Payload::parse(&line).ok().filter(|line| line["method"] == "tools/call"));
-        }
-        let seen = Payload::from(seen);
-        assert_eq!(column(&seen, "caller"), ["ann"; 4]);
-        assert_eq!(column(&seen, "tool"), ["quick", "quick", "stuck", "stuck"]);
-        assert_eq!(column(&seen, "outcome"), ["", "complete", "", "failed"]);
-        drop(lines);
-        call(&client, "quick").await.expect_err("a call that cannot be recorded is not served");
-    }
-}
-
-#[tokio::test]
-async fn a_payload_is_appended_as_one_clean_line() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "earlier\n").unwrap();
-    let audit = Audit::to_file(&file).unwrap().payloads(true);
-    let server = server().receiving("audit", audit).build().unwrap();
-    let mut wire = Wire::new(&server);
-    wire.send("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\",\"params\":{\"a\":\r\"\u{9b}\"}}")
-        .await
-        .unwrap();
-    wire.receive().await.unwrap();
-    let log = std::fs::read_to_string(&file).unwrap();
-    assert!(
-        log.starts_with("earlier\n{\"v\":1,") && log.contains(r#""params":{"a":"\u009b"}"#),
-        "{log}"
-    );
-    assert_eq!(log.lines().count(), 3);
-}
-
-#[tokio::test]
-async fn the_audit_log_learns_how_a_listen_stream_ended() {
-    let (log, mut lines) = mpsc::unbounded_channel();
-    let audit = mcp_extend::Layer::new(Audit::to(Lines(log))).only_named("subscriptions/listen");
-    let client = PIPE.connect(client(), &tools().receiving("audit", audit).build().unwrap()).await;
-    let listening = client.listen(json!({"toolsListChanged": true})).await.unwrap();
-    assert!(lines.recv().await.unwrap().contains(r#""event":"start""#));
-    drop(listening);
-    assert!(lines.recv().await.unwrap().contains(r#""failure":"cancelled""#));
 }

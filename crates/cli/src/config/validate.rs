@@ -1,0 +1,30 @@
+//! The check of tool calls against their schemas.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use mcp_extend::{Builder, Server};
+use mcp_extend_middleware::validate;
+use serde::Deserialize;
+
+use super::{Apply, Place, Section};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Validate {
+    arguments: Option<bool>,
+    results: Option<bool>,
+    unlisted: Option<bool>,
+    remember_ms: Option<u64>,
+}
+
+impl Section for Validate {
+    fn add(&self, server: Builder<Server>, _: &Place<'_>) -> Result<Builder<Server>> {
+        let validate = validate::Validate::new()
+            .with(self.arguments, validate::Validate::arguments)
+            .with(self.results, validate::Validate::results)
+            .with(self.unlisted, validate::Validate::unlisted)
+            .with(self.remember_ms.map(Duration::from_millis), validate::Validate::remember);
+        Ok(server.extension(validate))
+    }
+}

@@ -1,0 +1,202 @@
+//! A log of who called what and how it ended, in JSON lines. It holds no payloads unless asked.
+//!
+//! It suits a server's receiving chain, outside the layers whose refusals it should record. On a
+//! sending chain it records what this side asks of its peer, such as a server's elicitations.
+//!
+//! ```
+//! use mcp_extend::Server;
+//! use mcp_extend_middleware::audit::Audit;
+//!
+//! let audit = Audit::to_stderr();
+//! Server::builder("files", "1.0")
+//!     .receiving("audit", audit.clone())
+//!     .sending("audit", audit.notifications(false))
+//!     .build()?;
+//! # Ok::<(), mcp_extend::BuildError>(())
+//! ```
+//!
+//! A request has a `start` line and an `end` line, also when it is cancelled. A notification has one.
+//!
+//! | Member | Holds |
+//! | --- | --- |
+//! | `v` | The version of this format: 1. |
+//! | `time` | RFC 3339, in UTC. |
+//! | `event` | `start`, `end`, `notification`, `task` when a call becomes one, or `authentication`. |
+//! | `call` | A number that pairs `start` with `end`, from 1 in each run. |
+//! | `direction` | `in`, `out`, or `local` for a subrequest. |
+//! | `method`, `id`, `caller` | The last two only where there is one. |
+//! | `tool`, `prompt` or `resource` | What the call is about. A URI lacks its query and credentials. |
+//! | `task` | The id of the task that the call became, or is about. |
+//! | `outcome` | On `end`: `complete`, another `resultType`, or `failed`. |
+//! | `failure` | A JSON-RPC code, `tool_error`, or a word such as `timeout` or `cancelled`. |
+//! | `refusedBy`, `rule` | The layer that refused the call, and its rule. A bad request has neither. |
+//! | `asks` | With `input_required`: the methods that the client is asked to answer. |
+//! | `durationMs` | On `end`. |
+//! | `params`, `result`, `error` | Only with [`payloads`](Audit::payloads). |
+//!
+//! A call is served only once its first line is written, and is refused if that fails or takes two
+//! seconds. The `end` lines of calls in flight wait in memory, up to 4 MiB, until the log works again.
+
+mod line;
+mod log;
+mod output;
+mod record;
+
+use std::{
+    fmt,
+    io::{self, Write},
+    net::SocketAddr,
+    path::Path,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use mcp_extend::{Call, Error, Middleware, Next, Reply};
+use tokio::time::Instant;
+
+use self::{
+    line::Line,
+    log::Log,
+    output::{Destination, IfUnwritten, LogFile, Unwritten},
+    record::Record,
+};
+use crate::common::{lock, notes::Notes, observe};
+
+/// Anybody can fail to authenticate, and must not be able to fill the disk by it.
+const FAILED_AUTHENTICATIONS_PER_SECOND: u64 = 10;
+
+/// The layer. Clones write to the same log. See the [module](self).
+#[derive(Clone)]
+#[must_use]
+pub struct Audit {
+    shared: Arc<Shared>,
+    payloads: bool,
+    notifications: bool,
+}
+
+struct Shared {
+    log: Log,
+    calls: AtomicU64,
+    failed_authentications: Mutex<Throttle>,
+}
+
+#[derive(Default)]
+struct Throttle {
+    second: Option<Instant>,
+    in_this_second: u64,
+    total: u64,
+}
+
+impl Audit {
+    fn new(destination: Destination) -> Self {
+        let (calls, failed_authentications) = Default::default();
+        let shared = Shared { log: Log::new(destination), calls, failed_authentications };
+        Self { shared: Arc::new(shared), payloads: false, notifications: true }
+    }
+
+    /// Writes to `log`, on a thread of its own.
+    pub fn to(log: impl Write + Send + 'static) -> Self {
+        Self::new(Destination::Other(Box::new(log)))
+    }
+
+    /// Writes to standard error.
+    pub fn to_stderr() -> Self {
+        Self::to(io::stderr())
+    }
+
+    /// Appends to a file, and starts it anew when it is renamed or removed. On Unix, only its owner
+    /// can read a new one.
+    pub fn to_file(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        LogFile::open(path).map(|file| Self::new(Destination::File(file))).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("cannot open the audit log {path:?}: {cause}"))
+        })
+    }
+
+    /// Whether to record params, results and errors. Off by default. The rules of a `Redact` on the
+    /// same client or server apply to them.
+    pub fn payloads(mut self, record: bool) -> Self {
+        self.payloads = record;
+        self
+    }
+
+    /// Whether to record notifications. On by default.
+    pub fn notifications(mut self, record: bool) -> Self {
+        self.notifications = record;
+        self
+    }
+
+    /// Records a request that was turned away before it reached any chain, with its `address`.
+    ///
+    /// At most ten a second get a line. Each has `count`, the number of all so far.
+    pub fn record_failed_authentication(&self, address: Option<SocketAddr>) {
+        let mut throttle = lock(&self.shared.failed_authentications);
+        if throttle.second.is_none_or(|start| start.elapsed() >= Duration::from_secs(1)) {
+            (throttle.second, throttle.in_this_second) = (Some(Instant::now()), 0);
+        }
+        throttle.in_this_second += 1;
+        throttle.total += 1;
+        if throttle.in_this_second > FAILED_AUTHENTICATIONS_PER_SECOND {
+            return;
+        }
+        let mut line = Line::of("authentication");
+        line.text("direction", "in");
+        line.text("outcome", "failed");
+        line.text("failure", "unauthorized");
+        if let Some(address) = address {
+            line.text("address", &address.to_string());
+        }
+        line.number("count", throttle.total);
+        self.shared.log.write(line.finish(), IfUnwritten::Drop);
+    }
+}
+
+impl Middleware for Audit {
+    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        if call.is_notification() && !self.notifications {
+            return next.run(call).await;
+        }
+        let Shared { log, calls, .. } = &*self.shared;
+        let record = Record::new(&call, calls.fetch_add(1, Ordering::Relaxed) + 1, self.payloads);
+        let start = log.write(record.start(&call), IfUnwritten::Drop);
+        if call.is_notification() {
+            start.wait().await.map_err(refusal)?;
+            return next.run(call).await;
+        }
+        let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
+        let (has_start, mut end) = (AtomicBool::new(true), None);
+        let serve = async {
+            if let Err(unwritten) = start.wait().await {
+                has_start.store(unwritten.is_owed, Ordering::Relaxed);
+                return Err(refusal(unwritten));
+            }
+            next.run(call).await
+        };
+        let outcome = observe::watch(serve, cancellation, |outcome| {
+            if has_start.load(Ordering::Relaxed) {
+                end = Some(log.write(record.end(outcome, &notes, None), IfUnwritten::Keep));
+            }
+        })
+        .await;
+        // The work is done, so withholding its result would only lose it.
+        if let Some(end) = end
+            && let Err(Unwritten { cause, is_owed: false }) = end.wait().await
+        {
+            tracing::error!(%cause, "the end of a call is missing from the audit log");
+        }
+        outcome
+    }
+}
+
+fn refusal(Unwritten { cause, .. }: Unwritten) -> Error {
+    Error::internal(format!("cannot write the audit log: {cause}")).refused_by("audit", "log")
+}
+
+impl fmt::Debug for Audit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Audit").field("payloads", &self.payloads).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! The ways in which software writes one character as several. Text that is not a well-formed escape
+//! reads as itself, so any text can be decoded.
+
+use std::ops::Range;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Escape {
+    /// The zero bytes around each character of Latin text in UTF-16 or UTF-32.
+    Wide,
+    /// `%2F`, as in a URL or a form.
+    Percent,
+    /// `&amp;` and `&#47;`, as in HTML and XML.
+    Entity,
+    /// `\/`, `\u002f` and `\x2f`, as in JSON and the literals of most languages.
+    Backslash,
+}
+
+/// What one escape stands for.
+#[derive(Clone, Copy)]
+pub(crate) enum Meaning {
+    Nothing,
+    Byte(u8),
+    Char(char),
+}
+
+impl Meaning {
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Byte(_) => 1,
+            Self::Char(character) => character.len_utf8(),
+        }
+    }
+}
+
+impl Escape {
+    /// Backslashes come last, since the others can hide the quote that a backslash escapes.
+    pub(crate) const ALL: [Self; 4] = [Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
+
+    /// The text with one level of these escapes undone, or `None` if it has none.
+    pub(crate) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
+        let mut escapes = self.find_all(text).peekable();
+        escapes.peek()?;
+        let (mut decoded, mut end) = (Vec::with_capacity(text.len()), 0);
+        for (range, meaning) in escapes {
+            decoded.extend_from_slice(&text[end..range.start]);
+            match meaning {
+                Meaning::Nothing => {}
+                Meaning::Byte(byte) => decoded.push(byte),
+                Meaning::Char(it) => decoded.extend(it.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+            end = range.end;
+        }
+        decoded.extend_from_slice(&text[end..]);
+        Some(decoded)
+    }
+
+    /// Each escape, in order.
+    pub(crate) fn find_all(self, text: &[u8]) -> impl Iterator<Item = (Range<usize>, Meaning)> {
+        let first = match self {
+            Self::Wide => 0,
+            Self::Percent => b'%',
+            Self::Entity => b'&',
+            Self::Backslash => b'\\',
+        };
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            loop {
+                let start = at + memchr::memchr(first, &text[at..])?;
+                if let Some((len, meaning)) = self.read(&text[start..]) {
+                    at = start + len;
+                    return Some((start..at, meaning));
+                }
+                at = start + 1;
+            }
+        })
+    }
+
+    /// The length and meaning of the escape that `text` starts with.
+    fn read(self, text: &[u8]) -> Option<(usize, Meaning)> {
+        match self {
+            Self::Wide => {
+                Some((text.iter().take_while(|byte| **byte == 0).count(), Meaning::Nothing))
+            }
+            Self::Percent => Some((3, byte(text.get(1..3)?)?)),
+            Self::Entity => entity(text),
+            Self::Backslash => backslash(text),
+        }
+    }
+}
+
+fn number(digits: &[u8], radix: u32) -> Option<u32> {
+    digits.first()?;
+    digits.iter().try_fold(0_u32, |number, digit| {
+        number.checked_mul(radix)?.checked_add(char::from(*digit).to_digit(radix)?)
+    })
+}
+
+fn byte(hex: &[u8]) -> Option<Meaning> {
+    Some(Meaning::Byte(number(hex, 16)?.try_into().ok()?))
+}
+
+fn entity(text: &[u8]) -> Option<(usize, Meaning)> {
+    let end = text.iter().take(12).position(|byte| *byte == b';')?;
+    let character = match &text[1..end] {
+        b"amp" => '&',
+        b"apos" => '\'',
+        b"gt" => '>',
+        b"lt" => '<',
+        b"quot" => '"',
+        [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, 16)?)?,
+        [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
+        _ => return None,
+    };
+    Some((end + 1, Meaning::Char(character)))
+}
+
+fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {
+    let byte = match *text.get(1)? {
+        b'u' => return unicode(text),
+        b'x' => return Some((4, byte(text.get(2..4)?)?)),
+        b'b' => 0x08,
+        b'f' => 0x0c,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        same @ (b'\\' | b'"' | b'\'' | b'/') => same,
+        _ => return None,
+    };
+    Some((2, Meaning::Byte(byte)))
+}
+
+/// Half of a surrogate pair, which JSON allows and Rust does not, reads as U+FFFD.
+fn unicode(text: &[u8]) -> Option<(usize, Meaning)> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::try_from(number(digits, 16)?).ok()
+    };
+    let units = std::iter::once(unit(0)?).chain(std::iter::once_with(|| unit(6)).flatten());
+    let character = char::decode_utf16(units).next()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+    Some((6 * character.len_utf16(), Meaning::Char(character)))
+}

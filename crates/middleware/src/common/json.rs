@@ -1,0 +1,105 @@
+//! Walks JSON text that is known to be valid. Unlike a `Payload`, it keeps nothing for each member,
+//! so a message of many tiny values costs no more memory than any other.
+
+use std::{borrow::Cow, ops::Range};
+
+use super::escape::Escape;
+
+/// The offset of the first byte from `at` on that is neither space nor a `,` or `:`.
+#[inline]
+pub(crate) fn next_token(json: &[u8], mut at: usize) -> usize {
+    while json.get(at).is_some_and(|byte| matches!(byte, 0..=b' ' | b',' | b':')) {
+        at += 1;
+    }
+    at
+}
+
+/// The end of the string whose opening quote is at `start`, or of the text if it has none.
+#[inline]
+pub(crate) fn string_end(json: &[u8], start: usize) -> usize {
+    let quote = json[start];
+    let mut at = start + 1;
+    // Most strings are too short for a vectorised search to pay.
+    let short = json.len().min(start + 24);
+    while at < short {
+        match json[at] {
+            byte if byte == quote => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(quote, rest)) {
+        let backslashes = json[at..at + found].iter().rev().take_while(|byte| **byte == b'\\');
+        let is_escaped = backslashes.count() % 2 == 1;
+        at += found + 1;
+        if !is_escaped {
+            return at;
+        }
+    }
+    json.len()
+}
+
+/// The end of the number, `true`, `false` or `null` at `start`.
+#[inline]
+pub(crate) fn word_end(json: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while json.get(at).is_some_and(|byte| !matches!(byte, 0..=b' ' | b',' | b']' | b'}')) {
+        at += 1;
+    }
+    at
+}
+
+/// The end of the value at `start`, or of the text if that comes first. Strings may also have single
+/// quotes, as where Python or JavaScript prints an object.
+pub(crate) fn value_end(json: &[u8], start: usize) -> usize {
+    let (mut at, mut depth) = (start, 0_usize);
+    while let Some(byte) = json.get(at) {
+        match byte {
+            b'"' | b'\'' => at = string_end(json, at),
+            b'{' | b'[' => (at, depth) = (at + 1, depth + 1),
+            _ if depth == 0 => at = word_end(json, at),
+            b'}' | b']' => (at, depth) = (at + 1, depth - 1),
+            _ => at += 1,
+        }
+        if depth == 0 {
+            break;
+        }
+    }
+    at
+}
+
+/// Where each item lies, of the array that starts at `start`.
+pub(crate) fn items(json: &[u8], start: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut at = start + 1;
+    std::iter::from_fn(move || {
+        let start = next_token(json, at);
+        if matches!(json.get(start)?, b']' | b'}') {
+            return None;
+        }
+        at = value_end(json, start);
+        Some(start..at)
+    })
+}
+
+/// Where each key and value lie, of the object that starts at `start`.
+pub(crate) fn members(
+    json: &[u8],
+    start: usize,
+) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+    let mut parts = items(json, start);
+    std::iter::from_fn(move || parts.next().zip(parts.next()))
+}
+
+/// The text of a string, which is given with its quotes.
+pub(crate) fn unquote(string: &[u8]) -> Cow<'_, str> {
+    let inner = &string[1..string.len() - 1];
+    match Escape::Backslash.decode(inner) {
+        None => String::from_utf8_lossy(inner),
+        Some(decoded) => into_string(decoded).into(),
+    }
+}
+
+/// Bytes as text, without a copy unless some are not UTF-8.
+pub(crate) fn into_string(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into())
+}

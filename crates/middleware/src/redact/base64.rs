@@ -1,0 +1,141 @@
+//! Base64 within text: standard or URL-safe, with or without padding, on one line or wrapped.
+
+use std::{ops::Range, sync::LazyLock};
+
+use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding};
+
+/// No software wraps at fewer columns.
+const NARROWEST_LINE: usize = 16;
+
+/// Lines that were joined with spaces, as by a shell, are at least this wide.
+const NARROWEST_JOINED_LINE: usize = 60;
+
+/// A longer line that is a whole number of groups is taken to have nothing stuck to its front.
+const LONG_LINE: usize = 4096;
+
+static TOLERANT: LazyLock<Encoding> = LazyLock::new(|| {
+    let mut specification = BASE64_NOPAD.specification();
+    specification.check_trailing_bits = false;
+    specification.ignore.push_str(" \t\r\n\x0c");
+    specification.translate.from.push_str("-_");
+    specification.translate.to.push_str("+/");
+    specification.encoding().expect("the specification is consistent")
+});
+
+static SYMBOLS: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte < 128 {
+        table[byte as usize] =
+            byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_');
+        byte += 1;
+    }
+    table
+};
+
+fn is_symbol(byte: u8) -> bool {
+    SYMBOLS[usize::from(byte)]
+}
+
+fn count(text: &[u8], is_counted: impl Fn(u8) -> bool) -> usize {
+    text.iter().position(|byte| !is_counted(*byte)).unwrap_or(text.len())
+}
+
+/// The first stretch from `at` on of at least `shortest` bytes of a kind. Where there is none, it
+/// looks at only some of the bytes.
+pub(super) fn next_stretch(
+    text: &[u8],
+    mut at: usize,
+    shortest: usize,
+    is_of_kind: impl Fn(u8) -> bool,
+) -> Option<Range<usize>> {
+    while let Some(other) = text.get(at..at + shortest)?.iter().rposition(|it| !is_of_kind(*it)) {
+        at += other + 1;
+    }
+    Some(at..at + shortest + count(&text[at + shortest..], is_of_kind))
+}
+
+/// A part of a text that could be base64.
+pub(super) struct Run<'t> {
+    pub(super) range: Range<usize>,
+    /// Without the padding.
+    written: &'t [u8],
+    symbols: usize,
+}
+
+impl<'t> Run<'t> {
+    /// Each run that could hold `bytes` bytes.
+    pub(super) fn find_all(text: &'t [u8], bytes: usize) -> impl Iterator<Item = Self> {
+        let shortest = (bytes.min(NARROWEST_LINE) * 4).div_ceil(3).clamp(6, NARROWEST_LINE);
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            let run = Self::starting_with(text, next_stretch(text, at, shortest, is_symbol)?);
+            at = run.range.end;
+            Some(run)
+        })
+    }
+
+    /// The text as one run, if it holds nothing else.
+    pub(super) fn whole(text: &'t [u8]) -> Option<Self> {
+        let is_filler = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'=';
+        let written = &text[..text.iter().rposition(|byte| !is_filler(byte))? + 1];
+        let symbols = written.iter().filter(|byte| is_symbol(**byte)).count();
+        let spaces = || written.iter().filter(|byte| byte.is_ascii_whitespace()).count();
+        let is_whole = symbols == written.len() || symbols + spaces() == written.len();
+        is_whole.then_some(Self { range: 0..text.len(), written, symbols })
+    }
+
+    fn starting_with(text: &'t [u8], mut line: Range<usize>) -> Self {
+        let (start, mut symbols) = (line.start, line.len());
+        while let Some(next) = next_line(text, &line) {
+            symbols += next.len();
+            line = next;
+        }
+        let end = line.end + padding(&text[line.end..]);
+        Self { range: start..end, written: &text[start..line.end], symbols }
+    }
+
+    /// How many symbols may stand before the base64 proper, as a path does in a URL. Only the
+    /// remainder by four matters.
+    pub(super) fn offsets(&self) -> Range<usize> {
+        let is_long_line = self.symbols == self.written.len() && self.symbols > LONG_LINE;
+        if is_long_line && self.range.len().is_multiple_of(4) { 0..1 } else { 0..4 }
+    }
+
+    pub(super) fn decode(&self, offset: usize) -> Option<Vec<u8>> {
+        // One symbol by itself holds no byte.
+        let spare = usize::from((self.symbols - offset) % 4 == 1);
+        TOLERANT.decode(&self.written[offset..self.written.len() - spare]).ok()
+    }
+
+    /// `bytes` in the same alphabet, and padded unless this run shows that its writer does not pad.
+    pub(super) fn encode(&self, bytes: &[u8]) -> Vec<u8> {
+        let is_url_safe = memchr::memchr2(b'-', b'_', self.written).is_some();
+        let has_padding = self.range.len() > self.written.len();
+        let encoding = match (is_url_safe, has_padding) {
+            (true, true) => BASE64URL,
+            (true, false) => BASE64URL_NOPAD,
+            (false, false) if !self.symbols.is_multiple_of(4) => BASE64_NOPAD,
+            (false, _) => BASE64,
+        };
+        encoding.encode(bytes).into_bytes()
+    }
+}
+
+fn padding(text: &[u8]) -> usize {
+    text.iter().take(2).take_while(|byte| **byte == b'=').count()
+}
+
+/// The symbols that continue a wrapped `line`.
+fn next_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
+    let start = line.end + count(&text[line.end..], |byte| byte.is_ascii_whitespace());
+    let is_break = text[line.end..start].contains(&b'\n');
+    if line.len() < if is_break { NARROWEST_LINE } else { NARROWEST_JOINED_LINE } {
+        return None;
+    }
+    let next = start..start + count(&text[start..], is_symbol);
+    // `name: …` or `NAME=…` is the next entry of a file.
+    let after = text.get(next.end + padding(&text[next.end..]));
+    let is_name =
+        next.len() < NARROWEST_LINE && after.is_some_and(|it| *it == b':' || is_symbol(*it));
+    (!next.is_empty() && !is_name).then_some(next)
+}

@@ -1,0 +1,140 @@
+//! What counts as a secret, and where one stands in plain text.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use aho_corasick::AhoCorasick;
+use mcp_extend::SetupError;
+use regex::bytes::Regex;
+use regex_syntax::{
+    ParserBuilder,
+    hir::{Hir, literal::Extractor},
+};
+
+use crate::common::{case::same_name, escape::Escape, json};
+
+/// A line of a longer literal that has this many bytes is a secret by itself.
+const SHORTEST_SECRET_LINE: usize = 12;
+
+pub(super) struct Secrets {
+    patterns: Vec<Regex>,
+    /// A match of a pattern counts only at the start of a word.
+    needs_word_start: bool,
+    literals: Option<AhoCorasick>,
+    keys: Vec<String>,
+    /// One of the keys, up to where its value starts.
+    member: Option<Regex>,
+    /// No shorter text holds a secret, in any encoding.
+    pub(super) shortest: usize,
+}
+
+impl Secrets {
+    pub(super) fn new(
+        patterns: &[&str],
+        literals: &[&str],
+        keys: &[String],
+    ) -> Result<Self, SetupError> {
+        let regexes = patterns.iter().map(|it| Regex::new(it)).collect::<Result<_, _>>()?;
+        let forms: BTreeSet<_> = literals.iter().flat_map(|literal| forms(literal)).collect();
+        let names: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
+        let member = format!(r#"(?i)(?:{})["']?\s*(?::|=>)\s*"#, names.join("|"));
+        let lengths = (patterns.iter())
+            .map(|it| parse(it).and_then(|hir| hir.properties().minimum_len()).unwrap_or(0))
+            .chain(forms.iter().map(Vec::len))
+            .chain(keys.iter().map(|key| key.chars().count() + ":0".len()));
+        Ok(Self {
+            patterns: regexes,
+            needs_word_start: false,
+            literals: (!forms.is_empty()).then(|| AhoCorasick::new(&forms)).transpose()?,
+            keys: keys.to_vec(),
+            member: (!keys.is_empty()).then(|| Regex::new(&member)).transpose()?,
+            shortest: lengths.min().unwrap_or(usize::MAX),
+        })
+    }
+
+    /// Those of the secrets that no id or name holds by chance: patterns that start with a fixed
+    /// text, such as `sk-`, and literals that are neither very short nor a plain word.
+    pub(super) fn distinctive(patterns: &[&str], literals: &[&str]) -> Result<Self, SetupError> {
+        let has_prefix = |pattern: &&str| {
+            let prefixes = parse(pattern).map(|hir| Extractor::new().extract(&hir));
+            prefixes.and_then(|it| it.min_literal_len()).is_some_and(|len| len >= 3)
+        };
+        let is_unusual = |literal: &&str| {
+            literal.len() >= if literal.chars().all(char::is_alphabetic) { 16 } else { 6 }
+        };
+        let patterns: Vec<_> = patterns.iter().copied().filter(has_prefix).collect();
+        let literals: Vec<_> = literals.iter().copied().filter(is_unusual).collect();
+        Ok(Self { needs_word_start: true, ..Self::new(&patterns, &literals, &[])? })
+    }
+
+    pub(super) fn is_key(&self, name: &str) -> bool {
+        self.keys.iter().any(|key| same_name(key, name))
+    }
+
+    pub(super) fn literals(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let found = self.literals.iter().flat_map(move |all| all.find_overlapping_iter(text));
+        found.map(|found| found.range())
+    }
+
+    pub(super) fn matches(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        // Finding groups is slow, and most texts hold no secret.
+        let matching = self.patterns.iter().filter(move |pattern| pattern.is_match(text));
+        matching.flat_map(move |pattern| pattern.captures_iter(text)).filter_map(move |found| {
+            let whole = found.get_match();
+            let secret = found.name("secret").unwrap_or(whole).range();
+            let is_within_word = self.needs_word_start && ends_in_word(&text[..whole.start()]);
+            (!is_within_word && !secret.is_empty()).then_some(secret)
+        })
+    }
+
+    /// The values of the secret keys, in JSON that stands amid other text or is cut short, and in
+    /// objects as Python, JavaScript and Ruby print them.
+    pub(super) fn values(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let mut at = 0;
+        std::iter::from_fn(move || {
+            loop {
+                let key = self.member.as_ref()?.find_at(text, at)?;
+                at = key.end();
+                let is_value =
+                    matches!(text.get(at)?, b'"' | b'\'' | b'{' | b'[' | b'-' | b'0'..=b'9');
+                if is_value && !ends_in_word(&text[..key.start()]) {
+                    at = json::value_end(text, at);
+                    return Some(key.end()..at);
+                }
+            }
+        })
+    }
+}
+
+fn parse(pattern: &str) -> Option<Hir> {
+    ParserBuilder::new().utf8(false).build().parse(pattern).ok()
+}
+
+fn ends_in_word(text: &[u8]) -> bool {
+    text.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+}
+
+/// The ways to write a literal that undoing escapes does not lead back from.
+fn forms(literal: &str) -> Vec<Vec<u8>> {
+    let lines: Vec<_> = literal.lines().collect();
+    let mut texts = vec![literal.to_owned(), lines.join("\n"), lines.join("\r\n")];
+    // A log or a YAML file puts something before each line.
+    let long = lines.iter().map(|line| line.trim()).filter(|it| it.len() >= SHORTEST_SECRET_LINE);
+    texts.extend(long.map(String::from));
+    // In an HTML form.
+    texts.push(literal.replace(' ', "+"));
+    // UTF-8 that was read as Latin-1.
+    texts.push(literal.bytes().map(char::from).collect());
+
+    let mut forms: Vec<_> = texts.into_iter().map(String::into_bytes).collect();
+    // What looks like an escape within the literal may be undone along with the real ones.
+    forms.extend(Escape::ALL.iter().filter_map(|escape| escape.decode(literal.as_bytes())));
+    if let Ok(latin1) = literal.chars().map(u8::try_from).collect::<Result<Vec<_>, _>>() {
+        forms.push(String::from_utf8_lossy(&latin1).as_bytes().to_vec());
+        forms.push(latin1);
+    } else {
+        forms.push(literal.encode_utf16().flat_map(u16::to_le_bytes).collect());
+        forms.push(literal.encode_utf16().flat_map(u16::to_be_bytes).collect());
+    }
+    forms.retain(|form| !form.is_empty());
+    forms
+}

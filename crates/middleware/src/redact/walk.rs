@@ -1,0 +1,144 @@
+//! Goes through JSON text, and searches each part of it as its zone asks.
+
+use std::ops::Range;
+
+use mcp_extend::Payload;
+
+use super::{
+    edit::{self, Edit},
+    search::{Search, Unchecked},
+    zone::Zone,
+};
+use crate::common::json;
+
+/// The protocol nests nothing deeper, so all below is data.
+const DEEPEST_STRUCTURE: usize = 64;
+
+/// Takes edits in the order of the text.
+type Sink<'s, 'a> = &'s mut dyn FnMut(Edit<'a>);
+
+/// A walk through params, a result or an error.
+pub(super) struct Walk<'s, 'a> {
+    pub(super) json: &'s [u8],
+    pub(super) all: Search<'a>,
+    pub(super) distinctive: Search<'a>,
+    pub(super) sink: Sink<'s, 'a>,
+}
+
+impl Walk<'_, '_> {
+    pub(super) fn value(&mut self, range: Range<usize>, zone: Zone, depth: usize) {
+        let (start, value) = (range.start, &self.json[range]);
+        let sink = &mut |edit| (self.sink)(Edit::shifted(edit, start));
+        match (zone, value[0]) {
+            (Zone::Kept, _) | (Zone::Token, b'-' | b'0'..=b'9') => {}
+            (Zone::Token, _) => self.distinctive.data(value, sink),
+            (Zone::Base64, b'"') => {
+                let edits = self.all.blob(&value[1..value.len() - 1]).unwrap_or_else(|Unchecked| {
+                    let hidden = data_encoding::BASE64.encode(self.all.replacement.text.as_bytes());
+                    vec![Edit::new(0..value.len() - 2, hidden.into_bytes())]
+                });
+                edits.into_iter().map(|edit| edit.shifted(1)).for_each(sink);
+            }
+            _ if zone == Zone::Data || depth > DEEPEST_STRUCTURE => self.all.data(value, sink),
+            (_, b'{') => self.object(start, zone, depth + 1),
+            (_, b'[') => {
+                for item in json::items(self.json, start) {
+                    self.value(item, zone, depth + 1);
+                }
+            }
+            _ => self.all.data(value, sink),
+        }
+    }
+
+    fn object(&mut self, start: usize, zone: Zone, depth: usize) {
+        let text = self.json;
+        let block_type = || {
+            let mut members = json::members(text, start);
+            let found = members.find(|(key, _)| &text[key.clone()] == br#""type""#);
+            found.map_or(&[][..], |(_, value)| &text[value])
+        };
+        let mut renamed = Renamed::default();
+        for (key, value) in json::members(text, start) {
+            if let Some(edit) = self.distinctive.key(text, key.clone(), &mut renamed) {
+                (self.sink)(edit);
+            }
+            let (name, written) = (json::unquote(&text[key]), &text[value.clone()]);
+            match zone.of_member(&name, written, block_type) {
+                Zone::Data if self.all.secrets.is_key(&name) && written != b"null" => {
+                    (self.sink)(Edit::new(value, self.all.replacement.quoted.as_bytes()));
+                }
+                zone => self.value(value, zone, depth),
+            }
+        }
+    }
+}
+
+/// How many keys have been redacted. All but the first are numbered, so that no member is lost.
+#[derive(Default)]
+struct Renamed(usize);
+
+impl<'a> Search<'a> {
+    /// Searches every key, string and number. It does not recurse, so any nesting will do.
+    pub(super) fn data(self, json: &[u8], sink: Sink<'_, 'a>) {
+        let (mut at, mut renamed) = (0, Renamed::default());
+        while let Some(byte) = json.get(at) {
+            let start = at;
+            match byte {
+                b'"' => at = json::string_end(json, start),
+                b'-' | b'0'..=b'9' => {
+                    at = json::word_end(json, start);
+                    if let Some(edit) = self.number(json, start..at) {
+                        sink(edit);
+                    }
+                    continue;
+                }
+                _ => {
+                    at += 1;
+                    continue;
+                }
+            }
+            if json[at..].trim_ascii_start().first() != Some(&b':') {
+                for edit in self.between_quotes(&json[start..at]) {
+                    sink(edit.shifted(start + 1));
+                }
+                continue;
+            }
+            if let Some(edit) = self.key(json, start..at, &mut renamed) {
+                sink(edit);
+            }
+            let value = json::next_token(json, at);
+            if json[value] != b'n' && self.secrets.is_key(&json::unquote(&json[start..at])) {
+                at = json::value_end(json, value);
+                sink(Edit::new(value..at, self.replacement.quoted.as_bytes()));
+            }
+        }
+    }
+
+    fn between_quotes(self, string: &[u8]) -> Vec<Edit<'a>> {
+        let written = &string[1..string.len() - 1];
+        if written.len() < self.secrets.shortest {
+            return Vec::new();
+        }
+        let quoted = self.replacement.quoted.as_bytes();
+        let all = || Edit::new(0..written.len(), &quoted[1..quoted.len() - 1]);
+        self.string(written).unwrap_or_else(|Unchecked| vec![all()])
+    }
+
+    /// A number with a secret in it becomes a string.
+    fn number(self, json: &[u8], range: Range<usize>) -> Option<Edit<'a>> {
+        let digits = Some(&json[range.clone()]).filter(|it| it.len() >= self.secrets.shortest)?;
+        let edits = self.plain(digits).unwrap_or_else(|Unchecked| vec![self.hide(0..digits.len())]);
+        let string = Payload::from(json::into_string(edit::apply(&edits, digits)?));
+        Some(Edit::new(range, string.to_string().into_bytes()))
+    }
+
+    fn key(self, json: &[u8], range: Range<usize>, renamed: &mut Renamed) -> Option<Edit<'a>> {
+        let inner = range.start + 1..range.end - 1;
+        let mut name = edit::apply(&self.between_quotes(&json[range]), &json[inner.clone()])?;
+        renamed.0 += 1;
+        if renamed.0 > 1 {
+            name.extend(format!(" {}", renamed.0).as_bytes());
+        }
+        Some(Edit::new(inner, name))
+    }
+}

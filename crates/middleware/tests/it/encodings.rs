@@ -1,0 +1,239 @@
+//! Redaction finds a secret however it is written.
+
+use std::sync::LazyLock;
+
+use base64::{Engine, prelude::*};
+use mcp_extend::Payload;
+use mcp_extend_middleware::redact::{Redact, Redactor};
+use proptest::prelude::*;
+
+use crate::{redact::through, support::*};
+
+const KEY: &str = "sk-a1a1a1a1a1a1a1a1a1a1a1a1";
+const AWS: &str = "wJalr/K7MDENG+bPxRfiCY";
+
+fn rules() -> Redact {
+    let redact = Redact::new().pattern("sk-[A-Za-z0-9]{20,}").key("password").literal(AWS);
+    redact.literal("tok-12345\r\n").literal("pässwörd 1").literal("пароль-7")
+}
+
+fn wrap(line: &str, columns: usize, end: &str) -> String {
+    line.as_bytes()
+        .chunks(columns)
+        .map(|it| format!("{}{end}", str::from_utf8(it).unwrap()))
+        .collect()
+}
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
+async fn value(given: impl Into<Payload>) -> Payload {
+    through(rules(), &Payload::object().with("value", given).to_json()).await["value"].clone()
+}
+
+#[tokio::test]
+async fn only_the_secret_is_taken_from_text() {
+    for (given, expected) in [
+        ("the token is tok-12345.", "the token is [redacted]."),
+        (
+            "{\"k\":\"wJalr\\/K7MDENG+bPxRfiCY\"}\n{\"a\":\"\\/\"}",
+            "{\"k\":\"[redacted]\"}\n{\"a\":\"\\/\"}",
+        ),
+        (
+            r#"Result: {"password":{"new":"a}"},"n":1}"#,
+            r#"Result: {"password":"[redacted]","n":1}"#,
+        ),
+        ("{\"password\":123456}\n{\"a\":1}", "{\"password\":\"[redacted]\"}\n{\"a\":1}"),
+        (r#"cut: {"password":["a","b"#, r#"cut: {"password":"[redacted]""#),
+        (r#"log "{\"password\":7}""#, r#"log "{\"password\":\"[redacted]\"}""#),
+        (r#"{"p\u0061ssword": 1, "n": 1e999}"#, r#"{"p\u0061ssword": "[redacted]", "n": 1e999}"#),
+        (
+            "{'Password': 'it\\'s'} { password: 'b' }",
+            "{'Password': '[redacted]'} { password: '[redacted]' }",
+        ),
+        ("?k=wJalr%2FK7MDENG%2BbPxRfiCY&x=%20", "?k=[redacted]&x=%20"),
+        ("?k=p%C3%A4ssw%C3%B6rd+1", "?k=[redacted]"),
+        ("<p>wJalr&#x2F;K7MDENG&#43;bPxRfiCY &amp;</p>", "<p>[redacted] &amp;</p>"),
+        (r"b'p\xc3\xa4ssw\xc3\xb6rd 1' pÃ¤sswÃ¶rd 1", "b'[redacted]' [redacted]"),
+        ("=\0t\0o\0k\0-\x001\x002\x003\x004\x005\0;\0", "=\0[\0r\0e\0d\0a\0c\0t\0e\0d\0]\0;\0"),
+        ("Basic dTp0b2stMTIzNDU=\nNEXT=1", "Basic dTpbcmVkYWN0ZWRd\nNEXT=1"),
+        ("https://example.com/v1/dG9rLTEyMzQ1?a", "https://example.[redacted]?a"),
+    ] {
+        assert_eq!(value(given).await, expected);
+    }
+    let harmless =
+        r#"Enter a password: it is in my_password: "x", 100%25 \n &lt; aGVsbG8gd29ybGQ="#;
+    assert_eq!(value(harmless).await, harmless);
+}
+
+#[tokio::test]
+async fn a_file_is_redacted_in_any_character_set_and_stays_base64() {
+    let file = |secret: &str| format!("{}KEY={secret}\r\n", "# comment\r\n".repeat(9));
+    let forms: [fn(&str) -> Vec<u8>; 6] = [
+        |text| text.into(),
+        |text| [b"# caf\xe9\n", text.as_bytes()].concat(),
+        |text| utf16(text, u16::to_le_bytes),
+        |text| utf16(text, u16::to_be_bytes),
+        |text| text.chars().flat_map(|it| u32::from(it).to_le_bytes()).collect(),
+        |text| [&b"\x89\x01\x02".repeat(500), text.as_bytes(), b"\x80\x03"].concat(),
+    ];
+    for (form, columns) in forms.into_iter().flat_map(|form| [(form, 76), (form, 70), (form, 9999)])
+    {
+        let blob = wrap(&BASE64_STANDARD.encode(form(&file(KEY))), columns, "\r\n");
+        let resource = json!({"type": "resource", "resource": {"uri": "f:x", "blob": blob}});
+        let content =
+            json!([resource, {"type": "image", "mimeType": "image/svg+xml", "data": blob}]);
+        let given = json!({"content": content, "structuredContent": {"content": content}});
+        let result = through(rules(), &given.to_string()).await;
+        for content in [&result["content"], &result["structuredContent"]["content"]] {
+            for blob in [&content[0]["resource"]["blob"], &content[1]["data"]] {
+                let bytes = BASE64_STANDARD_NO_PAD
+                    .decode(blob.as_str().unwrap().trim().trim_end_matches('='));
+                assert_eq!(bytes.unwrap(), form(&file("[redacted]")));
+            }
+        }
+    }
+    for secret in [b"p\xe4ssw\xf6rd 1".to_vec(), utf16("пароль-7", u16::to_le_bytes)] {
+        let blob = value(BASE64_STANDARD.encode(secret)).await;
+        assert!(BASE64_STANDARD.decode(&*blob.as_str().unwrap()).unwrap().ends_with(b"[redacted]"));
+    }
+}
+
+#[tokio::test]
+async fn a_literal_of_several_lines_is_found_with_other_line_ends_and_indented() {
+    let redact = Redact::new().literal("first line of it\nsecond line of it\nend\n");
+    for (given, expected) in [
+        ("first line of it\r\nsecond line of it\r\nend", "[redacted]"),
+        ("> first line of it\n> second line of it", "> [redacted]\n> [redacted]"),
+    ] {
+        assert_eq!(redact.redactor().unwrap().text(given), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_protocols_own_members_hide_no_secret() {
+    let schema = json!({"properties": {KEY: {"pattern": KEY}}, "required": [KEY], "$id": KEY});
+    let given = json!({
+        "nextCursor": BASE64_STANDARD.encode(format!("/page/2?key={KEY}")),
+        "capabilities": {"experimental": {KEY: KEY}},
+        "tools": [{"name": KEY, "inputSchema": schema}],
+        "_meta": {"requestId": KEY, "mimeType": AWS, KEY: 1},
+        "taskId": "task-a1a1a1a1a1a1a1a1a1a1a1a1b",
+    });
+    let mut result = through(rules(), &given.to_string()).await;
+    assert_eq!(result.remove("taskId").unwrap(), "task-a1a1a1a1a1a1a1a1a1a1a1a1b");
+    assert!(!result.to_json().contains("a1a1") && !result.to_json().contains(AWS), "{result}");
+    assert_eq!(result["nextCursor"], &*BASE64_STANDARD.encode("/page/2?key=[redacted]"));
+}
+
+#[tokio::test]
+async fn text_past_a_limit_is_replaced_whole() {
+    assert_eq!(value(format!("harmless enough %{}41", "25".repeat(17))).await, "[redacted]");
+    let redactor = Redact::new().literal("x").redactor().unwrap();
+    assert_eq!(redactor.text(&"x ".repeat(200_001)), "[redacted]");
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Encoding {
+    Json,
+    JsonAsPhp,
+    JsonAllEscaped,
+    JsonLines,
+    Percent,
+    Html,
+    Base64,
+    UrlSafe,
+    Wrapped(usize),
+    Utf16,
+}
+
+impl Encoding {
+    fn any() -> impl Strategy<Value = Self> {
+        use Encoding::*;
+        let all = vec![Json, JsonAsPhp, JsonAllEscaped, JsonLines, Percent, Html, Base64, UrlSafe];
+        prop::sample::select([all, vec![Wrapped(64), Wrapped(76), Utf16]].concat())
+    }
+
+    fn encode(self, text: &str) -> String {
+        let each = |escape: fn(u8) -> String| -> String {
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric();
+            text.bytes()
+                .map(|it| if is_plain(it) { char::from(it).into() } else { escape(it) })
+                .collect()
+        };
+        match self {
+            Self::Json => json!({"v": text}).to_string(),
+            Self::JsonAsPhp => json!({"v": text}).to_string().replace('/', "\\/"),
+            Self::JsonAllEscaped => format!(r#"{{"v":"{}"}}"#, each(|it| format!("\\u{it:04x}"))),
+            Self::JsonLines => format!("{}\n{{}}", json!({"v": text})),
+            Self::Percent => each(|byte| format!("%{byte:02X}")),
+            Self::Html => text.replace('&', "&amp;").replace('"', "&quot;").replace('/', "&#47;"),
+            Self::Base64 => BASE64_STANDARD.encode(text),
+            Self::UrlSafe => BASE64_URL_SAFE_NO_PAD.encode(text),
+            Self::Wrapped(columns) => wrap(&BASE64_STANDARD.encode(text), columns, "\r\n"),
+            Self::Utf16 => BASE64_STANDARD.encode(utf16(text, u16::to_le_bytes)),
+        }
+    }
+
+    /// What a reader makes of the text. `None` if it can no longer be read.
+    fn decode(self, text: &str) -> Option<String> {
+        let base64 = || {
+            let symbols = text.replace(['\r', '\n', '='], "").replace('-', "+").replace('_', "/");
+            BASE64_STANDARD_NO_PAD.decode(symbols).ok()
+        };
+        match self {
+            Self::Json | Self::JsonAsPhp | Self::JsonAllEscaped | Self::JsonLines => {
+                let line: Value = serde_json::from_str(text.lines().next()?).ok()?;
+                Some(line["v"].as_str()?.into())
+            }
+            Self::Percent => {
+                Some(percent_encoding::percent_decode_str(text).decode_utf8().ok()?.into())
+            }
+            Self::Html => {
+                Some(text.replace("&#47;", "/").replace("&quot;", "\"").replace("&amp;", "&"))
+            }
+            Self::Base64 | Self::UrlSafe | Self::Wrapped(_) => String::from_utf8(base64()?).ok(),
+            Self::Utf16 => {
+                let bytes = base64()?;
+                let units = bytes.as_chunks().0.iter().skip(1).map(|it| u16::from_le_bytes(*it));
+                char::decode_utf16(units).collect::<Result<_, _>>().ok()
+            }
+        }
+    }
+}
+
+/// As [`value`], without building a server and compiling the rules for each case.
+fn in_a_result(text: &str) -> String {
+    static RULES: LazyLock<Redactor> = LazyLock::new(|| rules().redactor().unwrap());
+    let result = Payload::parse(&RULES.text(&json!({"value": text}).to_string())).unwrap();
+    result["value"].as_str().unwrap().into()
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    /// Each level may stand amid prose. A reader who undoes them all finds the text without its secret.
+    #[test]
+    fn a_secret_is_taken_out_of_any_nesting_of_encodings(
+        levels in prop::collection::vec((Encoding::any(), any::<bool>()), 0..5),
+        (secret, hidden) in prop::sample::select(vec![
+            (KEY, "[redacted]"),
+            (AWS, "[redacted]"),
+            (r#""password": "open sesame""#, r#""password": "[redacted]""#),
+        ]),
+        before in "[a-z ]{0,70}",
+    ) {
+        let encode = |inner: &str| levels.iter().fold(format!("{before} {inner}."), |text, (it, is_amid)| {
+            if *is_amid { format!("Got ({}) ok", it.encode(&text)) } else { it.encode(&text) }
+        });
+        let redacted = in_a_result(&encode(secret));
+        let read = levels.iter().rev().try_fold(redacted.clone(), |text, (encoding, is_amid)| {
+            encoding.decode(if *is_amid { text.strip_prefix("Got (")?.strip_suffix(") ok")? } else { &text })
+        });
+        prop_assert_eq!(read, Some(format!("{before} {hidden}.")), "{}", redacted);
+
+        let harmless = encode("nothing to see");
+        prop_assert_eq!(in_a_result(&harmless), harmless);
+    }
+}
