@@ -71,22 +71,15 @@
 //! An extension crate turns the default features off, and leaves the choice to the application.
 #![warn(missing_debug_implementations)]
 
-mod cancellation;
+mod base;
+mod call;
 mod client;
-mod context;
+mod config;
 mod engine;
-mod error;
-mod handler;
-mod input;
-mod limits;
-mod middleware;
 mod mount;
 #[cfg(feature = "oauth")]
 pub mod oauth;
-mod payload;
-mod peer;
 mod protocol;
-mod provider;
 mod server;
 mod setup;
 pub mod testing;
@@ -98,29 +91,21 @@ pub use rmcp::{self, model};
 #[cfg(any(feature = "http-client", feature = "http-server"))]
 pub use self::transport::http;
 pub use self::{
-    cancellation::{Cancellation, Reason},
+    base::{
+        BoxError, Caller, Cancellation, Error, ErrorKind, Limits, MetaMut, Payload, Reason,
+        Refusal, ShutdownDelay, Tenant, code,
+    },
+    call::{
+        Call, Context, Forward, Handler, InputRequired, IntoLayer, IntoProvider, Layer, ListenKey,
+        Manifest, Middleware, Next, Notifier, Outgoing, Peer, Provider, Related, Reply, Response,
+        Rules, Streaming, Unabridged, with_state,
+    },
     client::{Client, Connector, Subscription},
-    context::{Caller, Context, Related},
-    error::{BoxError, Error, ErrorKind, Refusal, code},
-    handler::{Handler, with_state},
-    input::InputRequired,
-    limits::Limits,
-    middleware::{Call, Forward, IntoLayer, Layer, Middleware, Next, Reply},
+    config::{BuildError, Config, Owner, Problem},
     mount::{IntoMount, Mount},
-    payload::{MetaMut, Payload},
-    peer::{Outgoing, Peer, Response, Streaming, Unabridged},
-    protocol::{
-        Kind, Message, Revision,
-        method::{self, Body, Notification, Request},
-    },
-    provider::{IntoProvider, Manifest, Provider},
-    server::{
-        Arguments, Entry, Notifier, PromptOutput, Registry, ResourceOutput, Server, ToolOutput,
-    },
-    setup::{
-        BuildError, Builder, Config, Extension, ListenKey, Owner, Place, Problem, Requirement,
-        Role, Rules, Setup, SetupError,
-    },
+    protocol::{Body, Kind, Message, Notification, Request, Revision, method},
+    server::{Arguments, Entry, PromptOutput, Registry, ResourceOutput, Server, ToolOutput},
+    setup::{Builder, Extension, Place, Requirement, Role, Setup, SetupError},
     transport::Transport,
     upstream::{Upstream, UpstreamBuilder},
 };

@@ -24,7 +24,11 @@ use tokio::io::{
 };
 
 use crate::{
-    Caller, Client, Connector, Error, Payload, Server, Transport, engine::lock, protocol::Side,
+    base::{Caller, Error, Payload, lock},
+    client::{Client, Connector},
+    protocol::Side,
+    server::Server,
+    transport::Transport,
 };
 
 /// Connects a client to a server, and records all that they say.

@@ -9,6 +9,8 @@ use mcp_extend::{
     testing,
 };
 
+pub use mcp_extend_test_macros::both_runtimes;
+
 /// A transport and a protocol version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Way {

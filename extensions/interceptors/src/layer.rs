@@ -75,9 +75,9 @@ impl Boundary {
     }
 
     /// On a client, and in a handshake session, embedded input also passes a chain as a request of
-    /// its own, and is intercepted there. A mounted server's sending chain never runs.
+    /// its own, and is intercepted there.
     fn opens_input(&self, cx: &Context) -> bool {
-        self.is_server && (!cx.revision().has_handshake() || cx.is_mounted())
+        self.is_server && !cx.revision().has_handshake()
     }
 
     /// Whether what a task holds has yet to be intercepted, or never will be elsewhere.

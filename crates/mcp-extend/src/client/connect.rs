@@ -2,29 +2,33 @@
 
 use std::{fmt, sync::Arc};
 
+use futures_util::future::BoxFuture;
+
 use super::{Client, Connected};
 use crate::{
-    Config, Error, ErrorKind, Message, Notification, Payload, Peer, Reason, Request, Revision,
-    Transport, code,
-    engine::{Connection, Endpoint, Exchange, PeerInfo},
-    method::{Discover, Initialize, Initialized},
-    payload::key,
-    protocol::Revisions,
-    server::Owned,
+    base::{Error, ErrorKind, Payload, Reason, code, key},
+    call::{Channel, Endpoint, EndpointHandle, Exchange, Peer},
+    config::Config,
+    engine::Connection,
+    protocol::{
+        Message, Notification, PeerInfo, Request, Revision, Revisions,
+        method::{Discover, Initialize, Initialized},
+    },
+    transport::{Transport, is_passing},
 };
 
 /// A built client that is not connected. It can connect any number of times.
 #[derive(Clone)]
-pub struct Connector(Arc<Owned>);
+pub struct Connector(Arc<EndpointHandle>);
 
 impl Connector {
-    pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self(Arc::new(Owned(endpoint)))
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
+        Self(Arc::new(EndpointHandle(Arc::new(endpoint))))
     }
 
     /// What the client was built from.
     pub fn config(&self) -> &Config {
-        &self.0.0.config
+        &self.0.config
     }
 
     /// Connects to a child process, an HTTP endpoint, a [`Server`](crate::Server) in this process, or
@@ -35,7 +39,7 @@ impl Connector {
     pub async fn connect(&self, transport: impl Into<Transport>) -> Result<Client, Error> {
         let (endpoint, mut transport) = (&self.0.0, transport.into());
         endpoint.lifecycle.start().await?;
-        let mut opened = transport.open(endpoint).await?;
+        let mut opened = transport.open(endpoint, reinitialize).await?;
         let mut greeting = negotiate(&opened.connection).await;
 
         // Some handshake servers exit when their first message is not `initialize`.
@@ -45,7 +49,7 @@ impl Connector {
         let can_retry = transport.can_reopen() && endpoint.revisions.contains(Revision::LATEST);
         if let Some(revision) = handshake_revision(endpoint).filter(|_| has_exited && can_retry) {
             opened.close().await;
-            opened = transport.open(endpoint).await?;
+            opened = transport.open(endpoint, reinitialize).await?;
             greeting = initialize(&opened.connection, revision).await;
         }
         match greeting {
@@ -59,7 +63,7 @@ impl Connector {
 
 impl fmt::Debug for Connector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Connector").field(&self.0.0.info).finish()
+        f.debug_tuple("Connector").field(&self.0.info).finish()
     }
 }
 
@@ -71,11 +75,8 @@ fn handshake_revision(endpoint: &Endpoint) -> Option<Revision> {
 
 /// From here on, what arrives is read as coming from this peer.
 fn assume(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
-    connection.set_peer(peer.clone());
-    Peer {
-        exchange: Arc::new(Exchange::root(&connection.endpoint, Some(connection), peer)),
-        hooks: None,
-    }
+    connection.state.set_peer(peer.clone());
+    Peer::new(Exchange::root(&connection.endpoint, Some(connection.clone()), peer))
 }
 
 async fn negotiate(connection: &Arc<Connection>) -> Greeted {
@@ -106,11 +107,6 @@ async fn negotiate(connection: &Arc<Connection>) -> Greeted {
         }
         greeted => greeted,
     }
-}
-
-/// Whether an HTTP status says only that the server cannot answer just now.
-pub(crate) fn is_passing(status: http::StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 502..=504)
 }
 
 /// Tries once more, with the newest of the versions that a refusal names.
@@ -153,7 +149,14 @@ async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Greeted {
     }
 }
 
-pub(crate) async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Greeted {
+fn reinitialize(
+    connection: &Arc<Connection>,
+    revision: Revision,
+) -> BoxFuture<'_, Result<Revision, Error>> {
+    Box::pin(async move { Ok(initialize(connection, revision).await?.0.revision()) })
+}
+
+async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Greeted {
     let endpoint = &connection.endpoint;
     let params = Payload::object()
         .with("protocolVersion", revision.as_str())

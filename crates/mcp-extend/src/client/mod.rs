@@ -8,13 +8,15 @@ use std::{fmt, ops::Deref, sync::Arc};
 use rmcp::model::{self, CallToolResult, GetPromptResult, ReadResourceResult};
 use serde::Serialize;
 
-#[cfg(feature = "http-client")]
-pub(crate) use self::connect::{initialize, is_passing};
 pub use self::{connect::Connector, subscription::Subscription};
 use crate::{
-    Body, Builder, Config, Error, Kind, Message, Outgoing, Payload, Peer, Request, Response,
-    method::{CallTool, Complete, GetPrompt, ReadResource},
-    payload::key,
+    base::{Error, Payload, key},
+    call::{Outgoing, Peer, Response},
+    config::Config,
+    protocol::{
+        Body, Kind, Message, Request,
+        method::{CallTool, Complete, GetPrompt, ReadResource},
+    },
     transport::Opened,
 };
 
@@ -43,11 +45,6 @@ struct Connected {
 }
 
 impl Client {
-    /// Starts the configuration of a client.
-    pub fn builder(name: &str, version: &str) -> Builder<Self> {
-        Builder::new(name, version)
-    }
-
     /// What the client was built from.
     pub fn config(&self) -> &Config {
         self.0.connector.config()

@@ -8,9 +8,13 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::{
-    Client, Error, ListenKey, Message, Payload, Peer, Reason, Request, Response, Streaming,
-    method::{Acknowledged, Listen, Ping, Subscribe, Unsubscribe},
-    server::Filter,
+    base::{Error, Payload, Reason},
+    call::{Filter, ListenKey, Peer, Response, Streaming},
+    client::Client,
+    protocol::{
+        Message, Request,
+        method::{Acknowledged, Listen, Ping, Subscribe, Unsubscribe},
+    },
 };
 
 /// Change notifications as a [`Stream`]. Dropping it ends the subscription.
@@ -84,7 +88,8 @@ impl Client {
 
 async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription, Error> {
     let connection = peer.exchange.connection.clone().expect("a client has a connection");
-    let keys = &connection.endpoint.table(peer.revision()).listen_keys;
+    let endpoint = peer.endpoint().clone();
+    let keys = &endpoint.table(peer.revision()).listen_keys;
     let wanted = keys
         .iter()
         .filter(|key| key.accept.is_none() && key.is_offered_by(peer.capabilities()))
@@ -97,8 +102,9 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
 
     // Declared before the listener, so that it is dropped after it.
     let mut subscribed = Subscribed { peer: peer.clone(), uris: Vec::new() };
-    let limit = connection.endpoint.limits.stream_buffer;
+    let limit = endpoint.limits.stream_buffer;
     let listener = connection
+        .state()
         .listeners
         .add(Filter::new(&accepted, keys), limit, None)
         .expect("a stream is always a new listener");
@@ -110,17 +116,17 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
 
     let (consumer, messages) = mpsc::channel(1);
     let held = (listener, subscribed);
-    let pump = Box::pin(async move {
+    let relay = Box::pin(async move {
         let (listener, _) = &held;
         listener
-            .pump(connection.closed.cancelled(), |message| async {
+            .relay(connection.state().closed.cancelled(), |message| async {
                 drop(consumer.send(message).await)
             })
             .await?;
         drop(held);
         Err::<Response<Payload>, _>(Reason::Disconnected.into())
     });
-    Ok(Subscription { accepted, stream: Streaming::new(pump, messages) })
+    Ok(Subscription { accepted, stream: Streaming::new(relay, messages) })
 }
 
 /// Unsubscribes from the resources that no other subscription wants.
@@ -131,20 +137,14 @@ struct Subscribed {
 
 impl Drop for Subscribed {
     fn drop(&mut self) {
-        let (Some(connection), Ok(_)) =
-            (&self.peer.exchange.connection, tokio::runtime::Handle::try_current())
-        else {
-            return;
-        };
-        for uri in self
-            .uris
-            .drain(..)
-            .filter(|uri| !connection.listeners.wants_resource(&uri.as_str().unwrap_or_default()))
-        {
+        let Some(connection) = &self.peer.exchange.connection else { return };
+        for uri in self.uris.drain(..).filter(|uri| {
+            !connection.state().listeners.wants_resource(&uri.as_str().unwrap_or_default())
+        }) {
             let request = self
                 .peer
                 .request(Message::raw(Unsubscribe::METHOD, Payload::object().with("uri", uri)));
-            crate::engine::start_now(async { drop(request.await) });
+            connection.state().deferred.spawn(async { drop(request.await) });
         }
     }
 }

@@ -1,94 +1,94 @@
 //! JSON-RPC batches, which a peer on 2025-03-26 may send. We send none but the answers to one.
 
-use std::sync::Arc;
-
-use futures_util::future::join_all;
+use futures_util::future::BoxFuture;
 use rmcp::model::RequestId;
 use serde::de::IgnoredAny;
+use tokio::sync::oneshot;
 
-use super::{
-    Connection, Origin,
-    incoming::{Admitted, Arrival},
-};
 use crate::{
-    Error, Payload, Revision,
-    protocol::frame::{Answer, Frame, not_an_object},
+    base::{Error, Payload, task},
+    engine::{Admitted, Answered, Received, Source, receive},
+    protocol::{
+        Revision,
+        frame::{Answer, Frame, Outbound, not_an_object},
+    },
 };
 
 const LONGEST: usize = 1000;
 
 /// The messages of a batch that are owed an answer.
+#[derive(Default)]
 pub(crate) struct Batch {
-    connection: Arc<Connection>,
     requests: Vec<Admitted>,
     refusals: Vec<(Option<RequestId>, Answer)>,
 }
 
+/// The answers to a batch. Its requests count as running until this is dropped.
+pub(crate) struct Answers {
+    answers: Vec<(Option<RequestId>, Answer)>,
+    _requests: Vec<Answered>,
+}
+
+impl Answers {
+    pub(crate) fn response(&self) -> Outbound<'_> {
+        Outbound::Batch(&self.answers)
+    }
+}
+
 impl Batch {
-    /// Takes in the notifications and responses, and admits the requests.
-    pub(crate) async fn receive(
-        connection: &Arc<Connection>,
-        messages: &Payload,
-        origin: &Origin,
-    ) -> Result<Self, Error> {
-        if connection.peer().is_none_or(|peer| peer.revision != Revision::V2025_03_26) {
-            return Err(not_an_object());
-        }
-        // Counted without an index, which for a huge batch would be many times its size.
-        if !(1..=LONGEST).contains(&messages.decode::<Vec<IgnoredAny>>()?.len()) {
-            return Err(Error::invalid_request(format!(
-                "Invalid request: a batch holds 1 to {LONGEST} messages"
-            )));
-        }
-        let endpoint = &connection.endpoint;
-        let mut batch =
-            Self { connection: connection.clone(), requests: Vec::new(), refusals: Vec::new() };
-        for message in messages.items() {
-            let json = message.to_json();
-            let (id, error) = match Frame::parse(json.as_bytes(), endpoint.limits.nesting) {
-                Frame::Request(id, message) => {
-                    let arrival = Arrival {
-                        endpoint,
-                        connection: Some(connection),
-                        origin: origin.clone(),
-                        outbox: None,
-                    };
-                    match arrival
-                        .request(id.clone(), message)
-                        .and_then(|it| connection.register(it))
-                    {
-                        Ok(request) => {
-                            batch.requests.push(request);
-                            continue;
-                        }
-                        Err(error) => (Some(id), error),
+    /// Takes in each message as if it had come alone.
+    pub(super) fn receive(
+        source: Source<'_>,
+        messages: Payload,
+    ) -> BoxFuture<'_, Result<Self, Error>> {
+        Box::pin(async move {
+            if source.negotiation().agreed.is_none_or(|peer| peer.revision != Revision::V2025_03_26)
+            {
+                return Err(not_an_object());
+            }
+            // Counted without an index, which for a huge batch would be many times its size.
+            if !(1..=LONGEST).contains(&messages.decode::<Vec<IgnoredAny>>()?.len()) {
+                return Err(Error::invalid_request(format!(
+                    "Invalid request: a batch holds 1 to {LONGEST} messages"
+                )));
+            }
+            let mut batch = Self::default();
+            for message in messages.items() {
+                let json = message.to_json();
+                let frame = match Frame::parse(json.as_bytes(), source.endpoint.limits.nesting) {
+                    Frame::Batch(_) => Frame::Refused(None, not_an_object()),
+                    frame => frame,
+                };
+                match receive(Source { outbox: None, ..source.clone() }, frame, json.len()).await {
+                    Received::Request(request) => batch.requests.push(request),
+                    Received::Refused(id, error) => {
+                        batch.refusals.push((id, Err(error.into_wire())))
                     }
+                    Received::Nothing | Received::Batch(_) => {}
                 }
-                Frame::Refused(id, error) => (id, error),
-                Frame::Batch(_) => (None, not_an_object()),
-                other => {
-                    Box::pin(connection.receive(other, json.len(), origin)).await;
-                    continue;
-                }
-            };
-            batch.refusals.push((id, Err(error.into_wire())));
-        }
-        Ok(batch)
+            }
+            Ok(batch)
+        })
     }
 
-    /// Runs the requests side by side, and has `respond` take the answers, if any is owed.
-    pub(crate) async fn answer(self, respond: impl AsyncFnOnce(Vec<(Option<RequestId>, Answer)>)) {
-        let Self { connection, requests, refusals: mut answers } = self;
-        let exchanges: Vec<_> = requests.iter().map(|request| request.exchange.clone()).collect();
-        let outcomes = join_all(requests.into_iter().map(Admitted::answer)).await;
-        for (exchange, (answer, _slot)) in exchanges.iter().zip(outcomes) {
-            if connection.is_running(exchange) {
-                answers.push((exchange.id.clone(), answer));
+    /// Runs the requests side by side. They run to their end even if this future is dropped.
+    /// `None` if no answer is owed.
+    pub(crate) async fn run(self) -> Option<Answers> {
+        let start = |request: Admitted| {
+            let (done, answered) = oneshot::channel();
+            task::launch(async { drop(done.send(request.run().await)) });
+            answered
+        };
+        let (mut answers, mut requests) = (self.refusals, Vec::new());
+        for answered in self.requests.into_iter().map(start).collect::<Vec<_>>() {
+            requests.extend(answered.await);
+        }
+        for request in &mut requests {
+            request.slot = None;
+            if request.is_wanted() {
+                answers.push((request.exchange.id().cloned(), request.answer.clone()));
             }
         }
-        if !answers.is_empty() {
-            respond(answers).await;
-        }
-        exchanges.iter().for_each(|exchange| connection.unregister(exchange, || {}));
+        (!answers.is_empty()).then_some(Answers { answers, _requests: requests })
     }
 }

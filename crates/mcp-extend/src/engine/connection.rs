@@ -1,372 +1,287 @@
 //! A byte stream, a handshake session, or a client's HTTP endpoint: whatever has ids to correlate.
 
-use std::{
-    collections::hash_map::Entry,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering},
-    },
-};
+use std::sync::Arc;
 
-use foldhash::HashMap;
 use futures_util::future::BoxFuture;
 use rmcp::model::RequestId;
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    runtime::Handle,
+    time::{sleep, timeout},
+};
 
 use super::{
-    Endpoint, Link, Origin, Outbox, PeerInfo, Tie,
-    batch::Batch,
-    delivery,
-    incoming::{Admitted, Arrival},
-    lane::{Job, Lane},
-    launcher::Launcher,
-    lock,
-    patience::Patience,
-    pending::Pending,
+    input_wait::InputWaits,
+    pending::{Delivery, Entry, Outcome, Pending, Stage},
+    queue::{Job, Queue},
+    running::Running,
+    send,
 };
 use crate::{
-    Cancellation, Error, Message, Payload, Reason, Revision, code,
-    method::{Cancelled, Initialize},
+    base::{Error, Payload, Reason, Tenant, code, task},
+    call::{Attempt, Call, Channel, ConnectionState, Endpoint, Origin, Outbox, Reply},
+    engine::{Admitted, Answered, Received, Sink, Source, receive},
     protocol::{
-        Side, core,
+        Message, Notification, Revision, core,
         frame::{Frame, Outbound},
+        method::{Cancelled, Initialize},
     },
-    server::Listeners,
 };
 
 pub(crate) struct Connection {
-    pub(crate) id: u64,
     pub(crate) endpoint: Arc<Endpoint>,
-    pub(crate) link: Link,
-    /// On a server, set by a successful `initialize`. On a client, what is known so far.
-    peer: Mutex<Option<Arc<PeerInfo>>>,
-    /// The least severity that a handshake client wants.
-    pub(crate) log_level: AtomicUsize,
-    next_id: AtomicI64,
+    pub(crate) state: ConnectionState,
+    pub(crate) sink: Sink,
+    pub(crate) input_waits: InputWaits,
     pub(super) pending: Pending,
-    pub(crate) patience: Patience,
-    /// The peer's requests that we have not answered.
-    running: Mutex<HashMap<RequestId, Cancellation>>,
-    answered: Notify,
-    launcher: Launcher,
-    pub(super) lane: Arc<Lane>,
-    /// A client's subscriptions in a handshake session, which has no listen streams.
-    pub(crate) listeners: Listeners,
-    /// Nothing more will arrive.
-    pub(crate) closing: Cancellation,
-    pub(crate) closed: Cancellation,
+    pub(super) running: Running,
+    pub(super) queue: Arc<Queue>,
 }
 
 impl Connection {
-    pub(crate) fn new(endpoint: &Arc<Endpoint>, link: Link) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
+    pub(crate) fn new(endpoint: &Arc<Endpoint>, sink: Sink) -> Arc<Self> {
         Arc::new(Self {
-            id: NEXT.fetch_add(1, Ordering::Relaxed),
             endpoint: endpoint.clone(),
-            link,
-            peer: Mutex::default(),
-            log_level: AtomicUsize::new(0),
-            next_id: AtomicI64::new(1),
+            state: ConnectionState::new(),
+            sink,
+            input_waits: InputWaits::default(),
             pending: Pending::default(),
-            patience: Patience::default(),
-            running: Mutex::default(),
-            answered: Notify::new(),
-            launcher: Launcher::default(),
-            lane: Arc::default(),
-            listeners: Listeners::default(),
-            closing: Cancellation::new(),
-            closed: Cancellation::new(),
+            running: Running::default(),
+            queue: Arc::default(),
         })
     }
 
-    pub(crate) fn peer(&self) -> Option<Arc<PeerInfo>> {
-        lock(&self.peer).clone()
+    pub(crate) fn source(self: &Arc<Self>, origin: Origin) -> Source<'_> {
+        Source::new(&self.endpoint, Some(self), origin)
     }
 
-    pub(crate) fn set_peer(&self, peer: Arc<PeerInfo>) {
-        *lock(&self.peer) = Some(peer);
-    }
-
-    pub(super) fn next_id(&self) -> RequestId {
-        RequestId::Number(self.next_id.fetch_add(1, Ordering::Relaxed))
-    }
-
-    pub(crate) fn has_running(&self) -> bool {
-        !lock(&self.running).is_empty()
-    }
-
-    pub(crate) fn outbox(&self) -> Option<&Arc<Outbox>> {
-        match &self.link {
-            Link::Stream(outbox) => Some(outbox),
-            Link::Http(_) => None,
+    /// Takes in a frame, and sends what the peer is owed for it on this connection. It returns when
+    /// the next frame may be read.
+    pub(crate) async fn serve(self: &Arc<Self>, source: Source<'_>, frame: Frame, size: usize) {
+        if let (Frame::Request(_, message), false) = (&frame, self.peer_may_initiate()) {
+            let (method, revision) = (message.method(), Revision::LATEST);
+            return tracing::warn!(method, "ignored a request: on {revision} a server sends none");
         }
-    }
-
-    /// Takes in a message of `bytes` bytes. It returns when the next one may be read.
-    pub(crate) async fn receive(self: &Arc<Self>, frame: Frame, bytes: usize, origin: &Origin) {
-        let arrival = || Arrival {
-            endpoint: &self.endpoint,
-            connection: Some(self),
-            origin: origin.clone(),
-            outbox: None,
-        };
-        match frame {
-            Frame::Request(id, message) if self.takes_requests() => {
-                self.hold_back().await;
-                let opens_session = message.is::<Initialize>();
-                match arrival()
-                    .request(id.clone(), message)
-                    .and_then(|request| self.register(request))
-                {
-                    // What follows `initialize` depends on its outcome.
-                    Ok(request) if opens_session => Box::pin(self.clone().serve(request)).await,
-                    Ok(request) => self.launcher.launch(self.clone().serve(request), self.outbox()),
-                    Err(error) => Box::pin(self.refuse(Some(id), error)).await,
+        let connection = self.clone();
+        match receive(source, frame, size).await {
+            Received::Nothing => {}
+            // How the next frame is read depends on its outcome.
+            Received::Request(request) if request.call.is::<Initialize>() => {
+                Box::pin(connection.answer(request)).await;
+            }
+            Received::Request(request) => task::launch(connection.answer(request)),
+            Received::Batch(batch) => task::launch(async move {
+                if let Some(answers) = batch.run().await {
+                    connection.respond(answers.response()).await;
                 }
-            }
-            Frame::Notification(message) => {
-                Box::pin(self.receive_notification(arrival(), message, bytes)).await
-            }
-            Frame::Batch(messages) => self.receive_batch(&messages, origin).await,
-            Frame::Response(Some(id), outcome) => {
-                if let Some(tie) = self.pending.remove(&id) {
-                    self.settle(tie, outcome, bytes).await;
-                }
-            }
-            Frame::Refused(id, error)
-                if self.endpoint.side == Side::Server
-                    || (id.is_some() && self.takes_requests()) =>
-            {
-                Box::pin(self.refuse(id, error)).await;
-            }
-            Frame::Request(_, message) => {
-                tracing::warn!(method = ?message.method(), "ignored a request: on {} a server sends none", Revision::LATEST);
-            }
-            Frame::Response(None, Ok(_)) => tracing::warn!("ignored a result without an id"),
-            Frame::Refused(_, error) if error.code() == code::PARSE_ERROR => tracing::warn!(
-                "ignored {bytes} bytes from the server that are not JSON. On stdio a server must print nothing else to its standard output"
-            ),
-            Frame::Response(None, Err(error))
-            | Frame::Refused(_, error)
-            | Frame::Ignored(error) => {
-                tracing::warn!(?error, "ignored a message");
-            }
+            }),
+            Received::Refused(id, error) => Box::pin(connection.refuse(id, error)).await,
         }
     }
 
-    fn receive_batch<'a>(
-        self: &'a Arc<Self>,
-        messages: &'a Payload,
-        origin: &'a Origin,
-    ) -> BoxFuture<'a, ()> {
-        Box::pin(async move {
-            self.hold_back().await;
-            let connection = self.clone();
-            match Batch::receive(self, messages, origin).await {
-                Ok(batch) => {
-                    let answering = batch.answer(async move |answers| {
-                        connection.respond(Outbound::Batch(&answers)).await
-                    });
-                    self.launcher.launch(answering, self.outbox());
-                }
-                Err(error) => self.receive(Frame::Refused(None, error), 0, origin).await,
+    fn peer_may_initiate(&self) -> bool {
+        let peer = self.endpoint.side.other();
+        // Most frames are settled by the side alone, without the lock.
+        peer.may_initiate(Revision::LATEST)
+            || self.state.peer().is_some_and(|agreed| peer.may_initiate(agreed.revision))
+    }
+
+    async fn answer(self: Arc<Self>, request: Admitted) {
+        let waiting =
+            core::input_capability(request.call.method()).map(|_| self.input_waits.begin());
+        let mut answered = request.run().await;
+        drop(waiting);
+        let Some(outbox) = self.outbox() else {
+            if answered.finish(|_| {}).is_some() {
+                Box::pin(self.respond(answered.response())).await;
             }
-        })
-    }
-
-    /// A client that does not read its answers gets no further.
-    async fn hold_back(&self) {
-        if let (Side::Server, Some(outbox)) = (self.endpoint.side, self.outbox()) {
-            outbox.room().await;
-        }
-    }
-
-    fn takes_requests(&self) -> bool {
-        self.endpoint.side == Side::Server
-            || self.peer().is_some_and(|peer| peer.revision.has_handshake())
-    }
-
-    async fn receive_notification(&self, arrival: Arrival<'_>, message: Message, bytes: usize) {
-        let cancelled = message.params["requestId"].to_id().filter(|_| message.is::<Cancelled>());
-        // Ahead of the lane and the chain, so that neither can delay or suppress it.
-        if let Some(id) = &cancelled {
-            self.cancel(id, bytes).await;
-        }
-        let tie = self.pending.owner_of(&message);
-        let lane = tie.as_ref().and_then(|tie| tie.own_lane.clone());
-        let call = arrival.notification(message, tie);
-        let job = Job {
-            cancellation: call.cancellation().clone(),
-            work: Box::pin(delivery::notified(call)),
-            bytes,
+            return;
         };
-        lane.as_ref().unwrap_or(&self.lane).push(job, &self.endpoint.limits).await;
+        if !outbox.has_room() {
+            Box::pin(self.wait_for_room(outbox, &mut answered)).await;
+        }
+        answered.finish(|answered| outbox.push(answered.response()));
     }
 
-    async fn cancel(&self, id: &RequestId, bytes: usize) {
-        if self.takes_requests() {
-            let running = lock(&self.running).remove(id);
-            running.into_iter().for_each(|call| call.cancel(Reason::Cancelled));
-            self.answered.notify_waiters();
-        } else if let Some(tie) = self.pending.remove(id) {
-            // This is how a server may end a listen stream.
-            self.settle(tie, Err(Reason::Cancelled.into()), bytes).await;
-        }
-    }
-
-    async fn settle(&self, tie: Arc<Tie>, outcome: Result<Payload, Error>, bytes: usize) {
-        if !tie.streamed.load(Ordering::Relaxed) {
-            return tie.settle(outcome);
-        }
-        let lane = tie.own_lane.clone().unwrap_or_else(|| self.lane.clone());
-        let job = Job {
-            work: Box::pin(async move { tie.settle(outcome) }),
-            cancellation: Cancellation::new(),
-            bytes,
+    /// An answer that waits keeps its slot, which bounds how many do. A peer that does not read loses
+    /// the slot after a while, and a large answer too if others need its memory.
+    async fn wait_for_room(&self, outbox: &Outbox, answered: &mut Answered) {
+        let cancellation = answered.exchange.cancellation.clone();
+        let stalled = async {
+            sleep(self.endpoint.limits.stall_timeout).await;
+            answered.slot = None;
+            std::future::pending().await
         };
-        Box::pin(lane.push(job, &self.endpoint.limits)).await;
-    }
-
-    pub(crate) async fn caught_up(&self) {
-        if self.lane.is_busy() {
-            let (reached, turn) = oneshot::channel::<()>();
-            let job = Job {
-                work: Box::pin(async { drop(reached) }),
-                cancellation: Cancellation::new(),
-                bytes: 0,
-            };
-            Box::pin(self.lane.push(job, &self.endpoint.limits)).await;
-            let _ = turn.await;
+        let room = cancellation.run(outbox.room());
+        let waited = tokio::select! {
+            biased;
+            waited = room => waited,
+            never = stalled => never,
+        };
+        if let Err(reason @ Reason::Displaced) = waited {
+            answered.answer = Err(Error::from(reason).into_wire());
         }
     }
 
-    async fn refuse(self: &Arc<Self>, id: Option<RequestId>, error: Error) {
+    async fn refuse(self: Arc<Self>, id: Option<RequestId>, error: Error) {
+        let is_owed = match id {
+            Some(_) => self.peer_may_initiate(),
+            None => self.endpoint.side.answers_without_id(),
+        };
+        if !is_owed && error.code() == code::PARSE_ERROR {
+            return tracing::warn!(
+                "ignored output that is not JSON. On stdio a server must print nothing else to its standard output"
+            );
+        } else if !is_owed {
+            return tracing::warn!(?error, "ignored a message");
+        }
         let (connection, answer) = (self.clone(), Err(error.into_wire()));
         let work =
             async move { connection.respond(Outbound::Response(id.as_ref(), &answer)).await };
-        match self.endpoint.side {
-            Side::Server => work.await,
-            // If both readers waited for room to write, neither would ever get it.
-            Side::Client => {
-                let job = Job { work: Box::pin(work), cancellation: self.closed.child(), bytes: 0 };
-                self.lane.push(job, &self.endpoint.limits).await;
-            }
+        if self.outbox().is_some_and(|outbox| outbox.has_room()) {
+            return work.await;
         }
+        // If the readers of both sides waited for room to write, neither would ever get it.
+        let job = Job::new(
+            Box::pin(work),
+            self.state.closed.child(),
+            Tenant::new(None, Some(self.state.id)),
+        );
+        self.queue.push(job, &self).await;
     }
 
     async fn respond(&self, response: Outbound<'_>) {
-        let sent = match &self.link {
-            Link::Stream(outbox) => outbox.send(response, || true).await,
-            Link::Http(link) => link.respond(self, response).await,
+        let sent = match &self.sink {
+            Sink::Stream(outbox) => outbox.send(response, || true).await,
+            Sink::Post(post) => post.respond(self, response).await,
         };
         if let Err(error) = sent {
             tracing::debug!(?error, "a response was not delivered");
         }
     }
 
-    /// Makes a request known, so that the peer can cancel it.
-    pub(crate) fn register(&self, request: Admitted) -> Result<Admitted, Error> {
-        if let Some(reason) = self.closed.reason() {
-            return Err(reason.into());
-        }
-        match lock(&self.running).entry(request.id().clone()) {
-            Entry::Occupied(_) => {
-                return Err(Error::invalid_request("Invalid request: the id is in use"));
-            }
-            Entry::Vacant(entry) => entry.insert(request.exchange.cancellation.clone()),
-        };
-        Ok(request)
-    }
-
-    /// Whether the peer still waits for the answer to a request.
-    pub(super) fn is_running(&self, request: &super::Exchange) -> bool {
-        lock(&self.running)
-            .get(request.id.as_ref().expect("a request has an id"))
-            .is_some_and(|call| call.is(&request.cancellation))
-    }
-
-    /// Forgets a request, and has `respond` run unless the peer cancelled it.
-    pub(crate) fn unregister(&self, request: &super::Exchange, respond: impl FnOnce()) {
-        let mut running = lock(&self.running);
-        let id = request.id.as_ref().expect("a request has an id");
-        // After a cancellation the id may be another request's.
-        if running.get(id).is_some_and(|call| call.is(&request.cancellation)) {
-            respond();
-            running.remove(id);
-        }
-        drop(running);
-        if self.closing.reason().is_some() {
-            self.answered.notify_waiters();
-        }
-    }
-
-    async fn serve(self: Arc<Self>, request: Admitted) {
-        let exchange = request.exchange.clone();
-        let asks_a_person = core::input_capability(&exchange.method).map(|_| self.patience.wait());
-        let (answer, slot) = request.answer().await;
-        drop(asks_a_person);
-        let id = exchange.id.as_ref();
-        if let Some(outbox) = self.outbox() {
-            // The slot bounds the answers that wait here. It is free before the peer can tell, and a
-            // client that does not read cannot keep it from the others for long.
-            let stall = async {
-                match self.endpoint.side {
-                    Side::Server => {
-                        Box::pin(tokio::time::sleep(self.endpoint.limits.stall_timeout)).await
+    /// Gives one of our requests its outcome, after the messages that came before it.
+    pub(super) fn take_answer(self: &Arc<Self>, id: &RequestId, outcome: Outcome) {
+        match self.pending.answer(id) {
+            Some(Delivery::Now(entry)) => drop(entry.caller.send(outcome)),
+            Some(Delivery::AfterItsMessages(own_queue)) => {
+                let (connection, id) = (self.clone(), id.clone());
+                own_queue.as_ref().unwrap_or(&self.queue).mark(Some(id.clone()), move || {
+                    if let Some(entry) = connection.pending.remove(&id) {
+                        let _ = entry.caller.send(outcome);
                     }
-                    Side::Client => std::future::pending().await,
-                }
-                drop(slot);
-                std::future::pending().await
-            };
-            tokio::select! {
-                biased;
-                () = outbox.room() => {}
-                () = stall => {}
+                });
             }
-            self.unregister(&exchange, || drop(outbox.push(Outbound::Response(id, &answer))));
-        } else {
-            let mut is_wanted = false;
-            self.unregister(&exchange, || is_wanted = self.closed.reason().is_none());
-            if is_wanted {
-                Box::pin(self.respond(Outbound::Response(id, &answer))).await;
-            }
+            None => {}
         }
     }
 
-    /// Nothing more will arrive: fails our requests, and gives the peer's the time to finish.
-    pub(crate) async fn drain(&self, reason: Reason) {
-        self.closing.cancel(reason);
-        let finished = async {
-            for tie in self.pending.close() {
-                self.settle(tie, Err(Reason::Disconnected.into()), 0).await;
+    pub(super) fn take_cancellation(self: &Arc<Self>, id: &RequestId) {
+        match self.peer_may_initiate() {
+            true => self.running.withdraw(id),
+            // The id can only be ours: this is how a server may end a listen stream.
+            false => self.take_answer(id, Err(Reason::Cancelled.into())),
+        }
+    }
+
+    /// Tells the peer that nobody waits for a request any more.
+    pub(super) fn cancel_at_peer(&self, entry: &Entry, reason: Reason) {
+        let Attempt { id, sender, .. } = &*entry.attempt;
+        // On stateless HTTP, closing the response is the cancellation.
+        let is_implied = self.outbox().is_none() && !sender.revision().has_handshake();
+        if entry.stage == Stage::Answered || is_implied || core::is_opening(&sender.exchange.method)
+        {
+            return;
+        }
+        let params = Payload::object().with("requestId", id).with("reason", reason.to_string());
+        let sender = sender.clone();
+        self.state.deferred.spawn(async move {
+            if let Err(error) = sender.send(Message::raw(Cancelled::METHOD, params)).await {
+                tracing::debug!(?error, "a cancellation was not delivered");
             }
-            self.lane.idle().await;
-            loop {
-                let answered = self.answered.notified();
-                // A server that is gone has no use for our answers.
-                if self.endpoint.side == Side::Client || !self.has_running() {
-                    break;
-                }
-                answered.await;
+        });
+    }
+
+    pub(crate) fn has_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Nothing more will arrive. Fails our requests, lets what has arrived be handled for at most the
+    /// grace, and closes. With `finish_requests`, that includes the peer's requests.
+    pub(crate) async fn drain(self: &Arc<Self>, reason: Reason, finish_requests: bool) {
+        self.state.closing.cancel(reason);
+        for id in self.pending.close() {
+            self.take_answer(&id, Err(Reason::Disconnected.into()));
+        }
+        let finished = async {
+            self.queue.caught_up().await;
+            if finish_requests {
+                self.running.emptied().await;
             }
         };
-        if tokio::time::timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err() {
+        if timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err() {
             tracing::warn!("a connection has ended, and what was still running on it is cancelled");
-            self.lane.cancel(reason);
+            self.queue.cancel(reason, |request| self.pending.contains(&request.id));
+        }
+        self.close(reason);
+    }
+}
+
+impl Channel for Connection {
+    fn state(&self) -> &ConnectionState {
+        &self.state
+    }
+
+    fn outbox(&self) -> Option<&Arc<Outbox>> {
+        match &self.sink {
+            Sink::Stream(outbox) => Some(outbox),
+            Sink::Post(_) => None,
         }
     }
 
-    /// Cancels all that is in flight, in both directions.
-    pub(crate) fn close(&self, reason: Reason) {
-        self.closing.cancel(reason);
-        for tie in self.pending.close() {
-            tie.settle(Err(Reason::Disconnected.into()));
-            super::outgoing::cancel(&tie.exchange, &tie.id, reason);
+    fn request(self: Arc<Self>, call: Call) -> BoxFuture<'static, Result<Reply, Error>> {
+        Box::pin(send::await_answer(self, call))
+    }
+
+    fn notify(self: Arc<Self>, call: &Call) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            match &self.sink {
+                Sink::Stream(outbox) => send::write(outbox, call, None).await,
+                Sink::Post(post) => post.notify(&self, call).await,
+            }
+        })
+    }
+
+    fn fail(&self, id: &RequestId, error: Error, reason: Reason) {
+        if let Some(entry) = self.pending.remove(id) {
+            self.cancel_at_peer(&entry, reason);
+            let _ = entry.caller.send(Err(error));
         }
-        self.closed.cancel(reason);
-        let running = std::mem::take(&mut *lock(&self.running));
-        running.into_values().for_each(|call| call.cancel(reason));
-        self.outbox().into_iter().for_each(|outbox| outbox.close());
+    }
+
+    fn caught_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.queue.caught_up())
+    }
+
+    fn close(&self, reason: Reason) {
+        self.state.closing.cancel(reason);
+        for id in self.pending.close() {
+            self.fail(&id, Reason::Disconnected.into(), reason);
+        }
+        self.state.closed.cancel(reason);
+        let cut_short = self.running.cancel_all(reason);
+        let Some(outbox) = self.outbox().cloned() else { return };
+        for request in cut_short {
+            let answer = Err(Error::from(reason).into_wire());
+            let _ = outbox.push(Outbound::Response(request.id(), &answer));
+        }
+        let (Some(sent), Ok(runtime)) = (self.state.deferred.finished(), Handle::try_current())
+        else {
+            return outbox.close();
+        };
+        let grace = self.endpoint.limits.shutdown_grace;
+        runtime.spawn(async move {
+            let _ = timeout(grace, sent).await;
+            outbox.close();
+        });
     }
 }

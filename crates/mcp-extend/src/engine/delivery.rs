@@ -1,91 +1,66 @@
 //! The way of a received notification: the chain, its request's hooks, and all who want it.
 
-use std::panic::AssertUnwindSafe;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
+use tokio::time::timeout;
 
-use super::{Direction, Exchange, Target, Tie};
 use crate::{
-    Call, Context, Error, Message, Reason, Reply,
-    method::Initialized,
-    middleware::{Sink, forward},
-    protocol::{Side, core},
-    provider::is_declined,
-    server,
+    base::{Error, Reason, code},
+    call::{
+        Attempt, Call, Context, Direction, ExchangeKind, Reply, forward, in_notification_handler,
+    },
+    protocol::Message,
 };
 
 /// Runs a notification through the receiving chain.
-pub(crate) async fn notified(call: Call) {
+pub(super) async fn run_chain(call: Call) {
     let exchange = call.exchange().clone();
-    if let Err(error) = exchange.endpoint.run_notification(Direction::Receiving, call).await {
-        tracing::warn!(method = ?exchange.method, ?error, "a notification failed");
+    let chain = exchange.endpoint.run_notification(Direction::Receiving, call);
+    if let Err(error) = in_notification_handler(chain).await {
+        tracing::warn!(method = &*exchange.method, ?error, "a notification failed");
     }
 }
 
-/// A notification that has no connection to wait in takes a slot, as a request does.
-#[cfg(feature = "http-server")]
-pub(crate) fn admit_notification(call: Call) -> Result<impl Future<Output = ()>, Error> {
-    let slot = super::lifecycle::Slot::take(&call.exchange().endpoint, false)?;
-    Ok(async move {
-        let _ = call.cancellation().clone().run(notified(call)).await;
-        drop(slot);
-    })
+/// The end of the receiving chain. A message of one of our requests has that request's hooks to pass.
+pub(crate) async fn finish(cx: Context) -> Result<Reply, Error> {
+    match request_of(&cx).filter(|request| request.sender.hooks.is_some()).cloned() {
+        Some(request) => {
+            let message = cx.message().clone();
+            let hooks = forward(&request.sender, message, move |message| {
+                Box::pin(deliver(cx.with_message(message)))
+            });
+            if let Err(error) = without_panic(hooks).await {
+                request.fail(error, Reason::Cancelled);
+            }
+        }
+        None => deliver(cx).await?,
+    }
+    Ok(Reply::empty())
 }
 
-/// A notification of one of our requests has that request's hooks still to pass.
-pub(super) async fn arrive(cx: Context) -> Result<(), Error> {
-    let Some(tie) = cx.0.tie.clone().filter(|tie| tie.hooks.is_some()) else {
-        return deliver(cx).await;
-    };
-    let hooks = forward(tie.hooks.clone(), Sink::Caller(cx.clone()), cx.0.message);
-    if let Err(error) = without_panic(hooks).await {
-        tie.fail(error, Reason::Cancelled);
+/// The request of ours that a message belongs to. The outermost server deals with that.
+fn request_of(cx: &Context) -> Option<&Arc<Attempt>> {
+    match &cx.exchange().kind {
+        ExchangeKind::ReceivedNotification { request, .. } if !cx.is_mounted() => request.as_ref(),
+        _ => None,
     }
-    Ok(())
 }
 
 /// Gives a notification to all who want it. The failure of one does not concern the others.
-pub(crate) async fn deliver(mut cx: Context) -> Result<(), Error> {
-    let tie = cx.0.tie.take();
-    let endpoint = cx.endpoint().clone();
-    let table = endpoint.table(cx.revision());
-    let contract = table.routes(cx.method()).contract();
-    let is_misplaced = |spec: &core::Spec| {
-        spec.is_request() || !spec.is_sent_by(endpoint.side.other(), cx.revision())
-    };
-    if contract.core.is_some_and(is_misplaced)
-        || !contract.rules.revisions.contains(cx.revision())
-        || matches!(contract.target, Some(Target::Request(..)))
-    {
-        return Err(Error::method_not_found(cx.method()));
+async fn deliver(cx: Context) -> Result<(), Error> {
+    let method = cx.method();
+    let subscribers = cx.table().routes(method).subscribers.as_ref();
+    for subscriber in subscribers.ok_or_else(|| Error::method_not_found(method))? {
+        let outcome = without_panic(async { subscriber(cx.clone()).await }).await;
+        if let Some(error) = outcome.err().filter(|error| error.code() != code::METHOD_NOT_FOUND) {
+            tracing::warn!(method, ?error, "a notification handler failed");
+        }
     }
-    match (endpoint.side, &cx.exchange().connection) {
-        (Side::Server, _) if cx.is::<Initialized>() => server::join_session(&cx),
-        (Side::Client, Some(connection)) => connection.listeners.deliver(cx.message(), false),
-        _ => {}
-    }
-
-    let (handler, providers) = match &contract.target {
-        Some(Target::Notification(handler)) => (Some(handler), &[][..]),
-        Some(Target::Provider(index)) => (None, &table.providers[*index..=*index]),
-        _ => (None, &table.providers[..]),
-    };
-    for handler in contract.watchers.iter().chain(handler) {
-        report(&cx, async { handler(cx.clone()).await }).await;
-    }
-    for mounted in providers {
-        report(&cx, mounted.provider.serve(Call::new(cx.clone()))).await;
-    }
-    if let Some(tie) = tie {
-        consume(&tie, cx.0.message).await;
+    if let Some(request) = request_of(&cx).cloned() {
+        give_to_caller(&request, cx.inner.message).await;
     }
     Ok(())
-}
-
-async fn report(cx: &Context, handling: impl Future<Output = Result<Reply, Error>>) {
-    if let Some(error) = without_panic(handling).await.err().filter(|error| !is_declined(error)) {
-        tracing::warn!(method = ?cx.method(), ?error, "a notification handler failed");
-    }
 }
 
 async fn without_panic<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -93,17 +68,21 @@ async fn without_panic<T>(work: impl Future<Output = Result<T, Error>>) -> Resul
     outcome.unwrap_or_else(|_| Err(Error::internal("a handler or stream hook panicked")))
 }
 
-/// Hands a message to the caller that streams its request.
-async fn consume(tie: &Tie, message: Message) {
-    let Exchange { consumer, connection, endpoint, .. } = &*tie.exchange;
-    let Some(consumer) = consumer.as_ref().filter(|_| !tie.is_settled()) else { return };
-    let is_shared = connection.as_ref().is_some_and(|connection| connection.outbox().is_some());
+/// Hands a message to the caller that streams its request. On a byte stream others wait behind it,
+/// so a caller that stays stuck has its request failed.
+async fn give_to_caller(request: &Attempt, message: Message) {
+    let exchange = &request.sender.exchange;
+    let Some(consumer) = exchange.sent().and_then(|it| it.consumer.as_ref()) else { return };
+    let is_shared = exchange.connection.as_ref().is_some_and(|it| it.outbox().is_some());
+    if request.has_failed() {
+        return;
+    }
     if !is_shared || consumer.capacity() > 0 {
         let _ = consumer.send(message).await;
-    } else if Box::pin(tokio::time::timeout(endpoint.limits.stall_timeout, consumer.send(message)))
+    } else if Box::pin(timeout(exchange.endpoint.limits.stall_timeout, consumer.send(message)))
         .await
         .is_err()
     {
-        tie.fail(Reason::Stalled.into(), Reason::Stalled);
+        request.fail(Reason::Stalled.into(), Reason::Stalled);
     }
 }

@@ -1,116 +1,153 @@
-//! Our requests that wait for the peer's answer.
+//! Our requests. Each stays in this table from when it is sent until its caller has the outcome.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use rmcp::model::RequestId;
 use tokio::sync::oneshot;
 
-use super::{Exchange, lane::Lane, lock, outgoing};
+use super::queue::Queue;
 use crate::{
-    Error, Message, Notification, Payload, Reason, method::Progress, middleware::Hook, payload::key,
+    base::{Error, Payload, Reason, key, lock},
+    call::{Attempt, STREAM_TOKEN_PREFIX},
+    protocol::{Message, method::Progress},
 };
 
-type Outcome = Result<Payload, Error>;
+pub(super) type Outcome = Result<Payload, Error>;
 
-/// One attempt at a request: what its streamed messages and its answer are tied to.
-pub(crate) struct Tie {
-    pub(crate) id: RequestId,
-    pub(crate) exchange: Arc<Exchange>,
-    pub(crate) hooks: Option<Arc<Hook>>,
-    pub(crate) token: Option<RequestId>,
-    /// A request made while a notification handler ran may be that handler's own. Its messages get
-    /// a lane of their own, or they would queue behind the handler that waits for them.
-    pub(crate) own_lane: Option<Arc<Lane>>,
-    /// It has had messages, which its answer must not overtake.
-    pub(crate) streamed: AtomicBool,
-    pub(crate) waiter: Mutex<Option<oneshot::Sender<Outcome>>>,
-}
-
-impl Tie {
-    /// Ends the wait. The first outcome counts.
-    pub(crate) fn settle(&self, outcome: Outcome) {
-        if let Some(waiter) = lock(&self.waiter).take() {
-            let _ = waiter.send(outcome);
-        }
-    }
-
-    pub(crate) fn is_settled(&self) -> bool {
-        lock(&self.waiter).is_none()
-    }
-
-    /// Stops waiting, and tells the peer if it has not answered yet.
-    pub(crate) fn abandon(&self, reason: Reason) {
-        let connection =
-            self.exchange.connection.as_ref().expect("a request went out on a connection");
-        if connection.pending.remove(&self.id).is_some() {
-            outgoing::cancel(&self.exchange, &self.id, reason);
-        }
-    }
-
-    pub(crate) fn fail(&self, error: Error, reason: Reason) {
-        self.settle(Err(error));
-        self.abandon(reason);
-    }
-}
+/// The queue that a request's messages wait in, where that is not the connection's.
+pub(super) type OwnQueue = Option<Arc<Queue>>;
 
 #[derive(Default)]
-pub(crate) struct Pending(Mutex<State>);
+pub(super) struct Pending(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_id: HashMap<RequestId, Arc<Tie>>,
-    by_token: HashMap<RequestId, Arc<Tie>>,
-    closed: bool,
+    by_id: HashMap<RequestId, Entry>,
+    by_progress_token: HashMap<RequestId, RequestId>,
+    is_closed: bool,
+}
+
+pub(super) struct Entry {
+    pub(super) attempt: Arc<Attempt>,
+    pub(super) caller: oneshot::Sender<Outcome>,
+    pub(super) stage: Stage,
+    progress_token: Option<RequestId>,
+    own_queue: OwnQueue,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Sent,
+    /// It has had messages, which its answer must not overtake.
+    Streaming,
+    /// Its answer has arrived, and waits behind those messages.
+    Answered,
+}
+
+/// What is to be done with an answer.
+pub(super) enum Delivery {
+    Now(Entry),
+    AfterItsMessages(OwnQueue),
 }
 
 impl Pending {
-    pub(crate) fn insert(&self, tie: &Arc<Tie>) -> Result<(), Error> {
+    pub(super) fn insert(
+        &self,
+        attempt: &Arc<Attempt>,
+        progress_token: Option<RequestId>,
+    ) -> Result<oneshot::Receiver<Outcome>, Error> {
         let mut state = lock(&self.0);
-        if state.closed {
+        if state.is_closed {
             return Err(Reason::Disconnected.into());
         }
-        if let Some(token) = &tie.token {
-            if state.by_token.contains_key(token) {
+        if let Some(token) = &progress_token {
+            if state.by_progress_token.contains_key(token) {
                 return Err(Error::not_allowed(format!(
                     "the progress token {token} is in use by another call"
                 )));
             }
-            state.by_token.insert(token.clone(), tie.clone());
+            state.by_progress_token.insert(token.clone(), attempt.id.clone());
         }
-        state.by_id.insert(tie.id.clone(), tie.clone());
-        Ok(())
+        // In the connection's queue, its messages would wait behind the handler that waits for them.
+        let is_from_handler = attempt.sender.exchange.sent().is_some_and(|it| it.is_from_handler);
+        let own_queue = is_from_handler.then(Arc::default);
+        let (caller, outcome) = oneshot::channel();
+        let entry = Entry {
+            attempt: attempt.clone(),
+            caller,
+            stage: Stage::Sent,
+            progress_token,
+            own_queue,
+        };
+        state.by_id.insert(attempt.id.clone(), entry);
+        Ok(outcome)
     }
 
-    pub(crate) fn remove(&self, id: &RequestId) -> Option<Arc<Tie>> {
+    pub(super) fn contains(&self, id: &RequestId) -> bool {
+        lock(&self.0).by_id.contains_key(id)
+    }
+
+    pub(super) fn remove(&self, id: &RequestId) -> Option<Entry> {
+        lock(&self.0).remove(id)
+    }
+
+    /// Notes that a request has been answered. `None` if nobody waits for an answer with that id.
+    pub(super) fn answer(&self, id: &RequestId) -> Option<Delivery> {
         let mut state = lock(&self.0);
-        let tie = state.by_id.remove(id)?;
-        if let Some(token) = &tie.token {
-            state.by_token.remove(token);
+        let entry = state.by_id.get_mut(id)?;
+        match entry.stage {
+            Stage::Sent => state.remove(id).map(Delivery::Now),
+            Stage::Streaming => {
+                entry.stage = Stage::Answered;
+                Some(Delivery::AfterItsMessages(entry.own_queue.clone()))
+            }
+            Stage::Answered => None,
         }
-        Some(tie)
     }
 
-    /// The request that a notification names by progress token or subscription id.
-    pub(crate) fn owner_of(&self, message: &Message) -> Option<Arc<Tie>> {
-        let token = message.params[&*key::PROGRESS_TOKEN]
-            .to_id()
-            .filter(|_| message.method() == Progress::METHOD);
-        let subscription = message.meta()[&*key::SUBSCRIPTION_ID].to_id();
-        let state = lock(&self.0);
-        let by_token = token.and_then(|token| state.by_token.get(&token));
-        let tie = by_token.or_else(|| state.by_id.get(&subscription?))?;
-        tie.streamed.store(true, Ordering::Relaxed);
-        Some(tie.clone())
+    /// The request that a notification names, by progress token or subscription id.
+    pub(super) fn request_of(&self, message: &mut Message) -> Option<(Arc<Attempt>, OwnQueue)> {
+        let token = match message.is::<Progress>() {
+            true => message.params[&*key::PROGRESS_TOKEN].to_id(),
+            false => take_stream_token(&mut message.params),
+        };
+        let mut state = lock(&self.0);
+        let by_token = token.and_then(|token| state.by_progress_token.get(&token).cloned());
+        let id = by_token.or_else(|| message.meta()[&*key::SUBSCRIPTION_ID].to_id())?;
+        let entry = state.by_id.get_mut(&id).filter(|entry| entry.stage != Stage::Answered)?;
+        entry.stage = Stage::Streaming;
+        Some((entry.attempt.clone(), entry.own_queue.clone()))
     }
 
-    /// Refuses further requests, and gives those that will never be answered.
-    pub(crate) fn close(&self) -> Vec<Arc<Tie>> {
-        let closed = State { closed: true, ..State::default() };
-        let before = std::mem::replace(&mut *lock(&self.0), closed);
-        before.by_id.into_values().collect()
+    /// Refuses further requests, and gives the ids of those that will never be answered.
+    pub(super) fn close(&self) -> Vec<RequestId> {
+        let mut state = lock(&self.0);
+        state.is_closed = true;
+        let unanswered = state.by_id.iter().filter(|(_, entry)| entry.stage != Stage::Answered);
+        unanswered.map(|(id, _)| id.clone()).collect()
     }
+}
+
+impl State {
+    fn remove(&mut self, id: &RequestId) -> Option<Entry> {
+        let entry = self.by_id.remove(id)?;
+        if let Some(token) = &entry.progress_token {
+            self.by_progress_token.remove(token);
+        }
+        Some(entry)
+    }
+}
+
+/// Takes off the mark that a peer of ours puts on a streamed request's messages.
+fn take_stream_token(params: &mut Payload) -> Option<RequestId> {
+    let token = params.meta()[&*key::PROGRESS_TOKEN].as_str()?;
+    if !token.starts_with(STREAM_TOKEN_PREFIX) {
+        return None;
+    }
+    let token = params.get_mut(&key::META)?.remove(&key::PROGRESS_TOKEN)?;
+    if params.meta().members().len() == 0 {
+        params.remove(&key::META);
+    }
+    token.to_id()
 }

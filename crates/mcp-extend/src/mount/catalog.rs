@@ -16,7 +16,11 @@ use rmcp::{
 };
 
 use super::{codec::Codec, convert::Instance, line::Callbacks};
-use crate::{Error, Kind, Manifest, Message, Payload, Reason, Revision, engine::lock};
+use crate::{
+    base::{Error, Payload, Reason, lock},
+    call::Manifest,
+    protocol::{Kind, Message, Revision},
+};
 
 /// What a handler says of itself before any caller has come.
 pub(super) struct Survey {

@@ -15,8 +15,18 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::line::{Callbacks, Port};
 use crate::{
-    Error, Message, Notification, Payload, Peer, Reply, Request, context::invalid_params,
-    method::*, payload::key, protocol::core,
+    base::{Error, Payload, key},
+    call::{Peer, Reply, invalid_params},
+    protocol::{
+        Message, Notification, Request, core,
+        method::{
+            Acknowledged, CallTool, Cancelled, Complete, CreateMessage, Discover, Elicit,
+            GetPrompt, Initialize, Initialized, ListPrompts, ListResourceTemplates, ListResources,
+            ListRoots, ListTools, Listen, Log, Ping, Progress, PromptsChanged, ReadResource,
+            ResourceUpdated, ResourcesChanged, RootsChanged, SetLevel, Subscribe, ToolsChanged,
+            Unsubscribe,
+        },
+    },
 };
 
 /// What differs between `rmcp`'s two roles.

@@ -18,7 +18,12 @@ use super::{
     host::{Host, Source},
     side::ServerSide,
 };
-use crate::{Client, Error, IntoProvider, Provider, Server};
+use crate::{
+    base::Error,
+    call::{IntoProvider, Provider},
+    client::Client,
+    server::Server,
+};
 
 /// What `rmcp` can serve in the role `R`. `K` only keeps the implementations apart, and is inferred.
 ///

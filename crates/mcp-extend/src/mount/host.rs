@@ -25,9 +25,9 @@ use super::{
     session::{Lease, Session},
 };
 use crate::{
-    Context, Error, Reply,
-    engine::lock,
-    method::{Initialize, Listen},
+    base::{Error, lock},
+    call::{Context, Reply},
+    protocol::method::{Initialize, Listen},
 };
 
 pub(super) enum Source<R> {

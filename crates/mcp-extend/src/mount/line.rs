@@ -31,10 +31,12 @@ use super::{
     outlet::{Outlet, Tie},
 };
 use crate::{
-    Cancellation, Context, Error, ErrorKind, Message, Payload, Reason,
-    engine::lock,
-    method::{Cancelled, Listen, Progress},
-    payload::key,
+    base::{Cancellation, Error, ErrorKind, Payload, Reason, key, lock},
+    call::Context,
+    protocol::{
+        Message,
+        method::{Cancelled, Listen, Progress},
+    },
 };
 
 /// How long later notifications wait for a callback. Under `rmcp` one may run for ever.

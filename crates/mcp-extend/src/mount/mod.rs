@@ -17,7 +17,11 @@ use std::{fmt, sync::OnceLock};
 
 pub use self::convert::IntoMount;
 use self::{catalog::Survey, side::Side};
-use crate::{Call, Context, Error, Kind, Manifest, Payload, Provider, Reply, Revision, provider};
+use crate::{
+    base::{Error, Payload},
+    call::{Call, Context, Manifest, Provider, Reply, provider},
+    protocol::{Kind, Revision},
+};
 
 /// An `rmcp` handler as a [`Provider`].
 ///
@@ -100,7 +104,14 @@ impl Provider for Mount {
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
-        self.side.call(self.survey()?, call.into_context()).await
+        let (method, is_core) = (call.message().method.clone(), call.is_core());
+        let outcome = self.side.call(self.survey()?, call.into_context()).await;
+        // `rmcp`'s default for a core method has the method as its message. Any other -32601 there is
+        // one that the handler passed on.
+        outcome.map_err(|error| match !is_core || error.message() == *method {
+            true => error.declining(&method),
+            false => error,
+        })
     }
 
     /// Asks the handler's `get_tool`, as `rmcp` does, and failing that reads its list.

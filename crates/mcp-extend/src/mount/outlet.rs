@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex},
 };
 
 use foldhash::HashMap;
@@ -10,12 +10,12 @@ use futures_util::future::join_all;
 use tokio::sync::watch;
 
 use crate::{
-    Caller, Cancellation, Context, Error, Message, Payload, Peer, Reason, Request,
-    engine::{Exchange, lock, start_now},
-    method::{Initialize, Listen, Progress},
-    middleware::Hook,
-    payload::key,
-    protocol::Side,
+    base::{Caller, Cancellation, Error, Payload, Reason, key, lock, task},
+    call::{Context, Peer, WeakPeer},
+    protocol::{
+        Message, Request, Side,
+        method::{Initialize, Listen, Progress},
+    },
 };
 
 /// The request that a line is serving.
@@ -111,7 +111,7 @@ impl Outlet {
         }
         let Handshake::Greeted(early) = handshake.send_replace(Handshake::Over) else { return };
         let peer = self.peer.clone();
-        start_now(async move {
+        task::start_now(async move {
             for message in early {
                 if let Err(error) = peer.send(message).await {
                     tracing::warn!(?error, "a notification from `initialize` was not sent");
@@ -212,7 +212,12 @@ impl Outlet {
 /// Sends a change on a listen stream that wants it. A stream that is stuck is ended.
 async fn tell(listener: &Peer, change: &Message) {
     let listen = &listener.exchange;
-    if !listen.is_open() || !listen.filter.get().is_some_and(|filter| filter.admits(change)) {
+    if !listen.is_open()
+        || !listen
+            .received()
+            .and_then(|it| it.filter.get())
+            .is_some_and(|filter| filter.admits(change))
+    {
         return;
     }
     let patience = listen.endpoint.limits.stall_timeout;
@@ -247,19 +252,9 @@ pub(super) struct Listeners(Mutex<Streams>);
 
 #[derive(Default)]
 struct Streams {
-    by_audience: HashMap<Audience, Vec<Stream>>,
+    by_audience: HashMap<Audience, Vec<WeakPeer>>,
     /// Additions until the ended ones are swept out.
     credit: usize,
-}
-
-/// A [`Peer`] that keeps neither its request nor the hooks on it alive.
-struct Stream(Weak<Exchange>, Vec<Weak<Hook>>);
-
-impl Stream {
-    fn peer(&self) -> Option<Peer> {
-        let exchange = self.0.upgrade().filter(|exchange| exchange.is_open())?;
-        Some(Peer { exchange, hooks: self.1.iter().find_map(Weak::upgrade) })
-    }
 }
 
 impl Listeners {
@@ -268,21 +263,24 @@ impl Listeners {
         let Streams { by_audience, credit } = &mut *lock(&self.0);
         if *credit == 0 {
             by_audience.retain(|_, streams| {
-                streams.retain(|stream| stream.0.strong_count() > 0);
+                streams.retain(|stream| stream.upgrade().is_some());
                 *credit += streams.len();
                 !streams.is_empty()
             });
         }
         *credit = credit.saturating_sub(1);
-        // The innermost go with the provider's own copy of the call, should it decline.
-        let hooks = std::iter::successors(listen.hooks.as_ref(), |hook| hook.outer.as_ref());
-        let stream = Stream(Arc::downgrade(&listen.exchange), hooks.map(Arc::downgrade).collect());
-        by_audience.entry(audience).or_default().push(stream);
+        by_audience.entry(audience).or_default().push(listen.downgrade());
     }
 
     fn of(&self, caller: &Peer) -> Vec<Peer> {
         let Some(audience) = Audience::of(caller) else { return Vec::new() };
         let streams = lock(&self.0);
-        streams.by_audience.get(&audience).into_iter().flatten().filter_map(Stream::peer).collect()
+        streams
+            .by_audience
+            .get(&audience)
+            .into_iter()
+            .flatten()
+            .filter_map(WeakPeer::upgrade)
+            .collect()
     }
 }

@@ -10,9 +10,12 @@ use foldhash::HashMap;
 
 use super::{codec::Codec, convert::Instance, line::Line, outlet::Outlet, subscriptions::Claim};
 use crate::{
-    Context, Request,
-    engine::lock,
-    method::{Initialize, SetLevel, Subscribe, Unsubscribe},
+    base::lock,
+    call::Context,
+    protocol::{
+        Request,
+        method::{Initialize, SetLevel, Subscribe, Unsubscribe},
+    },
 };
 
 /// Lines that one connection keeps open. One that is made past this ends with its request.

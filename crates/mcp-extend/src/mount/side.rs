@@ -9,8 +9,9 @@ use super::{
     subscriptions::Subscriptions,
 };
 use crate::{
-    Context, Error, Payload, Reply,
-    method::{Listen, Subscribe, Unsubscribe},
+    base::{Error, Payload},
+    call::{Context, Reply},
+    protocol::method::{Listen, Subscribe, Unsubscribe},
 };
 
 type Answering<'a> = BoxFuture<'a, Result<Reply, Error>>;

@@ -21,11 +21,12 @@ use super::{
     session::Session,
 };
 use crate::{
-    Context, Error, ListenKey, Message, Notification, Payload, Reply, Request, Revision, code,
-    engine::lock,
-    method::{Acknowledged, Subscribe, Unsubscribe},
-    payload::key,
-    provider::is_declined,
+    base::{Error, Payload, code, key, lock},
+    call::{Context, ListenKey, Reply},
+    protocol::{
+        Message, Notification, Request, Revision,
+        method::{Acknowledged, Subscribe, Unsubscribe},
+    },
 };
 
 const FILTER: &str = "notifications";
@@ -45,7 +46,7 @@ impl Subscriptions {
     ) -> Result<Reply, Error> {
         let session = host.session(&cx)?;
         let declined = match host.serve(&session, cx.clone()).await {
-            Err(error) if is_declined(&error) => error,
+            Err(error) if error.code() == code::METHOD_NOT_FOUND => error,
             outcome => return outcome,
         };
         let uris = requested_uris(&cx)?;
@@ -65,7 +66,9 @@ impl Subscriptions {
             match interest.add(self.topic(&uri)).await {
                 Ok(()) => accepted.push(uri),
                 // It has no `subscribe` either.
-                Err(error) if is_declined(&error) && accepted.is_empty() => return Err(declined),
+                Err(error) if error.code() == code::METHOD_NOT_FOUND && accepted.is_empty() => {
+                    return Err(declined);
+                }
                 Err(error) => tracing::debug!(?uri, ?error, "a subscription was refused"),
             }
         }
@@ -145,7 +148,7 @@ impl Subscriber {
         let Some(session) = self.session.upgrade() else { return Ok(()) };
         let mut cx = self.cx.subrequest(method, Payload::object().with("uri", uri)).into_context();
         // `rmcp` refuses these methods under a version that has none.
-        cx.0.message.params.stamp(&key::VERSION, self.revision.as_str().into());
+        cx.inner.message.params.stamp(&key::VERSION, self.revision.as_str().into());
         Running::start(&session, cx, &self.tracker)?.finish().await?;
         Ok(())
     }

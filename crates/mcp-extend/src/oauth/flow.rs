@@ -8,7 +8,7 @@ use rmcp::transport::auth::OAuthTokenResponse;
 use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
 use super::target::Target;
-use crate::BoxError;
+use crate::base::BoxError;
 
 /// How long before its expiry a token is renewed, unless that is over half of its life.
 const MARGIN: Duration = Duration::from_secs(30);

@@ -12,9 +12,8 @@ use super::{
     unauthorized,
 };
 use crate::{
-    Error,
-    engine::lock,
-    http::{Challenge, Credentials},
+    base::{Error, lock},
+    transport::http::{Challenge, Credentials},
 };
 
 pub(super) struct Keeper {

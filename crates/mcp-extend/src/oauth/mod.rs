@@ -35,7 +35,10 @@ use self::{
     unattended::{ClientCredentials, Enterprise},
     user::User,
 };
-use crate::{BoxError, Error, ErrorKind, http::HttpTransport};
+use crate::{
+    base::{BoxError, Error, ErrorKind},
+    transport::http::HttpTransport,
+};
 
 /// A way to get tokens, which [`transport`](Self::transport) ties to one MCP server.
 ///

@@ -6,7 +6,7 @@ use reqwest::Url;
 use rmcp::transport::auth::{AuthorizationManager, CredentialStore};
 
 use super::{flow::Need, store::Store};
-use crate::BoxError;
+use crate::base::BoxError;
 
 type Configure = Box<dyn Fn(&mut AuthorizationManager) -> Result<(), BoxError> + Send + Sync>;
 

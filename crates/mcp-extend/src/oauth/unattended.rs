@@ -15,7 +15,7 @@ use super::{
     flow::{Cause, Flow, Need, OFFLINE_ACCESS, Token, unlogged},
     target::Target,
 };
-use crate::BoxError;
+use crate::base::BoxError;
 
 pub(super) struct ClientCredentials(pub(super) ClientCredentialsConfig);
 

@@ -16,7 +16,7 @@ use super::{
     flow::{Cause, Flow, Need, Token, unlogged},
     target::Target,
 };
-use crate::BoxError;
+use crate::base::BoxError;
 
 type SignIn = Box<dyn Fn(String) -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
 

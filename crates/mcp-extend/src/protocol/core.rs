@@ -1,7 +1,7 @@
 //! The core methods: who may send each, in which revisions, and what its result looks like.
 
 use super::{Revisions, Side, method::*};
-use crate::{Payload, Revision};
+use crate::{base::Payload, protocol::Revision};
 
 /// A kind of entry that a server lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -124,6 +124,16 @@ pub(crate) fn is_essential(method: &str) -> bool {
 /// Whether `method` may be answered with `input_required`.
 pub(crate) fn takes_input(method: &str) -> bool {
     matches!(method, CallTool::METHOD | GetPrompt::METHOD | ReadResource::METHOD)
+}
+
+/// Whether `method` opens a conversation. Nothing may be sent before its answer.
+pub(crate) fn is_opening(method: &str) -> bool {
+    matches!(method, Initialize::METHOD | Discover::METHOD)
+}
+
+/// The URI or the name that a request is about, or `null`.
+pub(crate) fn subject<'a>(method: &str, params: &'a Payload) -> &'a Payload {
+    &params[if method == ReadResource::METHOD { "uri" } else { "name" }]
 }
 
 pub(crate) fn is_cacheable(method: &str) -> bool {

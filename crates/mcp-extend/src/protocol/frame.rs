@@ -4,8 +4,11 @@ use rmcp::model::RequestId;
 
 use super::skim::Skim;
 use crate::{
-    Error, Message, Payload, code,
-    payload::scan::{self, Fault},
+    base::{
+        Error, Payload, code,
+        payload::scan::{self, Fault},
+    },
+    protocol::Message,
 };
 
 /// A received message.

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem::Finder;
 
-use crate::{Error, Payload, code};
+use crate::base::{Error, Payload, code};
 
 pub(crate) static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub(crate) static METHOD: HeaderName = HeaderName::from_static("mcp-method");

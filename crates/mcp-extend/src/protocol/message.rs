@@ -1,7 +1,10 @@
 use arcstr::Substr;
 use serde::Serialize;
 
-use crate::{Error, MetaMut, Notification, Payload, method::Method};
+use crate::{
+    base::{Error, MetaMut, Payload, key},
+    protocol::{Notification, Revision, method::Method},
+};
 
 /// A method's name with its params: a message without its envelope.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,6 +57,16 @@ impl Message {
     /// The params' `_meta`, for editing.
     pub fn meta_mut(&mut self) -> MetaMut<'_> {
         self.params.meta_mut()
+    }
+
+    /// Sets the `_meta` keys that a stateless request must have, where they are missing or differ.
+    pub(crate) fn stamp_stateless(&mut self, revision: Revision, capabilities: &Payload) {
+        if self.meta()[&*key::VERSION] != revision.as_str() {
+            self.params.stamp(&key::VERSION, revision.to_payload());
+        }
+        if self.meta()[&*key::CLIENT_CAPABILITIES] != *capabilities {
+            self.params.stamp(&key::CLIENT_CAPABILITIES, capabilities.share_text());
+        }
     }
 
     /// The typed params, if this is the notification `N`.

@@ -4,7 +4,7 @@
 use rmcp::model;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::Payload;
+use crate::base::Payload;
 
 /// What params and results are made of: any serde type that is a JSON object, or `()` for an
 /// empty one. [`Payload`] is the untyped form. A type that keeps unknown members, such as a map, gets

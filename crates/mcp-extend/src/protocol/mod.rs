@@ -3,13 +3,23 @@
 pub(crate) mod core;
 pub(crate) mod frame;
 pub(crate) mod headers;
+pub(crate) mod input;
 mod message;
 pub mod method;
+mod negotiation;
 mod revision;
 pub(crate) mod skim;
 
-pub(crate) use self::revision::Revisions;
-pub use self::{core::Kind, message::Message, revision::Revision};
+pub use self::{
+    core::Kind,
+    message::Message,
+    method::{Body, Notification, Request},
+    revision::Revision,
+};
+pub(crate) use self::{
+    negotiation::{Negotiation, PeerInfo},
+    revision::Revisions,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[doc(hidden)]
@@ -24,5 +34,17 @@ impl Side {
             Self::Client => Self::Server,
             Self::Server => Self::Client,
         }
+    }
+
+    /// Whether this side answers input that shows no id. A client does not, since such input is
+    /// usually something that a server printed by mistake.
+    pub(crate) fn answers_without_id(self) -> bool {
+        self == Self::Server
+    }
+
+    /// Whether this side may start a message under `revision`. A stateless server sends no
+    /// requests, and notifications only on the stream of a request that it is handling.
+    pub(crate) fn may_initiate(self, revision: Revision) -> bool {
+        self == Self::Client || revision.has_handshake()
     }
 }

@@ -2,7 +2,7 @@ use std::{fmt, ops::RangeBounds, str::FromStr, sync::LazyLock};
 
 use rmcp::model::ProtocolVersion;
 
-use crate::{Error, Payload};
+use crate::base::{Error, Payload};
 
 /// A protocol version that this library speaks. Later ones compare greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -3,7 +3,7 @@
 use rmcp::model::RequestId;
 
 use super::frame::Frame;
-use crate::{Error, Payload, code};
+use crate::base::{Error, Payload, code};
 
 /// Reads the top level of an envelope piece by piece, in constant memory.
 #[derive(Debug, Default)]

@@ -13,11 +13,14 @@ use super::{
     template::Template,
 };
 use crate::{
-    Context, Error, Handler, Kind, Owner, Payload, Problem, Reply,
-    context::invalid_params,
-    handler::{self, Erased, Handled, fail, vouch},
-    input,
-    protocol::{Revisions, headers::Mirror},
+    base::{Error, Payload},
+    call::{
+        Context, Handler, Reply,
+        handler::{self, Erased, Handled, fail, typed_reply},
+        invalid_params,
+    },
+    config::{Owner, Problem},
+    protocol::{Kind, Revisions, headers::Mirror, input},
 };
 
 /// The arguments of a tool or prompt: a struct with a schema, `()` for none, or [`Payload`] for any.
@@ -39,7 +42,7 @@ impl JsonSchema for Payload {
 }
 
 /// Gets the entry itself beside the call, for its definition and its template.
-type Run = Box<dyn Fn(&Registered, Context) -> Handled + Send + Sync>;
+type Run = Box<dyn Fn(&CheckedEntry, Context) -> Handled + Send + Sync>;
 
 /// A tool, prompt, resource or resource template, with its handler.
 ///
@@ -214,7 +217,7 @@ impl Entry {
         self,
         owner: Owner,
         revisions: Revisions,
-    ) -> Result<Registered, Box<Problem>> {
+    ) -> Result<CheckedEntry, Box<Problem>> {
         let Self { kind, definition, run, complete, fault } = self;
         let id = definition[kind.id_key()].as_str().unwrap_or_default().into_owned();
         // One text for the lists, indexed for the calls.
@@ -232,7 +235,7 @@ impl Entry {
             _ => Ok((Vec::new(), None)),
         });
         match compiled {
-            Ok((mirrors, template)) => Ok(Registered {
+            Ok((mirrors, template)) => Ok(CheckedEntry {
                 kind,
                 id,
                 owner,
@@ -303,21 +306,21 @@ fn run_handler<T, F>(
 where
     F: Future<Output = Result<T, Error>> + Send + 'static,
 {
-    let sealer = input::Sealer::new(&cx);
+    let earlier = cx.earlier_rounds();
     let output = handler(cx);
     Box::pin(async move {
-        let mut reply = vouch(convert(output.await?)?);
+        let mut reply = typed_reply(convert(output.await?)?);
         if reply.is_input_required() {
             // The handler made `rmcp`'s result itself, with its state in the clear.
             let state = reply.payload_mut().remove(input::STATE);
-            sealer.seal(reply.payload_mut(), state)?;
+            earlier.seal(reply.payload_mut(), state)?;
         }
         Ok(reply)
     })
 }
 
 /// An entry that has been checked.
-pub(crate) struct Registered {
+pub(crate) struct CheckedEntry {
     pub(super) kind: Kind,
     pub(super) id: String,
     pub(super) owner: Owner,
@@ -330,10 +333,10 @@ pub(crate) struct Registered {
     template: Option<Template>,
 }
 
-impl Registered {
+impl CheckedEntry {
     pub(super) fn call(self: Arc<Self>, cx: Context) -> Handled {
         // State that was tampered with is refused even where the handler would not read it.
-        match cx.memory() {
+        match cx.unsealed_state() {
             Ok(_) => (self.run)(&self, cx),
             Err(error) => fail(error),
         }

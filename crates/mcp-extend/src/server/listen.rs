@@ -5,34 +5,40 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::{mpsc, watch};
 
-use super::{Filter, routing};
+use super::routing;
 use crate::{
-    Call, Context, Error, ErrorKind, Kind, ListenKey, Message, Notification, Payload, Peer, Reply,
-    code,
-    method::{Acknowledged, Subscribe},
-    provider::is_declined,
+    base::{Error, ErrorKind, Payload, Reason, code},
+    call::{Call, Context, Filter, ListenKey, Listeners, Peer, Reply},
+    protocol::{
+        Kind, Message, Notification,
+        method::{Acknowledged, Subscribe},
+    },
+    server::CoreMethods,
 };
 
 const FILTER: &str = "notifications";
 
-pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
+pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, Error> {
     let (endpoint, requested) = (call.endpoint(), &call.params()[FILTER]);
     if !requested.is_object() {
         return Err(Error::invalid_params("`notifications` must be an object"));
     }
-    let table = endpoint.table(call.revision());
+    let (table, limit) = (call.table(), endpoint.limits.subscriptions);
+    if requested[ListenKey::RESOURCES].items().len() > limit {
+        return Err(too_many_subscriptions(limit));
+    }
 
     // Providers that take part stream by themselves. For the others we accept on their behalf.
     let (acknowledged, _) = watch::channel(false);
     let (mut streams, mut theirs) = (FuturesUnordered::new(), Vec::new());
     let mut declined = Payload::object();
-    for mounted in &table.providers {
+    for mounted in &core.providers {
         let (part, mut accepted) = hold_acknowledgement(&call, acknowledged.subscribe());
         let mut stream = mounted.provider.serve(part);
         tokio::select! {
             biased;
             outcome = &mut stream => match outcome {
-                Err(error) if !is_declined(&error) => return Err(error),
+                Err(error) if !error.declines(call.method()) => return Err(error),
                 _ => declined.supplement(&mounted.manifest.capabilities),
             },
             Some(filter) = accepted.recv() => {
@@ -41,7 +47,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
             }
         }
     }
-    let mut capabilities = table.own_capabilities.clone();
+    let mut capabilities = core.own_capabilities.clone();
     capabilities.supplement(&declined);
     let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
     // Where a provider has chosen among the URIs, and no other may have them, we answer for our own.
@@ -49,16 +55,14 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
         && theirs.iter().any(|filter| filter[ListenKey::RESOURCES].is_array())
         && let Some(uris) = accepted.get_mut(ListenKey::RESOURCES).and_then(Payload::items_mut)
     {
-        let is_ours = |uri: &str| {
-            endpoint.serving.registry.resolve(Kind::Resource, uri, call.revision()).is_some()
-        };
+        let is_ours =
+            |uri: &str| core.registry.resolve(Kind::Resource, uri, call.revision()).is_some();
         uris.retain(|uri| uri.as_str().is_some_and(|uri| is_ours(&uri)));
     }
     theirs.iter().for_each(|filter| unite(&mut accepted, filter));
 
     let filter = Filter::new(&accepted, &table.listen_keys);
-    let listener =
-        endpoint.serving.notifier.listeners().add(filter, endpoint.limits.stream_buffer, None);
+    let listener = endpoint.notifier.listeners().add(filter, endpoint.limits.stream_buffer, None);
     let listener = listener.expect("a stream is always a new listener");
     call.peer()
         .send(Message::raw(Acknowledged::METHOD, Payload::object().with(FILTER, accepted)))
@@ -67,7 +71,7 @@ pub(super) async fn listen(call: Call) -> Result<Reply, Error> {
 
     let closing = Box::pin(call.closing());
     tokio::select! {
-        pumped = listener.pump(closing, |message| send(call.peer(), message)) => match pumped {
+        relayed = listener.relay(closing, |message| send(call.peer(), message)) => match relayed {
             Ok(()) => Ok(Reply::empty()),
             Err(_) => Err(Error::new(code::OVERLOADED, "The listener fell behind and missed notifications; listen again")),
         },
@@ -89,7 +93,7 @@ fn hold_acknowledgement(
             if !message.is::<Acknowledged>() {
                 return stream.send(message).await;
             }
-            stream.absorb();
+            stream.mark_passed();
             let _ = shared.0.try_send(message.params[FILTER].clone());
             let _ = shared.1.clone().wait_for(|sent| *sent).await;
             Ok(())
@@ -176,17 +180,17 @@ pub(crate) fn join_session(cx: &Context) {
         &flags.fold(Payload::object(), |all, key| all.with(&key.key, true)),
         &table.listen_keys,
     );
-    let Some(listener) = endpoint.serving.notifier.listeners().add(
+    let Some(listener) = endpoint.notifier.listeners().add(
         filter,
         endpoint.limits.stream_buffer,
-        Some(session.id),
+        Some(session.state().id),
     ) else {
         return;
     };
     let peer = cx.peer().for_session();
     tokio::spawn(async move {
         if let Err(reason) =
-            listener.pump(session.closed.cancelled(), |message| send(&peer, message)).await
+            listener.relay(session.state().closed.cancelled(), |message| send(&peer, message)).await
         {
             tracing::warn!("a session was ended: it fell behind and missed notifications");
             session.close(reason);
@@ -195,40 +199,69 @@ pub(crate) fn join_session(cx: &Context) {
 }
 
 /// `resources/subscribe` and `resources/unsubscribe`.
-pub(super) async fn subscribe(call: Call) -> Result<Reply, Error> {
+pub(super) async fn subscribe(core: Arc<CoreMethods>, call: Call) -> Result<Reply, Error> {
     let (endpoint, is_subscribe) = (call.endpoint(), call.is::<Subscribe>());
     let uri = routing::subject(Kind::Resource, call.params())?;
-    let is_registered =
-        endpoint.serving.registry.resolve(Kind::Resource, &uri, call.revision()).is_some();
-    let theirs = if is_registered { None } else { routing::ask_in_turn(&call, "resources").await };
-    if theirs.is_none()
-        && endpoint.table(call.revision()).capabilities["resources"]["subscribe"].as_bool()
-            != Some(true)
-    {
-        return Err(Error::method_not_found(call.method()));
-    }
-    // Whoever had the resource may have lost it since, which must not keep a subscription alive.
-    let (refusal, reply) = match theirs {
-        Some(Err(error)) if is_subscribe => return Err(error),
-        Some(Err(error)) => (Some(error), Reply::empty()),
-        theirs => (None, theirs.and_then(Result::ok).unwrap_or_else(Reply::empty)),
-    };
-
+    // The session listens from here on, so that it can hold a reservation.
     join_session(&call);
-    let limit = endpoint.limits.subscriptions;
-    let change = |filter: &mut Filter| match (filter.resources(), is_subscribe) {
-        (uris, true) if uris.len() >= limit => Err(Error::new(
-            code::OVERLOADED,
-            format!("Too many subscriptions: the limit is {limit}"),
-        )),
-        (uris, true) => Ok(uris.insert(uri.to_string())),
-        (uris, false) => Ok(uris.remove(&*uri)),
+    let listeners = endpoint.notifier.listeners();
+    let session =
+        call.peer().connection_id().ok_or_else(|| Error::method_not_found(call.method()))?;
+    let reserve = || Reservation::new(listeners, session, &uri, endpoint.limits.subscriptions);
+    let _reservation = is_subscribe.then(reserve).transpose()?;
+
+    let is_registered = core.registry.resolve(Kind::Resource, &uri, call.revision()).is_some();
+    let theirs =
+        if is_registered { None } else { routing::ask_in_turn(&core, &call, "resources").await };
+    let is_offered = call.table().capabilities["resources"]["subscribe"].as_bool() == Some(true);
+    let outcome = match theirs {
+        Some(outcome) => outcome,
+        None if is_offered => Ok(Reply::empty()),
+        None => return Err(Error::method_not_found(call.method())),
     };
-    let listeners = endpoint.serving.notifier.listeners();
-    let changed = call
-        .peer()
-        .connection_id()
-        .and_then(|session| listeners.with_session(session, change))
-        .transpose()?;
-    refusal.filter(|_| changed != Some(true)).map_or(Ok(reply), Err)
+    if is_subscribe {
+        let reply = outcome?;
+        listeners.with_session(session, |filter| filter.resources().insert(uri.to_string()));
+        return Ok(reply);
+    }
+    // The provider may have lost the resource since, which must not keep a subscription alive.
+    match listeners.with_session(session, |filter| filter.resources().remove(&*uri)) {
+        Some(true) => outcome.or_else(|_| Ok(Reply::empty())),
+        _ => outcome,
+    }
+}
+
+fn too_many_subscriptions(limit: usize) -> Error {
+    Error::new(code::OVERLOADED, format!("Too many subscriptions: the limit is {limit}"))
+}
+
+/// A place among a session's subscriptions, held while a provider is asked.
+struct Reservation<'a> {
+    listeners: &'a Listeners,
+    session: u64,
+}
+
+impl<'a> Reservation<'a> {
+    fn new(listeners: &'a Listeners, session: u64, uri: &str, limit: usize) -> Result<Self, Error> {
+        let reserve = |filter: &mut Filter| {
+            let reserved = filter.reserved;
+            let uris = filter.resources();
+            let fits = uris.contains(uri) || uris.len() + reserved < limit;
+            filter.reserved += usize::from(fits);
+            fits
+        };
+        match listeners.with_session(session, reserve) {
+            Some(true) => Ok(Self { listeners, session }),
+            Some(false) => Err(too_many_subscriptions(limit)),
+            None => Err(Reason::Disconnected.into()),
+        }
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.listeners.with_session(self.session, |filter| {
+            filter.reserved = filter.reserved.saturating_sub(1)
+        });
+    }
 }

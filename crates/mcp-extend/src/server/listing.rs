@@ -1,40 +1,48 @@
 //! One list, with one kind of cursor, from the registry and every provider.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use super::routing::{offering, require};
+use super::routing::require;
 use crate::{
-    Call, Context, Error, Kind, Payload, Reply,
-    provider::{self, DynProvider, is_declined},
+    base::{Error, Payload},
+    call::{
+        Call, Context, Reply,
+        provider::{self, DynProvider},
+    },
+    protocol::Kind,
+    server::{CoreMethods, Registry},
 };
 
-struct Source<'a> {
+struct ListSource<'a> {
     name: &'a str,
     provider: &'a dyn DynProvider,
 }
 
-pub(super) async fn list(kind: Kind, call: Call) -> Result<Reply, Error> {
+pub(super) async fn list(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Result<Reply, Error> {
     require(&call, kind.capability())?;
     let cursor = &call.params()["cursor"];
     if !(cursor.is_null() || cursor.is_string()) {
         return Err(invalid_cursor());
     }
-    let registry = &call.endpoint().serving.registry;
-    let mounted = offering(&call, kind.capability())
-        .map(|mounted| Source { name: &mounted.manifest.name, provider: &*mounted.provider });
-    let sources: Vec<_> =
-        [Source { name: "the registry", provider: registry }].into_iter().chain(mounted).collect();
+    let registry = &core.registry;
+    let mounted = core
+        .offering(kind.capability())
+        .map(|mounted| ListSource { name: &mounted.manifest.name, provider: &*mounted.provider });
+    let sources: Vec<_> = [ListSource { name: "the registry", provider: registry }]
+        .into_iter()
+        .chain(mounted)
+        .collect();
 
     // A lone source keeps its own cursors and cache hints.
     let lone = match &sources[..] {
         [registered] => registered,
         [_, mounted] if !registry.has_any(kind) => mounted,
-        _ => return join(kind, &sources, &call).await,
+        _ => return join(registry, kind, &sources, &call).await,
     };
     match lone.provider.serve(call.clone()).await {
-        Err(error) if is_declined(&error) => {
+        Err(error) if error.declines(call.method()) => {
             Ok(Payload::object().with(kind.list_key(), Vec::new()).into())
         }
         outcome => outcome,
@@ -42,7 +50,12 @@ pub(super) async fn list(kind: Kind, call: Call) -> Result<Reply, Error> {
 }
 
 /// Fills a page from the sources in turn. Its cursor is a source's place and that source's cursor.
-async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, Error> {
+async fn join(
+    registry: &Registry,
+    kind: Kind,
+    sources: &[ListSource<'_>],
+    call: &Call,
+) -> Result<Reply, Error> {
     let (mut place, mut cursor) = match call.params()["cursor"].as_str() {
         Some(cursor) => decode(&cursor)
             .filter(|(place, _)| *place < sources.len())
@@ -51,7 +64,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
     };
     let (mut result, mut entries) = (Payload::object(), Vec::new());
     let mut claims = Claims::default();
-    let mut ttl = call.endpoint().serving.cache.ttl_ms();
+    let mut ttl = call.endpoint().cache_hint.ttl_ms();
     while place < sources.len() {
         let mut request = call.clone();
         match cursor.take() {
@@ -59,7 +72,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
             None => drop(request.params_mut().remove("cursor")),
         }
         let page = match sources[place].provider.serve(request).await {
-            Err(error) if is_declined(&error) => Reply::empty(),
+            Err(error) if error.declines(call.method()) => Reply::empty(),
             outcome => outcome?,
         };
         let listed = page[kind.list_key()].items();
@@ -70,7 +83,7 @@ async fn join(kind: Kind, sources: &[Source<'_>], call: &Call) -> Result<Reply, 
             listed
                 .iter()
                 .filter(|entry| {
-                    place == 0 || claims.is_free(kind, entry, sources[place].name, call)
+                    place == 0 || claims.is_free(registry, kind, entry, sources[place].name, call)
                 })
                 .cloned(),
         );
@@ -117,7 +130,7 @@ impl<'a> Claims<'a> {
     async fn gather(
         &mut self,
         kind: Kind,
-        earlier: &[Source<'a>],
+        earlier: &[ListSource<'a>],
         cx: &Context,
     ) -> Result<(), Error> {
         // The registry, which comes first, can be asked for each name instead.
@@ -132,14 +145,17 @@ impl<'a> Claims<'a> {
         Ok(())
     }
 
-    fn is_free(&self, kind: Kind, entry: &Payload, second: &str, cx: &Context) -> bool {
+    fn is_free(
+        &self,
+        registry: &Registry,
+        kind: Kind,
+        entry: &Payload,
+        second: &str,
+        cx: &Context,
+    ) -> bool {
         let id = entry[kind.id_key()].as_str().unwrap_or_default();
-        let registered = cx
-            .endpoint()
-            .serving
-            .registry
-            .get(kind, &id, cx.revision())
-            .map(|entry| entry.owner.to_string());
+        let registered =
+            registry.get(kind, &id, cx.revision()).map(|entry| entry.owner.to_string());
         let first = registered
             .or_else(|| self.owners.get(&*id).map(|name| format!("the mounted `{name}`")));
         if let Some(first) = &first {

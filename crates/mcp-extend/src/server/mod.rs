@@ -1,66 +1,55 @@
 //! The server: its handle, and the core methods that it serves.
 
+mod core_methods;
+mod discovery;
 mod entry;
-mod greeting;
 mod listen;
 mod listing;
-mod notifier;
 mod output;
 mod registry;
 mod routing;
 mod template;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
-use rmcp::model::RequestStateCodec;
-
-#[cfg(feature = "http-server")]
-pub(crate) use self::routing::check_tool_headers;
+pub(crate) use self::{core_methods::CoreMethods, listen::join_session};
 pub use self::{
     entry::{Arguments, Entry},
-    notifier::Notifier,
     output::{PromptOutput, ResourceOutput, ToolOutput},
     registry::Registry,
 };
-pub(crate) use self::{
-    listen::join_session,
-    notifier::{Filter, Listeners},
-    routing::{dispatch, find},
-};
 use crate::{
-    Builder, Call, Config, Context, Error, Kind, Manifest, Payload, Provider, Reply, Request,
-    Revision,
-    engine::{Direction, Endpoint, Table},
-    method::ReadResource,
+    base::{Error, Payload},
+    call::{
+        Call, Context, Direction, Endpoint, EndpointHandle, Manifest, Notifier, Provider, Reply,
+    },
+    config::Config,
+    protocol::{Kind, Revision},
 };
 
 /// A built server. Clones are handles to the same one, which can serve any number of transports.
 ///
 /// Dropping the last handle cancels its calls and its background work.
 #[derive(Clone)]
-pub struct Server(Arc<Owned>);
+pub struct Server(Arc<Shared>);
 
-/// An endpoint that halts when its last handle is gone.
-pub(crate) struct Owned(pub(crate) Arc<Endpoint>);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        self.0.lifecycle.halt();
-    }
+struct Shared {
+    endpoint: EndpointHandle,
+    /// For each revision.
+    core_methods: Vec<Arc<CoreMethods>>,
 }
 
 impl Server {
-    /// Starts the configuration of a server.
-    pub fn builder(name: &str, version: &str) -> Builder<Self> {
-        Builder::new(name, version)
-    }
-
-    pub(crate) fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self(Arc::new(Owned(endpoint)))
+    pub(crate) fn new(endpoint: Endpoint, core_methods: Vec<Arc<CoreMethods>>) -> Self {
+        Self(Arc::new(Shared { endpoint: EndpointHandle(Arc::new(endpoint)), core_methods }))
     }
 
     pub(crate) fn endpoint(&self) -> &Arc<Endpoint> {
-        &self.0.0
+        &self.0.endpoint
+    }
+
+    fn core_methods(&self, revision: Revision) -> &CoreMethods {
+        &self.0.core_methods[revision as usize]
     }
 
     /// What the server was built from.
@@ -70,12 +59,12 @@ impl Server {
 
     /// The tools, prompts and resources, for changing them while serving.
     pub fn registry(&self) -> &Registry {
-        &self.endpoint().serving.registry
+        &self.core_methods(Revision::LATEST).registry
     }
 
     /// The way to all listeners.
     pub fn notifier(&self) -> &Notifier {
-        &self.endpoint().serving.notifier
+        &self.endpoint().notifier
     }
 
     /// Runs the extensions' start-up, once, and starts their background work. Serving does this
@@ -91,13 +80,18 @@ impl Server {
         self.endpoint().lifecycle.shutdown().await;
     }
 
-    fn adopt(&self, context: &mut Context) {
-        context.0.inner_server = Some(self.endpoint().clone());
+    /// Checks the mirrored arguments of a registered tool. Those of a provider's tool are checked once
+    /// the call has passed the chain, since the provider has to be asked for the schema.
+    #[cfg(feature = "http-server")]
+    pub(crate) fn check_tool_headers(&self, cx: &Context) -> Result<(), Error> {
+        let name = cx.params()["name"].as_str();
+        let tool = name.and_then(|name| self.registry().get(Kind::Tool, &name, cx.revision()));
+        tool.map_or(Ok(()), |tool| routing::check_mirrored(cx, &tool.mirrors))
     }
 }
 
-/// A server inside another: calls pass the outer receiving chain and then the inner one. What it
-/// sends passes the outer sending chain alone.
+/// A server inside another. A call passes the outer receiving chain and then the inner one. What the
+/// inner server sends passes its own sending chain and then the outer one.
 impl Provider for Server {
     fn manifest(&self, revision: Revision) -> Option<Manifest> {
         let (endpoint, config) = (self.endpoint(), self.config());
@@ -106,10 +100,7 @@ impl Provider for Server {
             rules: config
                 .methods()
                 .map(|(method, _)| {
-                    (
-                        method.to_owned(),
-                        endpoint.table(revision).routes(method).contract().rules.clone(),
-                    )
+                    (method.to_owned(), endpoint.contract(revision, method).rules.clone())
                 })
                 .collect(),
             entries: Kind::ALL
@@ -124,14 +115,19 @@ impl Provider for Server {
     }
 
     async fn call(&self, mut call: Call) -> Result<Reply, Error> {
-        self.adopt(&mut call.0);
-        self.endpoint().run(Direction::Receiving, call).await
+        call.context.inner.peer.enter_mount(self.endpoint().clone());
+        let peer = call.peer().clone();
+        let mut reply = self.endpoint().run(Direction::Receiving, call).await?;
+        if reply.is_input_required() {
+            reply.inner.asker.get_or_insert(peer);
+        }
+        Ok(reply)
     }
 
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
         let mut cx = cx.clone();
-        self.adopt(&mut cx);
-        find(kind, id, &cx).await
+        cx.inner.peer.enter_mount(self.endpoint().clone());
+        routing::find(self.core_methods(cx.revision()), kind, id, &cx).await
     }
 
     async fn start(&self) -> Result<(), Error> {
@@ -146,64 +142,5 @@ impl Provider for Server {
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Server").field(&self.endpoint().info).finish()
-    }
-}
-
-/// What only a server uses of an endpoint.
-pub(crate) struct Serving {
-    pub(crate) registry: Registry,
-    pub(crate) notifier: Notifier,
-    pub(crate) instructions: Option<String>,
-    pub(crate) cache: CacheHint,
-    pub(crate) codec: RequestStateCodec,
-}
-
-impl Default for Serving {
-    fn default() -> Self {
-        let notifier = Notifier::new();
-        Self {
-            registry: Registry::new(notifier.clone()),
-            notifier,
-            instructions: None,
-            cache: CacheHint::default(),
-            codec: RequestStateCodec::try_new(rand::random::<[u8; 32]>())
-                .expect("the key is long enough"),
-        }
-    }
-}
-
-impl Serving {
-    pub(crate) fn freeze(&self, tables: &[Table]) {
-        self.registry.freeze(tables.iter().map(|table| table.capabilities.clone()).collect());
-        self.notifier.freeze(
-            tables
-                .iter()
-                .flat_map(|table| &table.listen_keys)
-                .flat_map(|key| key.methods.clone())
-                .collect(),
-        );
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct CacheHint {
-    pub(crate) ttl: Duration,
-    pub(crate) is_public: bool,
-}
-
-impl CacheHint {
-    fn ttl_ms(self) -> u64 {
-        self.ttl.as_millis().try_into().unwrap_or(u64::MAX)
-    }
-
-    /// Adds the hints that a cacheable result lacks.
-    pub(crate) fn fill(self, result: &mut Payload, method: &str) {
-        let hint = if method == ReadResource::METHOD { Self::default() } else { self };
-        if result["ttlMs"].is_null() {
-            result.set("ttlMs", hint.ttl_ms());
-        }
-        if result["cacheScope"].is_null() {
-            result.set("cacheScope", if hint.is_public { "public" } else { "private" });
-        }
     }
 }

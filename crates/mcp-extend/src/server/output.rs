@@ -6,7 +6,7 @@ use rmcp::{
     model::{CallToolResponse, ReadResourceResult, ResourceContents, ServerResult},
 };
 
-use crate::{Error, Payload};
+use crate::base::{Error, Payload};
 
 /// What a tool may return: whatever an `rmcp` tool may, such as a `String`, a `CallToolResult`, or
 /// `rmcp::Json<T>` for structured content.

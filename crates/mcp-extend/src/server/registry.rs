@@ -7,16 +7,19 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    Entry, Notifier,
-    entry::Registered,
+    Entry,
+    entry::CheckedEntry,
     listing::invalid_cursor,
     routing::{subject, unknown},
 };
 use crate::{
-    Call, Context, Error, Kind, Manifest, Message, Owner, Payload, Problem, Provider, Reply,
-    Request, Revision,
-    method::{CallTool, GetPrompt, ReadResource},
-    protocol::Revisions,
+    base::{Error, Payload},
+    call::{Call, Context, Manifest, Notifier, Provider, Reply},
+    config::{Owner, Problem},
+    protocol::{
+        Kind, Message, Request, Revision, Revisions,
+        method::{CallTool, GetPrompt, ReadResource},
+    },
 };
 
 /// A server's own tools, prompts, resources and templates. Each change is told to its listeners.
@@ -27,7 +30,7 @@ use crate::{
 pub struct Registry(Arc<Shared>);
 
 struct Shared {
-    shelves: RwLock<[Shelf; 4]>,
+    by_kind: RwLock<[Entries; 4]>,
     notifier: Notifier,
     /// The server's, for each revision, once it is built.
     capabilities: OnceLock<Vec<Payload>>,
@@ -35,15 +38,15 @@ struct Shared {
 
 /// The entries of one kind.
 #[derive(Default)]
-struct Shelf {
+struct Entries {
     /// By serial number, which is the cursor: a change between pages neither skips nor repeats.
-    in_order: BTreeMap<u64, Arc<Registered>>,
-    by_id: HashMap<String, (u64, Arc<Registered>)>,
+    in_order: BTreeMap<u64, Arc<CheckedEntry>>,
+    by_id: HashMap<String, (u64, Arc<CheckedEntry>)>,
     next_serial: u64,
 }
 
-impl Shelf {
-    fn put(&mut self, entry: Registered) {
+impl Entries {
+    fn put(&mut self, entry: CheckedEntry) {
         let serial = self.by_id.get(&entry.id).map_or(self.next_serial, |(serial, _)| *serial);
         self.next_serial += 1;
         let entry = Arc::new(entry);
@@ -53,24 +56,24 @@ impl Shelf {
 }
 
 impl Registry {
-    pub(super) fn new(notifier: Notifier) -> Self {
+    pub(crate) fn new(notifier: Notifier) -> Self {
         Self(Arc::new(Shared {
-            shelves: RwLock::default(),
+            by_kind: RwLock::default(),
             notifier,
             capabilities: OnceLock::new(),
         }))
     }
 
-    pub(super) fn freeze(&self, capabilities: Vec<Payload>) {
+    pub(crate) fn freeze(&self, capabilities: Vec<Payload>) {
         let _ = self.0.capabilities.set(capabilities);
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, [Shelf; 4]> {
-        self.0.shelves.read().unwrap_or_else(PoisonError::into_inner)
+    fn read(&self) -> RwLockReadGuard<'_, [Entries; 4]> {
+        self.0.by_kind.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, [Shelf; 4]> {
-        self.0.shelves.write().unwrap_or_else(PoisonError::into_inner)
+    fn write(&self) -> RwLockWriteGuard<'_, [Entries; 4]> {
+        self.0.by_kind.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Adds an entry. Fails if its name is taken, or its kind is not advertised.
@@ -86,8 +89,8 @@ impl Registry {
     /// Removes an entry by name, URI or URI template. Calls in flight finish. Tells whether it was there.
     pub fn remove(&self, kind: Kind, id: &str) -> bool {
         let removed = {
-            let shelf = &mut self.write()[kind as usize];
-            shelf.by_id.remove(id).and_then(|(serial, _)| shelf.in_order.remove(&serial))
+            let entries = &mut self.write()[kind as usize];
+            entries.by_id.remove(id).and_then(|(serial, _)| entries.in_order.remove(&serial))
         };
         removed.inspect(|_| self.announce(kind)).is_some()
     }
@@ -118,12 +121,12 @@ impl Registry {
         self.put(entry.finish(owner, revisions)?, false)
     }
 
-    fn put(&self, entry: Registered, may_replace: bool) -> Result<(), Box<Problem>> {
-        let mut shelves = self.write();
-        let shelf = &mut shelves[entry.kind as usize];
-        let present = shelf.by_id.get(&entry.id).map(|(_, present)| present.clone());
+    fn put(&self, entry: CheckedEntry, may_replace: bool) -> Result<(), Box<Problem>> {
+        let mut by_kind = self.write();
+        let entries = &mut by_kind[entry.kind as usize];
+        let present = entries.by_id.get(&entry.id).map(|(_, present)| present.clone());
         if let Some(first) = present.as_ref().filter(|_| !may_replace) {
-            let Registered { kind, id, owner, .. } = entry;
+            let CheckedEntry { kind, id, owner, .. } = entry;
             return Err(Box::new(Problem::DuplicateEntry {
                 kind,
                 id,
@@ -131,9 +134,9 @@ impl Registry {
                 second: owner,
             }));
         }
-        shelf.put(entry);
+        entries.put(entry);
         // Before the replaced entry goes, since that drops the user's closure.
-        drop(shelves);
+        drop(by_kind);
         Ok(())
     }
 
@@ -145,9 +148,14 @@ impl Registry {
         !self.read()[kind as usize].by_id.is_empty()
     }
 
-    pub(super) fn get(&self, kind: Kind, id: &str, revision: Revision) -> Option<Arc<Registered>> {
-        let shelves = self.read();
-        let (_, entry) = shelves[kind as usize].by_id.get(id)?;
+    pub(super) fn get(
+        &self,
+        kind: Kind,
+        id: &str,
+        revision: Revision,
+    ) -> Option<Arc<CheckedEntry>> {
+        let by_kind = self.read();
+        let (_, entry) = by_kind[kind as usize].by_id.get(id)?;
         entry.revisions.contains(revision).then(|| entry.clone())
     }
 
@@ -157,24 +165,25 @@ impl Registry {
         kind: Kind,
         id: &str,
         revision: Revision,
-    ) -> Option<Arc<Registered>> {
+    ) -> Option<Arc<CheckedEntry>> {
         self.get(kind, id, revision).or_else(|| {
-            let shelves = (kind == Kind::Resource).then(|| self.read())?;
-            let mut templates = shelves[Kind::Template as usize].in_order.values();
+            let by_kind = (kind == Kind::Resource).then(|| self.read())?;
+            let mut templates = by_kind[Kind::Template as usize].in_order.values();
             templates.find(|entry| entry.revisions.contains(revision) && entry.matches(id)).cloned()
         })
     }
 
     pub(crate) fn definitions(&self) -> Vec<(Kind, Payload, Owner)> {
-        let shelves = self.read();
-        let entries = shelves.iter().flat_map(|shelf| shelf.in_order.values());
+        let by_kind = self.read();
+        let entries = by_kind.iter().flat_map(|entries| entries.in_order.values());
         entries.map(|entry| (entry.kind, entry.definition.clone(), entry.owner.clone())).collect()
     }
 
     pub(crate) fn capabilities(&self, revision: Revision) -> Payload {
         let mut capabilities = Payload::object();
-        for (kind, shelf) in Kind::ALL.into_iter().zip(self.read().iter()) {
-            let on = || shelf.in_order.values().filter(|entry| entry.revisions.contains(revision));
+        for (kind, entries) in Kind::ALL.into_iter().zip(self.read().iter()) {
+            let on =
+                || entries.in_order.values().filter(|entry| entry.revisions.contains(revision));
             if on().next().is_some() {
                 capabilities.entry(kind.capability()).set("listChanged", true);
             }
@@ -189,30 +198,30 @@ impl Registry {
     }
 
     fn page(&self, kind: Kind, cx: &Context) -> Result<Reply, Error> {
-        let shelves = self.read();
-        let shelf = &shelves[kind as usize];
+        let by_kind = self.read();
+        let entries = &by_kind[kind as usize];
         let from = match cx.params()["cursor"].as_str() {
             Some(cursor) => cursor
                 .parse()
                 .ok()
-                .filter(|serial| *serial < shelf.next_serial)
+                .filter(|serial| *serial < entries.next_serial)
                 .ok_or_else(invalid_cursor)?,
             None => 0,
         };
-        let mut entries = shelf
+        let mut rest = entries
             .in_order
             .range(from..)
             .filter(|(_, entry)| entry.revisions.contains(cx.revision()));
-        let page = entries
+        let page = rest
             .by_ref()
             .take(cx.endpoint().limits.page_size)
             .map(|(_, entry)| entry.definition.share_text());
         let mut result = Payload::object().with(kind.list_key(), page.collect::<Payload>());
-        if let Some((serial, _)) = entries.next() {
+        if let Some((serial, _)) = rest.next() {
             result.set("nextCursor", serial.to_string());
         }
-        // Here and not only at the gate, so that a caching layer sees the hint.
-        let hint = cx.endpoint().serving.cache;
+        // Here and not only after the chain, so that a caching layer sees the hint.
+        let hint = cx.endpoint().cache_hint;
         if !hint.ttl.is_zero() {
             hint.fill(&mut result, cx.method());
         }

@@ -1,55 +1,26 @@
 //! Finds out who serves a core request.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
-use super::{greeting, listen, listing};
 use crate::{
-    Call, Context, Error, Kind, Payload, Reply, Request, code,
-    handler::{Handled, fail},
-    input,
-    method::{
-        CallTool, Complete, Discover, GetPrompt, Initialize, Listen, ReadResource, SetLevel,
-        Subscribe, Unsubscribe,
+    base::{Error, Payload, code},
+    call::{
+        Call, Context, Reply,
+        handler::{Handled, fail},
+        provider::Mounted,
     },
     protocol::{
-        core,
+        Kind, core,
         headers::{self, Mirror},
+        input,
     },
-    provider::{Mounted, is_declined},
+    server::CoreMethods,
 };
-
-pub(crate) fn dispatch(call: Call) -> Handled {
-    match call.method() {
-        CallTool::METHOD => invoke(Kind::Tool, call),
-        GetPrompt::METHOD => invoke(Kind::Prompt, call),
-        ReadResource::METHOD => invoke(Kind::Resource, call),
-        Complete::METHOD => Box::pin(complete(call)),
-        Discover::METHOD | Initialize::METHOD => Box::pin(greeting::greet(call)),
-        Listen::METHOD => Box::pin(listen::listen(call)),
-        Subscribe::METHOD | Unsubscribe::METHOD => Box::pin(listen::subscribe(call)),
-        SetLevel::METHOD => Box::pin(set_level(call)),
-        method => match Kind::listed_by(method) {
-            Some(kind) => Box::pin(listing::list(kind, call)),
-            None => fail(Error::method_not_found(method)),
-        },
-    }
-}
 
 /// A method whose capability is not advertised does not exist.
 pub(super) fn require(cx: &Context, capability: &str) -> Result<(), Error> {
-    let advertised = cx.endpoint().table(cx.revision()).capabilities.get(capability);
+    let advertised = cx.table().capabilities.get(capability);
     advertised.map(drop).ok_or_else(|| Error::method_not_found(cx.method()))
-}
-
-pub(super) fn offering<'a>(
-    cx: &'a Context,
-    capability: &'a str,
-) -> impl Iterator<Item = &'a Mounted> {
-    cx.endpoint()
-        .table(cx.revision())
-        .providers
-        .iter()
-        .filter(move |mounted| mounted.offers(capability))
 }
 
 pub(super) fn unknown(kind: Kind, id: &str) -> Error {
@@ -65,7 +36,7 @@ pub(super) fn subject(kind: Kind, params: &Payload) -> Result<std::borrow::Cow<'
     params[key].as_str().ok_or_else(|| Error::invalid_params(format!("`{key}` must be a string")))
 }
 
-fn invoke(kind: Kind, call: Call) -> Handled {
+pub(super) fn invoke(core: &Arc<CoreMethods>, kind: Kind, call: Call) -> Handled {
     let registered = || {
         require(&call, kind.capability())?;
         input::check_params(call.params())?;
@@ -73,52 +44,46 @@ fn invoke(kind: Kind, call: Call) -> Handled {
         if !(arguments.is_null() || arguments.is_object()) {
             return Err(Error::invalid_params("`arguments` must be an object"));
         }
-        Ok(call.endpoint().serving.registry.resolve(
-            kind,
-            &subject(kind, call.params())?,
-            call.revision(),
-        ))
+        Ok(core.registry.resolve(kind, &subject(kind, call.params())?, call.revision()))
     };
     match registered() {
         Ok(Some(entry)) => entry.call(call.into_context()),
-        Ok(None) => Box::pin(invoke_provider(kind, call)),
+        Ok(None) => Box::pin(invoke_provider(core.clone(), kind, call)),
         Err(error) => fail(error),
     }
 }
 
-/// Checks the mirrored arguments of a registered tool. Those of a provider's tool are checked once
-/// the call has passed the chain, since the provider has to be asked for the schema.
-#[cfg(feature = "http-server")]
-pub(crate) fn check_tool_headers(call: &mut Call) -> Result<(), Error> {
-    let (name, arguments) = (&call.params()["name"], &call.params()["arguments"]);
-    let registry = &call.endpoint().serving.registry;
-    match name.as_str().and_then(|name| registry.get(Kind::Tool, &name, call.revision())) {
-        Some(tool) => check_arguments(call, &tool.mirrors, arguments),
-        None => {
-            call.0.0.unchecked = Some(Box::new((name.clone(), arguments.share_text())));
-            Ok(())
-        }
-    }
+/// Checks the `Mcp-Param-*` headers against the arguments as they arrived.
+pub(super) fn check_mirrored(cx: &Context, mirrored: &[Mirror]) -> Result<(), Error> {
+    let (Some(http), Some(request)) = (cx.http(), cx.exchange().received()) else { return Ok(()) };
+    headers::mirrors_arguments(&http.headers, mirrored, &request.arguments)
 }
 
-fn check_arguments(cx: &Context, mirrored: &[Mirror], arguments: &Payload) -> Result<(), Error> {
-    let given = &cx.http().expect("the request came by HTTP").headers;
-    headers::mirrors_arguments(given, mirrored, arguments)
-}
-
-async fn invoke_provider(kind: Kind, mut call: Call) -> Result<Reply, Error> {
-    if let Some((name, arguments)) = call.0.0.unchecked.take().as_deref()
-        && let Some(tool) = find(kind, &name.as_str().unwrap_or_default(), &call).await?
+/// The transport has checked the headers of a registered tool. Those of a provider's are checked here.
+async fn check_provider_headers(core: &CoreMethods, cx: &Context) -> Result<(), Error> {
+    let has_headers = cx.http().is_some() && !cx.revision().has_handshake() && !cx.is_subrequest();
+    let request = cx.exchange().received().filter(|_| has_headers && !cx.is_mounted());
+    if let Some(name) = request.and_then(|request| request.subject.as_str())
+        && core.registry.get(Kind::Tool, &name, cx.revision()).is_none()
+        && let Some(tool) = find(core, Kind::Tool, &name, cx).await?
         && headers::is_annotated(&tool)
     {
-        check_arguments(&call, &Mirror::all(&tool["inputSchema"]).unwrap_or_default(), arguments)?;
+        check_mirrored(cx, &Mirror::all(&tool["inputSchema"]).unwrap_or_default())?;
     }
-    let endpoint = call.endpoint().clone();
+    Ok(())
+}
+
+async fn invoke_provider(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Result<Reply, Error> {
+    if kind == Kind::Tool {
+        check_provider_headers(&core, &call).await?;
+    }
     let id = subject(kind, call.params())?;
     if kind == Kind::Resource {
-        return ask_in_turn(&call, "resources").await.unwrap_or_else(|| Err(unknown(kind, &id)));
+        return ask_in_turn(&core, &call, "resources")
+            .await
+            .unwrap_or_else(|| Err(unknown(kind, &id)));
     }
-    let providers = &endpoint.table(call.revision()).providers;
+    let providers = &core.providers;
     let last = providers.iter().rposition(|mounted| mounted.offers(kind.capability()));
     let last = last.ok_or_else(|| unknown(kind, &id))?;
     // A tool is never tried: only the one provider that has it may see the call.
@@ -133,11 +98,15 @@ async fn invoke_provider(kind: Kind, mut call: Call) -> Result<Reply, Error> {
 }
 
 /// Asks the providers until one knows what the request is about. `None` if none serves the method.
-pub(super) async fn ask_in_turn(call: &Call, capability: &str) -> Option<Result<Reply, Error>> {
+pub(super) async fn ask_in_turn(
+    core: &CoreMethods,
+    call: &Call,
+    capability: &str,
+) -> Option<Result<Reply, Error>> {
     let mut refusal = None;
-    for mounted in offering(call, capability) {
+    for mounted in core.offering(capability) {
         match mounted.provider.serve(call.clone()).await {
-            Err(error) if is_declined(&error) => {}
+            Err(error) if error.declines(call.method()) => {}
             Err(error)
                 if matches!(error.code(), code::RESOURCE_NOT_FOUND | code::INVALID_PARAMS) =>
             {
@@ -150,11 +119,16 @@ pub(super) async fn ask_in_turn(call: &Call, capability: &str) -> Option<Result<
 }
 
 /// The definition that a call would be routed to.
-pub(crate) async fn find(kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
-    if let Some(entry) = cx.endpoint().serving.registry.get(kind, id, cx.revision()) {
+pub(super) async fn find(
+    core: &CoreMethods,
+    kind: Kind,
+    id: &str,
+    cx: &Context,
+) -> Result<Option<Payload>, Error> {
+    if let Some(entry) = core.registry.get(kind, id, cx.revision()) {
         return Ok(Some(entry.definition.clone()));
     }
-    for mounted in offering(cx, kind.capability()) {
+    for mounted in core.offering(kind.capability()) {
         if let Some(definition) = mounted.provider.look_up(kind, id, cx).await? {
             return Ok(Some(definition));
         }
@@ -162,7 +136,7 @@ pub(crate) async fn find(kind: Kind, id: &str, cx: &Context) -> Result<Option<Pa
     Ok(None)
 }
 
-async fn complete(call: Call) -> Result<Reply, Error> {
+pub(super) async fn complete(core: Arc<CoreMethods>, call: Call) -> Result<Reply, Error> {
     require(&call, "completions")?;
     let reference = &call.params()["ref"];
     let (kind, id) = match reference["type"].as_str().as_deref() {
@@ -174,31 +148,36 @@ async fn complete(call: Call) -> Result<Reply, Error> {
             ));
         }
     };
-    match call.endpoint().serving.registry.get(kind, &id, call.revision()) {
+    match core.registry.get(kind, &id, call.revision()) {
         Some(entry) => entry.complete(call.into_context()).await,
-        None => ask_in_turn(&call, "completions").await.unwrap_or_else(|| Err(unknown(kind, &id))),
+        None => ask_in_turn(&core, &call, "completions")
+            .await
+            .unwrap_or_else(|| Err(unknown(kind, &id))),
     }
 }
 
-async fn set_level(call: Call) -> Result<Reply, Error> {
+pub(super) async fn set_level(core: Arc<CoreMethods>, call: Call) -> Result<Reply, Error> {
     let level = &call.params()["level"];
     let severity = core::severity(level)
         .ok_or_else(|| Error::invalid_params(format!("Unknown log level {level}")))?;
-    if ask_all(&call).await?.is_empty() {
+    if ask_all(&core, &call).await?.is_empty() {
         require(&call, "logging")?;
     }
-    if let Some(session) = &call.exchange().connection {
+    if let Some(session) = call.exchange().connection_state() {
         session.log_level.store(severity, Ordering::Relaxed);
     }
     Ok(Reply::empty())
 }
 
 /// The replies of all providers that serve the method.
-pub(super) async fn ask_all(call: &Call) -> Result<Vec<(&Mounted, Reply)>, Error> {
+pub(super) async fn ask_all<'a>(
+    core: &'a CoreMethods,
+    call: &Call,
+) -> Result<Vec<(&'a Mounted, Reply)>, Error> {
     let mut replies = Vec::new();
-    for mounted in &call.endpoint().table(call.revision()).providers {
+    for mounted in &core.providers {
         match mounted.provider.serve(call.clone()).await {
-            Err(error) if is_declined(&error) => {}
+            Err(error) if error.declines(call.method()) => {}
             outcome => replies.push((mounted, outcome?)),
         }
     }

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
 
-use crate::{Error, Payload};
+use crate::base::{Error, Payload};
 
 pub(super) struct Template {
     pattern: Regex,

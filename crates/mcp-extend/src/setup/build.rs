@@ -3,27 +3,35 @@
 use std::{
     collections::{HashMap, HashSet},
     mem,
+    sync::Arc,
 };
 
 use super::{
-    BuildError, Config, Owner, Parts, Problem,
-    order::{self, Wishes},
-    table::Tabler,
+    Parts,
+    order::{self, Placements},
+    table::TableBuilder,
 };
 use crate::{
-    Kind, Limits, ListenKey, Payload, Revision,
-    engine::{Direction, Endpoint, Lifecycle},
-    protocol::{Revisions, Side, core},
-    provider::Mounted,
+    base::{Lifecycle, Limits, Payload, Shares, Start},
+    call::{CacheHint, Direction, Endpoint, ListenKey, Notifier, StateSealer, provider::Mounted},
+    config::{BuildError, Config, Owner, Problem},
+    protocol::{Kind, Revision, Revisions, Side, core},
+    server::CoreMethods,
 };
 
-pub(super) fn endpoint(
+pub(super) struct Built {
+    pub(super) endpoint: Endpoint,
+    /// For each revision. A client has none.
+    pub(super) core_methods: Vec<Arc<CoreMethods>>,
+}
+
+pub(super) fn build(
     side: Side,
     mut parts: Parts,
     info: Payload,
     limits: Limits,
-    wishes: &[Wishes; 2],
-) -> Result<Endpoint, BuildError> {
+    placements: &[Placements; 2],
+) -> Result<Built, BuildError> {
     let mut problems = mem::take(&mut parts.problems);
     problems.extend(
         limits
@@ -48,14 +56,18 @@ pub(super) fn endpoint(
             let declared =
                 parts.layers.iter().filter(|(_, named)| named.direction == direction).collect();
             let mut faults = Vec::new();
-            let ordered = order::resolve(declared, &wishes[direction as usize], &mut faults);
+            let ordered = order::resolve(declared, &placements[direction as usize], &mut faults);
             problems.extend(faults.into_iter().map(|cause| Problem::Order { chain, cause }));
             ordered
         },
     );
+    let mut core_methods = Vec::new();
     let tables = Revision::ALL.map(|revision| {
         let providers = mem::take(&mut providers[revision as usize]);
-        Tabler { side, revision, parts: &parts, chains: &chains, providers }.table(&mut problems)
+        let builder = TableBuilder { side, revision, parts: &parts, chains: &chains, providers };
+        let (table, methods) = builder.build(&mut problems);
+        core_methods.extend(methods);
+        table
     });
 
     let role = if side == Side::Server { "server" } else { "client" };
@@ -84,18 +96,32 @@ pub(super) fn endpoint(
     if !problems.is_empty() {
         return Err(BuildError(problems));
     }
-    parts.serving.freeze(&tables);
-    let lifecycle = Lifecycle::new(parts.starts, parts.background, limits.shutdown_grace);
-    Ok(Endpoint {
+    let (notifier, cache_hint, sealer) = match parts.server {
+        Some(server) => {
+            server.registry.freeze(tables.iter().map(|table| table.capabilities.clone()).collect());
+            (server.notifier, server.cache_hint, Some(StateSealer::new(server.codec)))
+        }
+        None => (Notifier::new(), CacheHint::default(), None),
+    };
+    let listen_keys = tables.iter().flat_map(|table| &table.listen_keys);
+    notifier.freeze(listen_keys.flat_map(|key| key.methods.clone()).collect());
+    let memory = limits.memory.max(limits.message_size.saturating_mul(2));
+    let endpoint = Endpoint {
         side,
         info,
-        limits,
         revisions,
         tables,
         config,
-        lifecycle,
-        serving: parts.serving,
-    })
+        lifecycle: Lifecycle::new(parts.starts, parts.background, limits.shutdown_grace),
+        calls: Shares::new(limits.calls, "calls in flight"),
+        streams: Shares::new(limits.streams, "streams open"),
+        memory: Shares::new(memory, "bytes of messages in memory"),
+        limits,
+        notifier,
+        cache_hint,
+        sealer,
+    };
+    Ok(Built { endpoint, core_methods })
 }
 
 /// Reads the manifests, settles the revisions, and ties the providers to the lifecycle.
@@ -117,8 +143,8 @@ fn mount(parts: &mut Parts) -> [Vec<Mounted>; Revision::ALL.len()] {
         }
         let Some(manifest) = manifests.iter().flatten().next() else { continue };
         let (starting, stopping) = (provider.clone(), provider.clone());
-        let start = Box::pin(async move { Ok(starting.begin().await?) });
-        parts.starts.push((Owner::Mount(manifest.name.clone()).to_string(), start));
+        let work = Box::pin(async move { Ok(starting.begin().await?) });
+        parts.starts.push(Start { owner: Owner::Mount(manifest.name.clone()).to_string(), work });
         parts.background.push(Box::new(|stop| {
             Box::pin(async move {
                 stop.cancelled().await;
@@ -149,7 +175,9 @@ fn register_entries(
     providers: &[Vec<Mounted>],
     problems: &mut Vec<Problem>,
 ) -> Vec<(Kind, Payload)> {
-    let registry = &parts.serving.registry;
+    let Some(registry) = parts.server.as_ref().map(|server| &server.registry) else {
+        return Vec::new();
+    };
     for (owner, entry) in mem::take(&mut parts.entries) {
         let contributor = &parts.owners[owner];
         problems.extend(

@@ -1,16 +1,14 @@
-use std::{ops::RangeBounds, sync::Arc};
+use std::ops::RangeBounds;
 
 use rmcp::model::Implementation;
 use serde::Serialize;
 
-use super::{
-    Contributor, Extension, Owner, Place, Problem, Role, Setup, SetupError, build, order::Wishes,
-};
+use super::{Contributor, Extension, Place, Role, Setup, SetupError, build, order::Placements};
 use crate::{
-    Body, BuildError, Cancellation, Config, Handler, IntoLayer, IntoProvider, Limits, Notification,
-    Payload, Request, Revision, Rules,
-    engine::{Direction, Endpoint},
-    payload::is_meta_key,
+    base::{Cancellation, Limits, Payload, payload::is_meta_key},
+    call::{Direction, Handler, IntoLayer, IntoProvider, Rules},
+    config::{BuildError, Config, Owner, Problem},
+    protocol::{Body, Notification, Request, Revision},
 };
 
 /// An application's configuration of a client or server.
@@ -23,7 +21,7 @@ pub struct Builder<R: Role> {
     pub(super) setup: Setup<R>,
     info: Implementation,
     limits: Limits,
-    wishes: [Wishes; 2],
+    placements: [Placements; 2],
 }
 
 /// Offers methods of [`Setup`] by value.
@@ -44,7 +42,7 @@ impl<R: Role> Builder<R> {
             setup: Setup::new(),
             info: Implementation::new(name, version),
             limits: Limits::default(),
-            wishes: Default::default(),
+            placements: Default::default(),
         }
     }
 
@@ -138,32 +136,32 @@ impl<R: Role> Builder<R> {
 
     /// Moves any receiving layer. One extension's layers may be interleaved, but not swapped.
     pub fn place_receiving(mut self, name: &str, place: Place) -> Self {
-        self.wishes[Direction::Receiving as usize].places.push((name.to_owned(), place));
+        self.placements[Direction::Receiving as usize].places.push((name.to_owned(), place));
         self
     }
 
     /// Moves any sending layer. One extension's layers may be interleaved, but not swapped.
     pub fn place_sending(mut self, name: &str, place: Place) -> Self {
-        self.wishes[Direction::Sending as usize].places.push((name.to_owned(), place));
+        self.placements[Direction::Sending as usize].places.push((name.to_owned(), place));
         self
     }
 
     /// Gives the whole receiving chain, outermost first, naming each layer once.
     pub fn receiving_order(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.wishes[Direction::Receiving as usize].whole =
+        self.placements[Direction::Receiving as usize].whole =
             Some(names.into_iter().map(Into::into).collect());
         self
     }
 
     /// Gives the whole sending chain, outermost first, naming each layer once.
     pub fn sending_order(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.wishes[Direction::Sending as usize].whole =
+        self.placements[Direction::Sending as usize].whole =
             Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    pub(super) fn endpoint(self) -> Result<Arc<Endpoint>, BuildError> {
+    pub(super) fn finish(self) -> Result<build::Built, BuildError> {
         let info = Payload::encode(&self.info).expect("a name and version serialize").flattened();
-        build::endpoint(R::SIDE, self.setup.parts, info, self.limits, &self.wishes).map(Arc::new)
+        build::build(R::SIDE, self.setup.parts, info, self.limits, &self.placements)
     }
 }

@@ -1,7 +1,9 @@
 //! Derives capabilities from all who declare some.
 
-use super::{Owner, Problem};
-use crate::Payload;
+use crate::{
+    base::Payload,
+    config::{Owner, Problem},
+};
 
 #[derive(Default)]
 pub(super) struct Capabilities {

@@ -3,38 +3,33 @@
 mod build;
 mod builder;
 mod capabilities;
-mod config;
+mod handlers;
 mod order;
-mod problem;
 mod requirement;
 mod roles;
-mod rules;
 mod table;
 
 use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
 
 use serde::Serialize;
 
-pub use self::{
-    builder::Builder,
-    config::Config,
-    order::Place,
-    problem::{BuildError, Owner, Problem},
-    requirement::Requirement,
-    rules::{ListenKey, Rules},
-};
+pub use self::{builder::Builder, order::Place, requirement::Requirement};
+use self::{handlers::Registered, roles::ServerParts};
 use crate::{
-    Body, Cancellation, Client, Entry, Handler, IntoLayer, IntoProvider, Layer, Notification,
-    Payload, Request, Revision, Server,
-    engine::{Background, Direction, Start, Target},
-    handler::{self, Erased},
-    protocol::{Revisions, Side},
-    provider::DynProvider,
-    server::Serving,
+    base::{Background, BoxError, Cancellation, Payload, Start},
+    call::{
+        Direction, Handler, IntoLayer, IntoProvider, Layer, ListenKey, Rules,
+        handler::{self, Erased},
+        provider::DynProvider,
+    },
+    client::Client,
+    config::{Config, Owner, Problem},
+    protocol::{Body, Notification, Request, Revision, Revisions, Side},
+    server::{Entry, Server},
 };
 
 /// Why an extension could not be set up or started: any error, or a string with `.into()`.
-pub type SetupError = crate::BoxError;
+pub type SetupError = BoxError;
 
 /// [`Client`] or [`Server`].
 pub trait Role: sealed::Sealed + 'static {
@@ -44,8 +39,8 @@ pub trait Role: sealed::Sealed + 'static {
 
 mod sealed {
     pub trait Sealed {}
-    impl Sealed for crate::Client {}
-    impl Sealed for crate::Server {}
+    impl Sealed for crate::client::Client {}
+    impl Sealed for crate::server::Server {}
 }
 
 impl Role for Client {
@@ -128,13 +123,14 @@ struct Parts {
     checks: Vec<(usize, ConfigCheck)>,
     starts: Vec<Start>,
     background: Vec<Background>,
-    serving: Serving,
+    /// A client has none.
+    server: Option<ServerParts>,
     problems: Vec<Problem>,
 }
 
 struct Claim {
     method: String,
-    target: Target,
+    handler: Registered,
     /// It answers one of the core's input requests, which is the client's own business.
     is_input: bool,
 }
@@ -148,7 +144,8 @@ struct NamedLayer {
 impl<R: Role> Setup<R> {
     fn new() -> Self {
         let owners = vec![Contributor::new(Owner::Application)];
-        Self { parts: Parts { owners, ..Parts::default() }, owner: 0, role: PhantomData }
+        let server = (R::SIDE == Side::Server).then(ServerParts::new);
+        Self { parts: Parts { owners, server, ..Parts::default() }, owner: 0, role: PhantomData }
     }
 
     fn contributor(&mut self) -> &mut Contributor {
@@ -214,10 +211,10 @@ impl<R: Role> Setup<R> {
         self
     }
 
-    fn claim(&mut self, method: &str, target: Target, is_input: bool) -> &mut Self {
+    fn claim(&mut self, method: &str, handler: Registered, is_input: bool) -> &mut Self {
         self.parts
             .handlers
-            .push((self.owner, Claim { method: method.to_owned(), target, is_input }));
+            .push((self.owner, Claim { method: method.to_owned(), handler, is_input }));
         self
     }
 
@@ -235,7 +232,7 @@ impl<R: Role> Setup<R> {
         method: &str,
         handler: impl Handler<P, T>,
     ) -> &mut Self {
-        self.claim(method, request_target(handler), false)
+        self.claim(method, request_handler(handler), false)
     }
 
     /// Handles the custom notification `N`. Those of one connection are handled one at a time, in order.
@@ -252,7 +249,7 @@ impl<R: Role> Setup<R> {
         method: &str,
         handler: impl Handler<P, ()>,
     ) -> &mut Self {
-        self.claim(method, Target::Notification(handler::erase(handler)), false)
+        self.claim(method, Registered::Notification(handler::erase(handler)), false)
     }
 
     /// Sees each notification `N`, core or custom, without claiming it. Any number may watch one.
@@ -322,7 +319,7 @@ impl<R: Role> Setup<R> {
         start: impl Future<Output = Result<(), SetupError>> + Send + 'static,
     ) -> &mut Self {
         let owner = self.contributor().owner.to_string();
-        self.parts.starts.push((owner, Box::pin(start)));
+        self.parts.starts.push(Start { owner, work: Box::pin(start) });
         self
     }
 
@@ -340,8 +337,8 @@ impl<R: Role> Setup<R> {
     }
 }
 
-fn request_target<P: Body, T: Body>(handler: impl Handler<P, T>) -> Target {
-    Target::Request(handler::erase(handler), |result| result.to_body::<T>().map(drop))
+fn request_handler<P: Body, T: Body>(handler: impl Handler<P, T>) -> Registered {
+    Registered::Request(handler::erase(handler), |result| result.to_body::<T>().map(drop))
 }
 
 impl<R: Role> fmt::Debug for Setup<R> {

@@ -12,7 +12,7 @@ pub enum Place {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Wishes {
+pub(super) struct Placements {
     pub(super) whole: Option<Vec<String>>,
     pub(super) places: Vec<(String, Place)>,
 }
@@ -23,7 +23,7 @@ pub(super) type Owned<'a> = &'a (usize, NamedLayer);
 /// Orders the layers, outermost first. What cannot be honoured is added to `faults`.
 pub(super) fn resolve<'a>(
     mut declared: Vec<Owned<'a>>,
-    wishes: &Wishes,
+    placements: &Placements,
     faults: &mut Vec<String>,
 ) -> Vec<Owned<'a>> {
     declared.sort_by_key(|(_, named)| named.layer.position);
@@ -44,11 +44,11 @@ pub(super) fn resolve<'a>(
         found
     };
 
-    let whole = wishes
+    let whole = placements
         .whole
         .as_ref()
         .map(|whole| whole.iter().filter_map(|name| find(name)).collect::<Vec<_>>());
-    let moves: Vec<Move> = wishes
+    let moves: Vec<Move> = placements
         .places
         .iter()
         .filter_map(|(name, place)| {

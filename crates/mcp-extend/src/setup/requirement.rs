@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::{Config, Payload, Revision};
+use crate::{base::Payload, config::Config, protocol::Revision};
 
 type Test = Box<dyn Fn(&Config, Revision) -> bool + Send>;
 

@@ -8,15 +8,65 @@ use rmcp::model::{
     ListRootsResult, RequestStateCodec,
 };
 
-use super::{Builder, Setup, builder::forward, request_target};
+use super::{Builder, Setup, builder::forward, request_handler};
 use crate::{
-    Arguments, BuildError, Client, Connector, Entry, Handler, Notifier, Payload, Registry, Request,
-    Server, ToolOutput,
-    method::{CreateMessage, Elicit, ListRoots},
-    server::CacheHint,
+    base::Payload,
+    call::{CacheHint, Handler, Notifier},
+    client::{Client, Connector},
+    config::BuildError,
+    protocol::{
+        Request,
+        method::{CreateMessage, Elicit, ListRoots},
+    },
+    server::{Arguments, Entry, Registry, Server, ToolOutput},
 };
 
+/// What only a server is built from.
+pub(super) struct ServerParts {
+    pub(super) registry: Registry,
+    pub(super) notifier: Notifier,
+    pub(super) instructions: Option<String>,
+    pub(super) cache_hint: CacheHint,
+    pub(super) codec: RequestStateCodec,
+}
+
+impl ServerParts {
+    pub(super) fn new() -> Self {
+        let notifier = Notifier::new();
+        Self {
+            registry: Registry::new(notifier.clone()),
+            notifier,
+            instructions: None,
+            cache_hint: CacheHint::default(),
+            codec: RequestStateCodec::try_new(rand::random::<[u8; 32]>())
+                .expect("the key is long enough"),
+        }
+    }
+}
+
+impl Server {
+    /// Starts the configuration of a server.
+    pub fn builder(name: &str, version: &str) -> Builder<Self> {
+        Builder::new(name, version)
+    }
+}
+
+impl Client {
+    /// Starts the configuration of a client.
+    pub fn builder(name: &str, version: &str) -> Builder<Self> {
+        Builder::new(name, version)
+    }
+}
+
 impl Setup<Server> {
+    fn server_parts(&self) -> &ServerParts {
+        self.parts.server.as_ref().expect("this is a server")
+    }
+
+    fn server_parts_mut(&mut self) -> &mut ServerParts {
+        self.parts.server.as_mut().expect("this is a server")
+    }
+
     /// Adds a tool. [`entry`](Self::entry) takes one with more to its definition.
     pub fn tool<A, T>(
         &mut self,
@@ -44,12 +94,12 @@ impl Setup<Server> {
 
     /// The lists of the server being built, for changing them while it serves.
     pub fn registry(&self) -> Registry {
-        self.parts.serving.registry.clone()
+        self.server_parts().registry.clone()
     }
 
     /// The way to the listeners of the server being built.
     pub fn notifier(&self) -> Notifier {
-        self.parts.serving.notifier.clone()
+        self.server_parts().notifier.clone()
     }
 }
 
@@ -61,7 +111,7 @@ impl Setup<Client> {
         handler: impl Handler<ElicitRequestParams, ElicitResult>,
     ) -> &mut Self {
         self.capability("elicitation", Payload::object().with("form", Payload::object()));
-        self.claim(Elicit::METHOD, request_target(handler), true)
+        self.claim(Elicit::METHOD, request_handler(handler), true)
     }
 
     /// Answers `sampling/createMessage`, and declares the capability.
@@ -69,12 +119,12 @@ impl Setup<Client> {
         &mut self,
         handler: impl Handler<CreateMessageRequestParams, CreateMessageResult>,
     ) -> &mut Self {
-        self.capability("sampling", ()).claim(CreateMessage::METHOD, request_target(handler), true)
+        self.capability("sampling", ()).claim(CreateMessage::METHOD, request_handler(handler), true)
     }
 
     /// Answers `roots/list`, and declares the capability.
     pub fn on_roots(&mut self, handler: impl Handler<(), ListRootsResult>) -> &mut Self {
-        self.capability("roots", ()).claim(ListRoots::METHOD, request_target(handler), true)
+        self.capability("roots", ()).claim(ListRoots::METHOD, request_handler(handler), true)
     }
 }
 
@@ -97,7 +147,7 @@ impl Builder<Server> {
 
     /// Tells a model how to use the server. Those of mounted handlers follow.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
-        self.setup.parts.serving.instructions = Some(instructions.into());
+        self.setup.server_parts_mut().instructions = Some(instructions.into());
         self
     }
 
@@ -105,7 +155,8 @@ impl Builder<Server> {
     /// once, as a resource's contents always are unless its handler says otherwise. A list that is
     /// joined from several sources is always private.
     pub fn cache_lists(mut self, ttl: Duration, scope: CacheScope) -> Self {
-        self.setup.parts.serving.cache = CacheHint { ttl, is_public: scope == CacheScope::Public };
+        self.setup.server_parts_mut().cache_hint =
+            CacheHint { ttl, is_public: scope == CacheScope::Public };
         self
     }
 
@@ -113,7 +164,7 @@ impl Builder<Server> {
     /// server has a random one.
     pub fn state_key(mut self, key: impl Into<Vec<u8>>) -> Self {
         match RequestStateCodec::try_new(key) {
-            Ok(codec) => self.setup.parts.serving.codec = codec,
+            Ok(codec) => self.setup.server_parts_mut().codec = codec,
             Err(cause) => self.setup.fail(cause),
         }
         self
@@ -121,7 +172,7 @@ impl Builder<Server> {
 
     /// Checks the whole configuration, and freezes it.
     pub fn build(self) -> Result<Server, BuildError> {
-        self.endpoint().map(Server::new)
+        self.finish().map(|built| Server::new(built.endpoint, built.core_methods))
     }
 }
 
@@ -134,6 +185,6 @@ impl Builder<Client> {
 
     /// Checks the whole configuration, and freezes it. The result can [connect](Connector::connect).
     pub fn build(self) -> Result<Connector, BuildError> {
-        self.endpoint().map(Connector::new)
+        self.finish().map(|built| Connector::new(built.endpoint))
     }
 }

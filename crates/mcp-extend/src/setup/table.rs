@@ -4,15 +4,24 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Owner, Parts, Problem, capabilities::Capabilities, order::Owned};
+use super::{
+    Parts,
+    capabilities::Capabilities,
+    handlers::{Candidates, Registered},
+    order::Owned,
+};
 use crate::{
-    ListenKey, Payload, Revision, Rules,
-    engine::{Contract, Direction, Route, Routes, Table, Target},
-    protocol::{Side, core},
-    provider::Mounted,
+    base::Payload,
+    call::{
+        Contract, Direction, ListenKey, Route, Routes, Rules, Table, handler::Erased,
+        provider::Mounted,
+    },
+    config::{Owner, Problem},
+    protocol::{Notification, Revision, Side, core, method::Progress},
+    server::CoreMethods,
 };
 
-pub(super) struct Tabler<'a> {
+pub(super) struct TableBuilder<'a> {
     pub(super) side: Side,
     pub(super) revision: Revision,
     pub(super) parts: &'a Parts,
@@ -20,7 +29,7 @@ pub(super) struct Tabler<'a> {
     pub(super) providers: Vec<Mounted>,
 }
 
-impl Tabler<'_> {
+impl TableBuilder<'_> {
     /// The contributions whose owners are on.
     fn on<'a, T: 'a>(
         &'a self,
@@ -32,7 +41,7 @@ impl Tabler<'_> {
         })
     }
 
-    pub(super) fn table(self, problems: &mut Vec<Problem>) -> Table {
+    pub(super) fn build(self, problems: &mut Vec<Problem>) -> (Table, Option<Arc<CoreMethods>>) {
         let mut capabilities = self.own_capabilities(problems);
         let own_capabilities = capabilities.get();
         for Mounted { manifest, .. } in &self.providers {
@@ -57,27 +66,34 @@ impl Tabler<'_> {
             capabilities.add(&mount, &declared, problems);
         }
 
-        let named =
-            self.named_methods().map(|method| (method.to_owned(), self.routes(Some(method))));
-        Table {
+        let core_methods = self.parts.server.as_ref().map(|server| {
+            Arc::new(CoreMethods {
+                registry: server.registry.clone(),
+                providers: self.providers.clone(),
+                instructions: server.instructions.clone(),
+                own_capabilities,
+            })
+        });
+        let routes = |method| self.routes(method, core_methods.as_ref());
+        let named = self.named_methods().map(|method| (method.to_owned(), routes(Some(method))));
+        let extension_keys = self.on(&self.parts.listen_keys).map(|(_, key)| key.clone());
+        let has_mounted_client = self.side == Side::Client && !self.providers.is_empty();
+        let table = Table {
             routes: named.collect::<HashMap<_, _>>(),
-            unknown: self.routes(None),
+            unknown: routes(None),
             capabilities: capabilities.get(),
-            own_capabilities,
-            listen_keys: ListenKey::core()
-                .into_iter()
-                .chain(self.on(&self.parts.listen_keys).map(|(_, key)| key.clone()))
-                .collect(),
-            providers: self.providers,
-        }
+            listen_keys: ListenKey::core().into_iter().chain(extension_keys).collect(),
+            wants_progress: has_mounted_client || !self.watchers(Progress::METHOD).is_empty(),
+        };
+        (table, core_methods)
     }
 
     fn own_capabilities(&self, problems: &mut Vec<Problem>) -> Capabilities {
         let mut capabilities = Capabilities::default();
-        if self.side == Side::Server {
+        if let Some(server) = &self.parts.server {
             capabilities.add(
                 &Owner::Application,
-                &self.parts.serving.registry.capabilities(self.revision),
+                &server.registry.capabilities(self.revision),
                 problems,
             );
         }
@@ -119,50 +135,65 @@ impl Tabler<'_> {
     }
 
     /// `None` stands for the methods that nothing names.
-    fn routes(&self, method: Option<&str>) -> Routes {
-        let extensions = self
-            .providers
-            .iter()
-            .flat_map(|mounted| mounted.manifest.capabilities["extensions"].members());
-        let foreign_extensions = extensions.map(|(id, _)| id.into_owned()).collect();
+    fn routes(&self, method: Option<&str>, core_methods: Option<&Arc<CoreMethods>>) -> Routes {
+        let claim = self.on(&self.parts.handlers).find(|(_, claim)| Some(&*claim.method) == method);
+        let registered = claim.map(|(_, claim)| claim.handler.clone());
+        let extensions =
+            self.providers.iter().flat_map(|it| it.manifest.capabilities["extensions"].members());
         let contract = Arc::new(Contract {
-            foreign_extensions,
+            result: match registered {
+                Some(Registered::Request(_, check)) => Some(check),
+                _ => None,
+            },
+            foreign_extensions: extensions.map(|(id, _)| id.into_owned()).collect(),
             ..method.map(|method| self.contract(method)).unwrap_or_default()
         });
-        let route = |direction: Direction| {
-            let layers = self.on(self.chains[direction as usize].iter().copied());
-            let steps =
-                layers.filter_map(|(_, named)| named.layer.step_for(&named.name, method)).collect();
-            Route::new(direction, steps, &contract)
+        let declares =
+            |it: &&Mounted| it.manifest.methods.iter().any(|other| Some(&**other) == method);
+        let candidates = Candidates {
+            side: self.side,
+            revision: self.revision,
+            contract: &contract,
+            registered,
+            watchers: method.map(|method| self.watchers(method)).unwrap_or_default(),
+            providers: self
+                .providers
+                .iter()
+                .find(declares)
+                .map_or(&self.providers, std::slice::from_ref),
+            core_methods,
         };
-        Routes { receiving: route(Direction::Receiving), sending: route(Direction::Sending) }
+        let route = |direction: Direction, end| {
+            let layers = self.on(self.chains[direction as usize].iter().copied());
+            let steps = layers.filter_map(|(_, named)| named.layer.step_for(&named.name, method));
+            Route::new(steps.collect(), &contract, end)
+        };
+        Routes {
+            receiving: route(Direction::Receiving, candidates.receiving_end()),
+            sending: route(Direction::Sending, candidates.sending_end()),
+            subscribers: candidates.subscribers(),
+        }
+    }
+
+    fn watchers(&self, method: &str) -> Vec<Erased> {
+        let watchers = self.on(&self.parts.watchers).filter(|(_, (other, _))| other == method);
+        watchers.map(|(_, (_, watcher))| watcher.clone()).collect()
     }
 
     fn contract(&self, method: &str) -> Contract {
-        let parts = self.parts;
-        let mut rules = self.on(&parts.rules).map(|(_, rules)| rules).chain(self.mounted_rules());
+        let mut rules =
+            self.on(&self.parts.rules).map(|(_, rules)| rules).chain(self.mounted_rules());
         let rules =
             rules.find(|(other, _)| other == method).filter(|_| core::find(method).is_none());
-        let rules = rules.map_or_else(|| Rules::of_core(method), |(_, rules)| rules.clone());
-        let handler = self
-            .on(&parts.handlers)
-            .find(|(_, claim)| claim.method == method)
-            .map(|(_, claim)| claim.target.clone());
-        let provider = self
-            .providers
-            .iter()
-            .position(|mounted| mounted.manifest.methods.iter().any(|other| other == method));
-        let watchers = self.on(&parts.watchers).filter(|(_, (other, _))| other == method);
-        let result_types = self.on(&parts.result_types).filter(|(_, (other, _))| other == method);
+        let result_types =
+            self.on(&self.parts.result_types).filter(|(_, (other, _))| other == method);
         Contract {
             core: core::find(method),
-            target: handler.or(provider.map(Target::Provider)),
-            watchers: watchers.map(|(_, (_, watcher))| watcher.clone()).collect(),
+            rules: rules.map_or_else(|| Rules::of_core(method), |(_, rules)| rules.clone()),
             result_types: result_types
                 .filter_map(|(owner, (_, name))| Some((name.clone(), owner.id()?.to_owned())))
                 .collect(),
-            foreign_extensions: Vec::new(),
-            rules,
+            ..Contract::default()
         }
     }
 }

@@ -17,8 +17,9 @@ use tokio::{
 };
 
 use crate::{
-    Reason,
-    engine::{Connection, Origin, Outbox},
+    base::Reason,
+    call::{Channel, Origin, Outbox},
+    engine::Connection,
     protocol::{
         Side,
         frame::{Frame, too_large},
@@ -49,20 +50,20 @@ pub(super) async fn run(
                 Reason::Disconnected
             }
             reason = endpoint.lifecycle.halted.cancelled() => reason,
-            reason = connection.closed.cancelled() => reason,
+            reason = connection.state.closed.cancelled() => reason,
         };
         let grace = endpoint.limits.shutdown_grace;
         let last_stage = tokio::time::sleep(grace);
-        connection.drain(reason).await;
-        connection.close(reason);
+        // A server that is gone has no use for a client's answers.
+        connection.drain(reason, endpoint.side == Side::Server).await;
         if reason == Reason::Shutdown {
             return last_stage.await;
         }
         // The writer ends once it has flushed. Answers are written for as long as they are read.
-        let is_patient = endpoint.side == Side::Server && reason == Reason::Disconnected;
+        let waits_for_reader = endpoint.side == Side::Server && reason == Reason::Disconnected;
         loop {
             tokio::time::sleep(grace).await;
-            if !(is_patient && has_written.swap(false, Ordering::Relaxed)) {
+            if !(waits_for_reader && has_written.swap(false, Ordering::Relaxed)) {
                 break;
             }
         }
@@ -136,7 +137,15 @@ async fn read(
             lines.space().push(b'\n');
         }
         while let Some((frame, bytes)) = lines.next() {
-            connection.receive(frame, bytes, origin).await;
+            // A client that does not read its answers gets no further.
+            let is_owed_an_answer =
+                matches!(frame, Frame::Request(..) | Frame::Batch(_) | Frame::Refused(..));
+            if let (true, Side::Server, Some(outbox)) =
+                (is_owed_an_answer, connection.endpoint.side, connection.outbox())
+            {
+                outbox.room().await;
+            }
+            connection.serve(connection.source(origin.clone()), frame, bytes).await;
             tokio::task::coop::consume_budget().await;
         }
         if has_ended {

@@ -12,10 +12,7 @@ use tokio::{
 };
 
 use super::bytes;
-use crate::{
-    Error,
-    engine::{Connection, Origin},
-};
+use crate::{base::Error, call::Origin, engine::Connection};
 
 /// Starts the child. The future serves the connection, and then sees the child off.
 pub(super) fn spawn(

@@ -20,12 +20,19 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Caller, Error, ErrorKind, Reason, Server,
-    engine::{Connection, Endpoint, Framing, Link, Origin, Outbox},
+    base::{Caller, Error, ErrorKind, Reason},
+    call::{Channel, Endpoint, Framing, Origin, Outbox},
+    engine::{Connection, Sink},
+    protocol::Revision,
+    server::Server,
 };
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// Starts a new handshake session on a connection, and gives the revision that the server chose.
+pub(crate) type Reinitialize =
+    for<'a> fn(&'a Arc<Connection>, Revision) -> BoxFuture<'a, Result<Revision, Error>>;
 
 /// How a client reaches a server. It converts from a `Command`, a `&Server` and an
 /// [`HttpTransport`](crate::http::HttpTransport).
@@ -52,7 +59,12 @@ impl Transport {
         matches!(self.0, Way::Child(_))
     }
 
-    pub(crate) async fn open(&mut self, endpoint: &Arc<Endpoint>) -> Result<Opened, Error> {
+    #[cfg_attr(not(feature = "http-client"), expect(unused_variables))]
+    pub(crate) async fn open(
+        &mut self,
+        endpoint: &Arc<Endpoint>,
+        reinitialize: Reinitialize,
+    ) -> Result<Opened, Error> {
         let (reader, writer) = match &mut self.0 {
             Way::Io(io) => io.take().expect("a byte stream is opened once"),
             Way::InProcess(server) => {
@@ -66,7 +78,8 @@ impl Transport {
             }
             #[cfg(feature = "http-client")]
             Way::Http(transport) => {
-                let connection = Connection::new(endpoint, Link::Http(Box::new(transport.link()?)));
+                let connection =
+                    Connection::new(endpoint, Sink::Post(Box::new(transport.link(reinitialize)?)));
                 return Ok(Opened::new(
                     &connection,
                     http::client::attend(connection.clone()).map(|()| None),
@@ -134,7 +147,7 @@ fn stdio() -> (Reader, Writer) {
 fn line_connection(endpoint: &Arc<Endpoint>) -> Arc<Connection> {
     Connection::new(
         endpoint,
-        Link::Stream(Arc::new(Outbox::new(Framing::Lines, endpoint.limits.write_buffer))),
+        Sink::Stream(Arc::new(Outbox::new(Framing::Lines, endpoint.limits.write_buffer))),
     )
 }
 
@@ -194,7 +207,7 @@ impl Server {
     /// Serves one client on any byte stream, with one message on each line.
     ///
     /// When the input ends, the calls in flight have the [grace](crate::Limits::shutdown_grace) to
-    /// finish. The server goes on serving its other connections.
+    /// finish, and any that is left gets an error. The server goes on serving its other connections.
     pub async fn serve(
         &self,
         reader: impl AsyncRead + Unpin,
@@ -215,7 +228,7 @@ impl Server {
             line_connection(self.endpoint()),
             reader,
             writer,
-            Origin { caller, http: None },
+            Origin { caller, ..Origin::default() },
         )
         .await;
         served.map_err(|error: io::Error| Error::transport(error))
@@ -232,4 +245,9 @@ impl Server {
         });
         client
     }
+}
+
+/// Whether an HTTP status says only that the server cannot answer just now.
+pub(crate) fn is_passing(status: ::http::StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 502..=504)
 }

@@ -11,10 +11,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Link, eras::remove_meta};
 use crate::{
-    Call, Context, Error, Message, Notification, Payload, Peer, Reply, Request, Subscription, code,
-    engine::lock,
-    method::{Acknowledged, ReadResource, SetLevel, Subscribe, Unsubscribe},
-    payload::key,
+    base::{Error, Payload, code, key, lock},
+    call::{Call, Context, Peer, Reply},
+    client::Subscription,
+    protocol::{
+        Message, Notification, Request,
+        method::{Acknowledged, ReadResource, SetLevel, Subscribe, Unsubscribe},
+    },
 };
 
 const FILTER: &str = "notifications";

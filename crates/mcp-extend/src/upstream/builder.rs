@@ -1,7 +1,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::{Bridges, Eras, Links, Upstream};
-use crate::{Builder, Client, Error, Revision, Transport};
+use crate::{
+    base::Error, client::Client, protocol::Revision, setup::Builder, transport::Transport,
+};
 
 type Customize = Box<dyn Fn(Builder<Client>) -> Builder<Client> + Send + Sync>;
 

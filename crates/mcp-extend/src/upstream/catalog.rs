@@ -14,7 +14,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{Context, Error, Kind, Message, Payload, engine::lock, payload::key};
+use crate::{
+    base::{Error, Payload, key, lock},
+    call::Context,
+    protocol::{Kind, Message},
+};
 
 /// For the changes that nobody is told of.
 const LIFETIME: Duration = Duration::from_secs(1);

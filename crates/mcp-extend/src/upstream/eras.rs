@@ -1,6 +1,11 @@
 //! What the upstream offers in each era, and how a message changes on its way into the other.
 
-use crate::{Client, Context, Message, Payload, Revision, payload::key};
+use crate::{
+    base::{Payload, key},
+    call::Context,
+    client::Client,
+    protocol::{Message, Revision},
+};
 
 /// The capabilities that mean the same in both eras.
 const COMMON: [&str; 5] = ["tools", "prompts", "resources", "completions", "logging"];

@@ -13,11 +13,14 @@ use tokio::{sync::SetOnce, time::timeout};
 
 use super::catalog::Catalog;
 use crate::{
-    Builder, Call, Client, Context, Error, Kind, Manifest, Message, Next, Payload, Peer, Provider,
-    Reply, Revision,
-    engine::lock,
-    method::{Cancelled, Progress},
-    payload::key,
+    base::{Error, Payload, key, lock},
+    call::{Call, Context, Manifest, Next, Peer, Provider, Reply},
+    client::Client,
+    protocol::{
+        Kind, Message, Revision,
+        method::{Cancelled, Progress},
+    },
+    setup::Builder,
 };
 
 /// How long a message waits for a session that has no stream open.

@@ -13,12 +13,14 @@ use tokio::{
 
 use super::{Eras, UpstreamBuilder, eras::remove_meta, inbox::Inbox};
 use crate::{
-    Builder, Call, Cancellation, Client, Context, Error, ErrorKind, Message, Next, Outgoing,
-    Payload, Reason, Reply, Revision,
-    engine::lock,
-    method::{Initialize, SetLevel, Unsubscribe},
-    payload::key,
-    protocol::core,
+    base::{Cancellation, Error, ErrorKind, Payload, Reason, key, lock},
+    call::{Call, Context, Next, Outgoing, Reply},
+    client::Client,
+    protocol::{
+        Message, Revision, core,
+        method::{Initialize, SetLevel, Unsubscribe},
+    },
+    setup::Builder,
 };
 
 #[derive(Clone)]
@@ -80,7 +82,7 @@ impl Link {
             outcome
         } else {
             // Through a queue of its own, so that a slow caller does not hold up the others.
-            let mut stream = request.stream();
+            let mut stream = request.stream_unmarked();
             while let Some(message) = stream.message().await {
                 Box::pin(self.inbox.relay(call.peer(), message)).await;
             }

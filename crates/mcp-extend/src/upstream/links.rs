@@ -6,7 +6,11 @@ use foldhash::HashMap;
 use tokio_util::task::TaskTracker;
 
 use super::{Eras, Link, UpstreamBuilder, inbox::Inbox};
-use crate::{Caller, Cancellation, Context, Error, Reason, code, engine::lock, method::Initialize};
+use crate::{
+    base::{Caller, Cancellation, Error, Reason, code, lock},
+    call::Context,
+    protocol::method::Initialize,
+};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Owner {

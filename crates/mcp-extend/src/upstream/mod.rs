@@ -13,12 +13,16 @@ use std::{fmt, sync::Arc};
 pub use self::builder::UpstreamBuilder;
 use self::{bridge::Bridges, eras::Eras, link::Link, links::Links};
 use crate::{
-    Call, Context, Error, Kind, Manifest, Notification, Payload, Provider, Reply, Request,
-    Revision, Transport,
-    method::{
-        Cancelled, Discover, Initialize, Initialized, Listen, Progress, RootsChanged, SetLevel,
-        Subscribe, Unsubscribe,
+    base::{Error, Payload},
+    call::{Call, Context, Manifest, Provider, Reply, provider},
+    protocol::{
+        Kind, Notification, Request, Revision,
+        method::{
+            Cancelled, Discover, Initialize, Initialized, Listen, Progress, RootsChanged, SetLevel,
+            Subscribe, Unsubscribe,
+        },
     },
+    transport::Transport,
 };
 
 /// A server in any language, on either transport and in either era, as a [`Provider`].
@@ -116,6 +120,7 @@ impl Provider for Upstream {
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
+        let method = call.message().method.clone();
         if call.is_notification() {
             return Box::pin(self.notify(call)).await;
         }
@@ -137,12 +142,16 @@ impl Provider for Upstream {
         if lists {
             link.inbox.catalog.forget();
         }
-        outcome
+        outcome.map_err(|error| error.declining(&method))
     }
 
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
         let link = self.links.of(cx)?;
-        let list = || Box::pin(crate::provider::list(kind, cx, |call| link.forward(call)));
+        let list = || {
+            Box::pin(provider::list(kind, cx, |call| async {
+                link.forward(call).await.map_err(|error| error.declining(kind.list_method()))
+            }))
+        };
         link.inbox.catalog.find(kind, id, cx, list).await
     }
 

@@ -17,7 +17,7 @@ async fn ended(events: &Events) -> [String; 2] {
     [events.next().await, events.next().await]
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn dropping_a_call_stops_its_handler_and_tells_each_layer_why() {
     for way in Way::ALL {
         let (events, local) = (Events::new(), Events::new());
@@ -44,7 +44,7 @@ async fn dropping_a_call_stops_its_handler_and_tells_each_layer_why() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn one_cancellation_is_sent_and_none_for_a_finished_call() {
     let events = Events::new();
     let (client, wire) =
@@ -83,7 +83,7 @@ async fn a_timeout_cancels_the_call() {
     assert_eq!(local.take()[1], "layer Some(TimedOut)");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn closing_a_client_ends_its_calls_on_both_sides() {
     for way in Way::ALL {
         let events = Events::new();
@@ -115,7 +115,7 @@ async fn a_peer_that_vanishes_is_a_disconnect() {
     assert_eq!(ended(&events).await, ["handler Some(Disconnected)", "layer Some(Disconnected)"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_cancelled_handler_is_polled_once_more() {
     let events = Events::new();
     let wait = with_state(events.clone(), |events: Events, params: Text, cx: Context| async move {
@@ -140,7 +140,7 @@ async fn a_cancelled_handler_is_polled_once_more() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_call_that_a_layer_cancels_is_still_answered() {
     async fn give_up(call: Call<CallTool>, next: Next<CallTool>) -> Result<Reply<CallTool>, Error> {
         call.cancellation().cancel(Reason::Cancelled);
@@ -156,7 +156,7 @@ async fn a_call_that_a_layer_cancels_is_still_answered() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_cancels_one_attempt_through_a_child() {
     async fn attempt(
         mut call: Call<CallTool>,
@@ -176,7 +176,7 @@ async fn a_layer_cancels_one_attempt_through_a_child() {
     assert_eq!(events.take(), ["started", "handler Some(TimedOut)"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handler_that_keeps_the_stream_full_does_not_keep_others_out() {
     let flood = |(), cx: Context| async move {
         while cx.notify::<Note>(text("a".repeat(70_000))).await.is_ok() {}

@@ -5,7 +5,7 @@ use crate::support::*;
 #[derive(Clone)]
 struct Local(String);
 
-#[tokio::test]
+#[both_runtimes]
 async fn handlers_read_the_caller_the_transport_and_the_peer() {
     let describe = |(), cx: Context| async move {
         Ok(json!({
@@ -37,7 +37,7 @@ async fn handlers_read_the_caller_the_transport_and_the_peer() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_typed_map_goes_inward_and_is_neither_shared_nor_sent() {
     async fn fill(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         let local = Local(format!("local-{}", call.decode()?.text));
@@ -65,7 +65,7 @@ async fn the_typed_map_goes_inward_and_is_neither_shared_nor_sent() {
     assert!(!wire.to_string().contains("local-") && !wire.to_string().contains("unsent"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_streamed_message_names_its_operation_on_both_sides() {
     let progressing = |params: Text, cx: Context| async move {
         cx.progress(1.0, None, None).await;
@@ -100,7 +100,7 @@ async fn a_streamed_message_names_its_operation_on_both_sides() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_subrequest_passes_the_guards_of_the_outermost_server() {
     async fn hide(call: Call<ListTools>, next: Next<ListTools>) -> Result<Reply<ListTools>, Error> {
         assert!(call.is_subrequest());
@@ -119,7 +119,7 @@ async fn a_subrequest_passes_the_guards_of_the_outermost_server() {
     assert_eq!(client.call_named::<Text>("count", ()).await.unwrap().text, "1");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn subrequests_without_end_fail_their_own_call() {
     async fn careless(call: Call, next: Next) -> Result<Reply, Error> {
         if call.method().starts_with("tools/") {
@@ -133,7 +133,7 @@ async fn subrequests_without_end_fail_their_own_call() {
     assert_eq!(client.call_tool("echo", text("")).await.unwrap_err().code(), code::INTERNAL_ERROR);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_subrequest_reports_no_progress() {
     let inner = |(), cx: Context| async move {
         cx.progress(100.0, None, None).await;

@@ -15,7 +15,7 @@ fn deferring() -> Server {
     server.build().unwrap()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_further_result_type_goes_only_to_a_peer_that_advertised_its_extension() {
     async fn redeem(call: Call<CallTool>, next: Next<CallTool>) -> Result<Reply<CallTool>, Error> {
         let reply = next.run(call).await?;
@@ -53,7 +53,7 @@ async fn a_further_result_type_goes_only_to_a_peer_that_advertised_its_extension
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_listen_key_gates_its_notifications() {
     let own_only = |values: Vec<String>, cx: Context| async move {
         Ok(values.into_iter().filter(|value| value == cx.caller().unwrap().id()).collect())
@@ -86,7 +86,7 @@ async fn a_listen_key_gates_its_notifications() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn routing_headers_are_written_after_the_chain_and_checked() {
     async fn rename(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         call.edit(|params| params.text = "renamed é".into())?;

@@ -6,7 +6,7 @@ use mcp_extend::model::{CacheScope, PromptMessage, Reference, Role};
 
 use crate::support::*;
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_tool_has_its_schemas_and_reports_bad_arguments_to_the_model() {
     let structured = Entry::tool("shout", |params: Text, _| async move {
         Ok(rmcp::Json(text(params.text.to_uppercase())))
@@ -40,7 +40,7 @@ async fn a_tool_has_its_schemas_and_reports_bad_arguments_to_the_model() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_prompt_lists_its_arguments_and_completes_them() {
     let greet =
         |params: Text, _| async move { Ok(vec![PromptMessage::new_text(Role::User, params.text)]) };
@@ -83,7 +83,7 @@ async fn a_prompt_lists_its_arguments_and_completes_them() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn resources_and_templates_are_read() {
     let variables =
         |variables: BTreeMap<String, String>, _| async move { Ok(format!("{variables:?}")) };
@@ -131,7 +131,7 @@ async fn resources_and_templates_are_read() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_change_between_pages_neither_skips_nor_repeats() {
     let tools = (0..5).map(|n| Entry::tool(&n.to_string(), echo_tool));
     let server =
@@ -160,7 +160,7 @@ async fn a_change_between_pages_neither_skips_nor_repeats() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_lists_change_while_serving_and_the_capabilities_do_not() {
     let server = echo_server().build().unwrap();
     let client = Way::ALL[0].connect(client(), &server).await;
@@ -183,7 +183,7 @@ async fn the_lists_change_while_serving_and_the_capabilities_do_not() {
     assert_eq!(first_text(&client.call_tool("echo", ()).await.unwrap()), "replaced");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn cache_hints_default_to_private() {
     let hints = async |builder: Builder<Server>, method| {
         let server = builder.entry(Entry::text("a://b", "b", "")).build().unwrap();
@@ -200,7 +200,7 @@ async fn cache_hints_default_to_private() {
     assert_eq!(hints(public(), "resources/read").await, r#"0 "private""#);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn one_odd_entry_does_not_fail_the_list() {
     let odd = Entry::tool("odd", echo_tool).set("icons", json!([{"src": "a", "theme": "sepia"}]));
     let client = Way::ALL[0].connect(client(), &echo_server().entry(odd).build().unwrap()).await;

@@ -8,7 +8,7 @@ fn call(name: &str, arguments: Value) -> Value {
     request(1, "tools/call", json!({"name": name, "arguments": arguments}))
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn host_and_origin_are_checked() {
     let server = server().build().unwrap();
     let url =
@@ -39,7 +39,7 @@ async fn host_and_origin_are_checked() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn statuses_follow_the_specification() {
     let server = echo_server().tool("ask", "", |(), cx: Context| async move {
         cx.input::<ListRoots>("r", ()).map(|_| String::new())
@@ -126,7 +126,7 @@ async fn statuses_follow_the_specification() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn mirrored_headers_must_agree_with_the_body() {
     let schema = json!({"type": "object", "properties": {
         "n": {"type": "integer", "x-mcp-header": "N"},
@@ -175,7 +175,7 @@ fn a_tool_with_a_bad_header_annotation_does_not_build() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_silent_call_gets_keep_alive_comments_and_then_its_result() {
     let release = Events::new();
     let wait = with_state(release.clone(), |release: Events, params: Text, _| async move {
@@ -210,7 +210,7 @@ async fn a_silent_call_gets_keep_alive_comments_and_then_its_result() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_body_that_never_ends_is_refused() {
     let url = serve(server().build().unwrap().http().read_timeout(Duration::from_millis(1))).await;
     let never = reqwest::Body::wrap_stream(futures_util::StreamExt::chain(
@@ -220,7 +220,7 @@ async fn a_body_that_never_ends_is_refused() {
     assert_eq!(fetch(post(&url, "").body(never)).await.0, 408);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_caller_that_is_not_identified_is_challenged() {
     let who = |(), cx: Context| async move { Ok(text(cx.caller().unwrap().id())) };
     let identify = |parts: &axum::http::request::Parts| {

@@ -53,7 +53,7 @@ fn asking() -> Builder<Server> {
         .tool("endless", "", endless)
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn one_handler_asks_in_both_eras_and_each_round_passes_the_chains() {
     for way in Way::ALL {
         let (rounds, asked, answered) = (Events::new(), Events::new(), Events::new());
@@ -80,7 +80,7 @@ async fn one_handler_asks_in_both_eras_and_each_round_passes_the_chains() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_client_is_not_asked_for_what_it_did_not_declare() {
     let server = asking().build().unwrap();
     for way in Way::ALL {
@@ -94,7 +94,7 @@ async fn a_client_is_not_asked_for_what_it_did_not_declare() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn rounds_are_limited() {
     for way in Way::ALL {
         let client = way.connect(answering(), &asking().build().unwrap()).await;
@@ -106,7 +106,7 @@ async fn rounds_are_limited() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn input_is_asked_only_where_the_protocol_allows_it() {
     let server = server()
         .on_named_request(
@@ -138,7 +138,7 @@ async fn accepts(server: &Server, caller: &str, tool: &str, state: &str) -> bool
     outcome.inspect_err(|error| assert_eq!(error.code(), code::INVALID_PARAMS)).is_ok()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn state_is_bound_to_its_caller_its_tool_and_its_key() {
     let server = asking().tool("echo", "", echo_tool).build().unwrap();
     for tool in ["stateful", "raw"] {
@@ -154,7 +154,7 @@ async fn state_is_bound_to_its_caller_its_tool_and_its_key() {
     assert!(accepts(&replica(), "ada", "stateful", &sealed(&replica(), "stateful").await).await);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn state_expires() {
     let server = asking().limits(|limits| limits.state_lifetime = Duration::ZERO).build().unwrap();
     let state = sealed(&server, "stateful").await;
@@ -187,7 +187,7 @@ async fn the_time_that_a_person_takes_does_not_time_the_call_out() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handshake_client_cannot_answer_what_it_was_not_asked() {
     let client = Way::HANDSHAKE[0].connect(answering(), &asking().build().unwrap()).await;
     let forged = json!({"first": {"action": "accept", "content": {"echo": "forged"}}});
@@ -196,4 +196,64 @@ async fn a_handshake_client_cannot_answer_what_it_was_not_asked() {
         .await
         .unwrap();
     assert_eq!(first_text(&result), r#""one" 0 "two""#);
+}
+
+/// Calls `interview` on the wire, and gives the result or the error.
+async fn round(wire: &mut Wire, arguments: &str, more: Value) -> Payload {
+    let mut params = json!({"name": "interview", "arguments": "ARGUMENTS"});
+    params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    params["_meta"] =
+        json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}, "roots": {}}});
+    let line =
+        request(1, CallTool::METHOD, params).to_string().replace(r#""ARGUMENTS""#, arguments);
+    let response = ask(wire, line).await;
+    response.get("result").unwrap_or(&response["error"]).clone()
+}
+
+fn first_answer() -> Value {
+    json!({"inputResponses": {"first": {"action": "accept", "content": {}}}})
+}
+
+#[both_runtimes]
+async fn request_state_is_bound_to_what_the_arguments_mean() {
+    let mut wire = Wire::new(&asking().build().unwrap());
+    let asked = round(&mut wire, r#"{"file":"a","size":1}"#, first_answer()).await;
+    let next =
+        json!({"requestState": asked["requestState"], "inputResponses": {"roots": {"roots": []}}});
+
+    let other = round(&mut wire, r#"{"file":"b","size":1}"#, next.clone()).await;
+    assert_eq!(other["message"], "`requestState` has expired, or was not issued for this call");
+    let respelled = round(&mut wire, r#"{ "size": 1.0, "file": "\u0061" }"#, next).await;
+    assert!(respelled["inputRequests"]["second"].is_object(), "{respelled}");
+}
+
+fn noting_rounds(events: &Events) -> Server {
+    let note =
+        with_state(events.clone(), |events: Events, call: Call<CallTool>, next: Next<CallTool>| {
+            events.push(call.is_continuation());
+            next.run(call)
+        });
+    asking().receiving("note", note).build().unwrap()
+}
+
+#[both_runtimes]
+async fn a_layer_can_tell_a_later_round_from_a_new_call() {
+    for way in Way::ALL {
+        let events = Events::new();
+        let client = way.connect(answering(), &noting_rounds(&events)).await;
+        client.call_tool("interview", ()).await.unwrap();
+        assert_eq!(events.take(), ["false", "true", "true", "true"]);
+    }
+}
+
+#[both_runtimes]
+async fn a_client_can_neither_fake_nor_replay_a_round() {
+    let events = Events::new();
+    let mut wire = Wire::new(&noting_rounds(&events));
+    round(&mut wire, r#"{"n":0}"#, first_answer()).await;
+    round(&mut wire, r#"{"n":1}"#, json!({})).await;
+    for arguments in [r#"{"n":2}"#, r#"{"n":1}"#, r#"{"n":1}"#] {
+        round(&mut wire, arguments, first_answer()).await;
+    }
+    assert_eq!(events.take(), ["false", "false", "false", "true", "false"]);
 }

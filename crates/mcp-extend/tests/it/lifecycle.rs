@@ -17,7 +17,7 @@ fn with_background(builder: Builder<Server>, events: &Events) -> Builder<Server>
     })
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn start_up_runs_once_before_the_first_message() {
     for way in Way::ALL {
         let events = Events::new();
@@ -40,7 +40,7 @@ async fn start_up_runs_once_before_the_first_message() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn nothing_is_served_after_a_failed_start_up() {
     let server = echo_server().on_start(async { Err("no database".into()) }).build().unwrap();
     let error = client().build().unwrap().connect(&server).await.unwrap_err();
@@ -53,7 +53,7 @@ async fn nothing_is_served_after_a_failed_start_up() {
     assert!(status == 500 && !body.to_json().contains("database"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn shutdown_finishes_calls_ends_streams_and_then_stops_background_work() {
     for way in Way::ALL {
         let events = Events::new();
@@ -103,7 +103,7 @@ async fn shutdown_has_a_deadline() {
     assert_eq!(call.await.unwrap().unwrap_err().message(), "Ended early: shutting down");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn dropping_the_last_handle_stops_background_work() {
     let events = Events::new();
     let server = with_background(server(), &events).build().unwrap();
@@ -112,7 +112,7 @@ async fn dropping_the_last_handle_stops_background_work() {
     assert_eq!([events.next().await, events.next().await], ["start", "background Shutdown"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn input_that_ends_is_answered_first() {
     let slow = |params: Text, _| async {
         tokio::task::yield_now().await;
@@ -137,7 +137,7 @@ async fn input_that_ends_is_answered_first() {
     assert_eq!(answers, ["é", "é"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_built_in_listener_stops_with_its_server() {
     let server = echo_server().build().unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

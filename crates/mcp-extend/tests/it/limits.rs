@@ -30,7 +30,7 @@ const MALFORMED: [(&str, i32, Option<i64>); 11] = [
     (r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#, code::INVALID_PARAMS, Some(1)),
 ];
 
-#[tokio::test]
+#[both_runtimes]
 async fn malformed_messages_get_the_right_error_on_both_transports() {
     let server = echo_server().build().unwrap();
     let (mut wire, url) = (Wire::new(&server), serve(server.http()).await);
@@ -44,7 +44,7 @@ async fn malformed_messages_get_the_right_error_on_both_transports() {
     assert_still_works(&mut wire).await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn malformed_notifications_and_stray_responses_get_no_reply() {
     let server = echo_server()
         .on_notification::<Note>(|_, _| async { Ok(()) })
@@ -73,7 +73,7 @@ async fn malformed_notifications_and_stray_responses_get_no_reply() {
     assert_still_works(&mut wire).await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_oversized_request_is_refused_by_its_id_wherever_that_stands() {
     let server = echo_server().limits(|limits| limits.message_size = 1000).build().unwrap();
     let mut wire = Wire::new(&server);
@@ -90,7 +90,7 @@ async fn an_oversized_request_is_refused_by_its_id_wherever_that_stands() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_endless_line_is_refused_before_it_ends() {
     let server = echo_server().limits(|limits| limits.message_size = 1000).build().unwrap();
     let (ours, theirs) = tokio::io::duplex(4096);
@@ -105,7 +105,7 @@ async fn an_endless_line_is_refused_before_it_ends() {
     assert!(ours.lines().next_line().await.unwrap().unwrap().contains("larger than the limit"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_oversized_or_deep_result_fails_its_own_call() {
     let deep = |(), _| async {
         Payload::parse(&format!(r#"{{"a":{}{}}}"#, "[".repeat(200), "]".repeat(200)))
@@ -134,7 +134,7 @@ async fn an_oversized_or_deep_result_fails_its_own_call() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn nesting_is_limited_exactly() {
     let server = echo_server().on_named_request("any", |(), _| async { Ok(()) }).build().unwrap();
     let mut wire = Wire::new(&server);
@@ -150,7 +150,7 @@ async fn nesting_is_limited_exactly() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn calls_and_streams_in_flight_are_limited_apart() {
     for way in Way::ALL {
         let events = Events::new();
@@ -169,11 +169,14 @@ async fn calls_and_streams_in_flight_are_limited_apart() {
         }
         call.abort();
         events.next().await;
-        client.call::<Echo>(text("")).await.unwrap();
+        // On another thread, the call's place is freed just after its handler is dropped.
+        while let Err(error) = client.call::<Echo>(text("")).await {
+            assert_eq!(error.code(), code::OVERLOADED);
+        }
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_list_without_end_is_an_error() {
     let endless = |_: Call<ListTools>, _: Next<ListTools>| async {
         Reply::new(json!({"tools": [], "nextCursor": "again"}))

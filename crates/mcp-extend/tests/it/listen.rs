@@ -6,7 +6,7 @@ fn changing() -> Builder<Server> {
     echo_server().entry(Entry::text("a://1", "1", "")).entry(Entry::text("a://2", "2", ""))
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_listener_gets_what_it_asked_for_and_nothing_else() {
     for way in Way::ALL {
         let server = changing().build().unwrap();
@@ -30,7 +30,7 @@ async fn a_listener_gets_what_it_asked_for_and_nothing_else() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn each_message_of_a_stream_carries_its_subscription_id() {
     let server = changing().build().unwrap();
     let mut wire = Wire::new(&server);
@@ -50,7 +50,7 @@ async fn each_message_of_a_stream_carries_its_subscription_id() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_sees_a_listen_start_can_refuse_it_and_learns_how_it_ended() {
     async fn refuse(call: Call<Listen>, next: Next<Listen>) -> Result<Reply<Listen>, Error> {
         assert!(call.is_long_lived());
@@ -78,7 +78,7 @@ async fn a_layer_sees_a_listen_start_can_refuse_it_and_learns_how_it_ended() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_listener_that_overflows_is_ended_with_an_error() {
     let notes = |setup: &mut Setup<Server>| {
         setup.listen_key(ListenKey::flag::<Note>("notes"));
@@ -98,7 +98,7 @@ async fn a_listener_that_overflows_is_ended_with_an_error() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_burst_of_changes_ends_no_listener_and_leaves_no_resource_out() {
     for way in Way::ALL {
         let server = changing().limits(|limits| limits.stream_buffer = 4).build().unwrap();
@@ -114,7 +114,7 @@ async fn a_burst_of_changes_ends_no_listener_and_leaves_no_resource_out() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_relay_carries_changes_to_another_replica_without_an_echo() {
     let (one, two) = (changing().build().unwrap(), changing().build().unwrap());
     for (from, to) in [(&one, two.notifier().clone()), (&two, one.notifier().clone())] {
@@ -129,7 +129,7 @@ async fn a_relay_carries_changes_to_another_replica_without_an_echo() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_session_unsubscribes_when_its_last_subscription_goes() {
     let client = client().revisions(..=Revision::V2025_11_25).build().unwrap();
     let (client, wire) = testing::connect(&client, &changing().build().unwrap()).await.unwrap();
@@ -144,7 +144,7 @@ async fn a_session_unsubscribes_when_its_last_subscription_goes() {
     assert_eq!(wire.methods(), ["ping", "resources/unsubscribe", "ping"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_watcher_runs_while_the_subscription_is_only_held() {
     for way in Way::ALL {
         let (server, events) = (changing().build().unwrap(), Events::new());

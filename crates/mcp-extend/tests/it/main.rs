@@ -1,7 +1,9 @@
 //! The library through its public API, against real peers.
 #![expect(deprecated, reason = "logging, sampling and roots are deprecated, and still served")]
 
+mod blocking;
 mod cancellation;
+mod chaos;
 mod child;
 mod context;
 mod contracts;
@@ -15,12 +17,16 @@ mod limits;
 mod listen;
 mod methods;
 mod middleware;
+mod nested;
 mod ordering;
+mod outcomes;
 mod payloads;
 mod properties;
 mod providers;
 mod registration;
+mod scripted;
 mod sessions;
+mod shares;
 mod streams;
 mod support;
 mod versions;

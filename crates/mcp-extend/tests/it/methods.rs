@@ -17,7 +17,7 @@ fn noting<R: Role>(builder: Builder<R>, events: &Events) -> Builder<R> {
     ))
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn typed_named_and_untyped_calls_reach_one_handler() {
     let server = echo_server().build().unwrap();
     for way in Way::ALL {
@@ -81,7 +81,7 @@ async fn a_handler_that_blocks_does_not_hold_up_the_requests_that_came_with_it()
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn errors_name_their_cause_and_their_source() {
     let refuse =
         |(), _| async { Err::<(), _>(Error::new(42, "no").with_data(json!({"why": null}))) };
@@ -123,7 +123,7 @@ async fn notifications_reach_their_handler_in_order() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_server_notifies_on_the_stream_of_a_request() {
     let chatty = |params: Text, cx: Context| async move {
         cx.notify::<Note>(params.clone()).await.map(|()| params)
@@ -137,7 +137,7 @@ async fn a_server_notifies_on_the_stream_of_a_request() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_server_calls_its_client_only_in_a_handshake_session() {
     let back = |params: Text, cx: Context| async move {
         Ok(cx
@@ -154,7 +154,7 @@ async fn a_server_calls_its_client_only_in_a_handshake_session() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_direction_that_is_not_allowed_is_a_local_error() {
     let unrelated = |(), cx: Context| async move {
         let errors = [
@@ -176,7 +176,7 @@ async fn a_direction_that_is_not_allowed_is_a_local_error() {
     assert_eq!(wire.methods(), ["server/discover", "try"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_request_and_a_notification_do_not_stand_in_for_each_other() {
     let events = Events::new();
     let server = noting(server(), &events).entry(hanging_tool(&events)).build().unwrap();
@@ -191,7 +191,7 @@ async fn a_request_and_a_notification_do_not_stand_in_for_each_other() {
     assert!(events.take().is_empty());
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_notification_handler_that_calls_the_peer_does_not_deadlock() {
     let progressing = |params: Text, cx: Context| async move {
         cx.progress(1.0, None, None).await;
@@ -213,7 +213,7 @@ async fn a_notification_handler_that_calls_the_peer_does_not_deadlock() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_unit_struct_stands_for_the_empty_object() {
     #[derive(serde::Serialize, serde::Deserialize)]
     struct Nothing;

@@ -7,7 +7,7 @@ use std::sync::{
 
 use crate::support::*;
 
-#[tokio::test]
+#[both_runtimes]
 async fn typed_layers_edit_params_and_results() {
     async fn wrap(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         call.edit(|params| params.text.push('<'))?;
@@ -23,7 +23,7 @@ async fn typed_layers_edit_params_and_results() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_early_return_skips_the_rest_and_errors_travel_outward() {
     async fn decide(call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         match &*call.decode()?.text {
@@ -43,27 +43,27 @@ async fn an_early_return_skips_the_rest_and_errors_travel_outward() {
     assert_eq!(events.take(), ["A in", "A out", "A in", "A error"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_chains_see_every_message() {
     for way in Way::ALL {
         let (sent, received) = (Events::new(), Events::new());
         let server = echo_server().receiving("all", received.methods()).build().unwrap();
         let client = way.connect(client().sending("all", sent.methods()), &server).await;
         client.notify::<Note>(text("")).await.unwrap();
-        client.call_named::<()>("unknown", ()).await.unwrap_err();
-
-        let greeting: &[_] = if way.revision.has_handshake() {
+        let opening: &[_] = if way.revision.has_handshake() {
             &["initialize", "notifications/initialized"]
         } else {
             &["server/discover"]
         };
-        let expected = [greeting, &[Note::METHOD, "unknown"]].concat();
-        assert_eq!(sent.take(), expected);
-        assert_eq!(received.take(), expected);
+        for method in [opening, &[Note::METHOD]].concat() {
+            assert_eq!([sent.next().await, received.next().await], [method; 2]);
+        }
+        client.call_named::<()>("unknown", ()).await.unwrap_err();
+        assert_eq!([sent.take(), received.take()], [["unknown"]; 2]);
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_guard_sees_what_an_outer_layer_renamed() {
     async fn rename(
         mut call: Call<CallTool>,
@@ -98,7 +98,7 @@ async fn a_guard_sees_what_an_outer_layer_renamed() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_retry_gets_a_fresh_id_and_unchanged_params() {
     async fn retry(call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         let mut first = call.clone();
@@ -126,7 +126,7 @@ async fn a_retry_gets_a_fresh_id_and_unchanged_params() {
     assert_ne!(wire.from_client()[1]["id"], wire.from_client()[2]["id"]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_finishes_the_work_after_it_has_answered() {
     for way in Way::ALL {
         let (events, release) = (Events::new(), Events::new());
@@ -155,7 +155,7 @@ async fn a_layer_finishes_the_work_after_it_has_answered() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn next_refuses_another_call() {
     let kept = Arc::new(Mutex::new(None::<Call>));
     let layer = with_state(kept, move |kept: Arc<Mutex<Option<Call>>>, call: Call, next: Next| {
@@ -196,7 +196,7 @@ async fn a_result_that_breaks_the_contract_is_logged_with_the_layers_name() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_contract_accepts_unknown_members_and_content_types() {
     let result = json!({"content": [{"type": "hologram", "depth": 3}], "extra": null});
     let early = move |_: Call<CallTool>, _: Next<CallTool>| std::future::ready(Reply::new(&result));
@@ -206,7 +206,7 @@ async fn the_contract_accepts_unknown_members_and_content_types() {
     assert_eq!(response["result"]["content"][0]["type"], "hologram");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_panic_fails_its_own_call_and_keeps_its_details() {
     async fn explode(params: Text, _: Context) -> Result<Text, Error> {
         tokio::task::yield_now().await;
@@ -235,7 +235,7 @@ async fn a_panic_fails_its_own_call_and_keeps_its_details() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_suppresses_a_notification_but_not_an_essential_one() {
     async fn swallow(call: Call, next: Next) -> Result<Reply, Error> {
         if call.is_notification() { Ok(Reply::empty()) } else { next.run(call).await }
@@ -273,7 +273,7 @@ async fn a_layer_suppresses_a_notification_but_not_an_essential_one() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_cannot_break_the_keys_that_the_protocol_requires() {
     async fn vandal(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         assert!(call.meta_mut().remove("io.modelcontextprotocol/protocolVersion").is_err());

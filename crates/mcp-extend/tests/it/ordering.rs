@@ -103,7 +103,7 @@ fn bad_orders_are_refused() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn calls_follow_the_reported_order_on_both_chains() {
     for way in Way::ALL {
         let events = Events::new();

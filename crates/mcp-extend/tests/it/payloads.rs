@@ -16,7 +16,7 @@ fn reflecting() -> Builder<Server> {
         .on_named_request("refuse", refuse)
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn results_and_error_data_arrive_as_sent_through_idle_layers() {
     async fn read(call: Call, next: Next) -> Result<Reply, Error> {
         assert!(call.params()["value"]["nested"][0].meta()["absent"].is_null());
@@ -34,7 +34,7 @@ async fn results_and_error_data_arrive_as_sent_through_idle_layers() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_typed_result_keeps_its_raw_payload() {
     let annotations = json!({"readOnlyHint": true, "com.example/unknown": {"a": 1}});
     let server = server()
@@ -48,7 +48,7 @@ async fn a_typed_result_keeps_its_raw_payload() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_typed_edit_of_a_list_keeps_what_rmcp_does_not_know() {
     async fn edit(call: Call<ListTools>, next: Next<ListTools>) -> Result<Reply<ListTools>, Error> {
         let mut reply = next.run(call).await?;
@@ -84,7 +84,7 @@ async fn a_typed_edit_of_a_list_keeps_what_rmcp_does_not_know() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn meta_from_the_caller_a_layer_and_progress_is_one_object() {
     async fn add(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         call.meta_mut()
@@ -112,7 +112,7 @@ async fn meta_from_the_caller_a_layer_and_progress_is_one_object() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn one_metadata_value_serves_two_calls_with_distinct_tokens() {
     let (client, wire) =
         testing::connect(&client().build().unwrap(), &echo_server().build().unwrap())
@@ -126,7 +126,7 @@ async fn one_metadata_value_serves_two_calls_with_distinct_tokens() {
     assert_eq!(*params.meta(), payload(json!({"com.example/shared": 1})));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn reading_meta_adds_neither_meta_nor_params() {
     async fn read(mut call: Call, next: Next) -> Result<Reply, Error> {
         assert!(call.meta()["com.example/a"].is_null());
@@ -175,7 +175,7 @@ fn an_escaped_key_is_the_same_key() {
     assert_eq!(params.decode::<Value>().unwrap(), json!({"name": "b", "q\"": 2}));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_message_with_two_readings_is_refused() {
     let mut wire = Wire::new(&echo_server().build().unwrap());
     let template =
@@ -198,7 +198,7 @@ async fn a_message_with_two_readings_is_refused() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn line_breaks_in_a_payload_do_not_split_its_message() {
     let server = reflecting().build().unwrap();
     let pretty = Payload::parse("{\"value\":{\"a\":\r\n[1,\n2]}}").unwrap();

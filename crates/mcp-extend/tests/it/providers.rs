@@ -106,7 +106,7 @@ fn what_a_mount_declares_is_checked_at_build() {
     server().extension_with("com.example/b", needy).mount(inner).build().unwrap();
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_mounts_changes_reach_listeners_once_beside_the_servers_own() {
     let inner = source("inner", &["a"]);
     let server =
@@ -160,7 +160,7 @@ fn guarded() -> Builder<Server> {
     })
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_providers_headers_are_checked_behind_the_chain_against_what_was_sent() {
     let url = serve(guarded().build().unwrap().http()).await;
     let call = request(1, "tools/call", json!({"name": "t", "arguments": {"text": "a"}}));
@@ -173,7 +173,7 @@ async fn a_providers_headers_are_checked_behind_the_chain_against_what_was_sent(
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_joined_list_is_never_public() {
     let server = guarded()
         .tool("own", "", echo_tool)
@@ -186,7 +186,7 @@ async fn a_joined_list_is_never_public() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn rules_hold_for_the_methods_of_a_mount() {
     let long_lived = |(), cx: Context| async move { Ok(text(cx.is_long_lived())) };
     let inner = echo_server()
@@ -206,7 +206,7 @@ async fn rules_hold_for_the_methods_of_a_mount() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_uri_that_its_provider_refuses_is_not_acknowledged() {
     async fn refuse(mut call: Call<Listen>, next: Next<Listen>) -> Result<Reply<Listen>, Error> {
         call.params_mut()

@@ -139,7 +139,7 @@ fn conflicting_settings_for_one_identifier_are_refused() {
     assert!(refusal(twice).contains("`extensions.com.example/a`"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn settings_and_unrelated_entries_reach_the_peer() {
     fn declare<R: Role>(builder: Builder<R>) -> Builder<R> {
         builder
@@ -208,7 +208,7 @@ fn registrations_can_be_read_before_any_message() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn middleware_alone_adds_no_method_and_no_capability() {
     let server = server().receiving("pass", pass).sending("pass", pass).build().unwrap();
     for way in Way::ALL {

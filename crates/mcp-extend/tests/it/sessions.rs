@@ -39,7 +39,7 @@ async fn read_until(response: &mut reqwest::Response, wanted: &str) {
     {}
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_session_belongs_to_its_caller_until_it_is_deleted() {
     let url = serve(echo_server().build().unwrap().http()).await;
     let session = open(&url, "ada").await;
@@ -75,7 +75,7 @@ async fn a_session_belongs_to_its_caller_until_it_is_deleted() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_get_stream_carries_changes_and_can_be_replaced() {
     let server = echo_server().build().unwrap();
     let url = serve(server.http()).await;
@@ -90,7 +90,7 @@ async fn the_get_stream_carries_changes_and_can_be_replaced() {
     read_until(&mut second, ToolsChanged::METHOD).await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_dropped_stream_cancels_nothing_and_a_delete_does() {
     let events = Events::new();
     let url = serve(
@@ -114,7 +114,7 @@ async fn a_dropped_stream_cancels_nothing_and_a_delete_does() {
     assert_eq!(events.next().await, "handler Some(Disconnected)");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn past_the_cap_a_caller_loses_its_own_idle_session_and_one_in_use_stays() {
     let url = serve(echo_server().build().unwrap().http().max_sessions(2)).await;
     let (ada, bob) = (open(&url, "ada").await, open(&url, "bob").await);
@@ -126,7 +126,7 @@ async fn past_the_cap_a_caller_loses_its_own_idle_session_and_one_in_use_stays()
     assert_eq!(fetch(post(&url, initialize("2025-11-25"))).await.0, 503);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_idle_session_expires() {
     let events = Events::new();
     let watch = with_state(
@@ -154,7 +154,7 @@ async fn an_idle_session_expires() {
     assert_eq!(ping(&url, response.headers()["mcp-session-id"].to_str().unwrap(), "").await, 404);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_client_whose_session_is_forgotten_starts_a_new_one() {
     let events = Events::new();
     let session = |(), cx: Context| async move {
@@ -186,7 +186,7 @@ async fn a_client_whose_session_is_forgotten_starts_a_new_one() {
     assert_eq!(fetch(http_client().delete(&url).header("mcp-session-id", &second)).await.0, 404);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_server_calls_its_client_outside_any_request() {
     for way in Way::HANDSHAKE {
         let events = Events::new();
@@ -204,7 +204,7 @@ async fn a_server_calls_its_client_outside_any_request() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_session_that_is_being_opened_is_not_the_one_to_go() {
     let url = serve(echo_server().build().unwrap().http().max_sessions(2)).await;
     let stale = open(&url, "ada").await;
@@ -217,7 +217,7 @@ async fn a_session_that_is_being_opened_is_not_the_one_to_go() {
     assert_eq!((ping(&url, &second, "ada").await, ping(&url, &stale, "ada").await), (200, 404));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_refused_stream_is_opened_again_and_a_new_session_can_be_listened_to() {
     use axum::{extract::Request, http::StatusCode, response::IntoResponse};
 

@@ -48,7 +48,7 @@ fn marking_chain(mark: &'static str) -> Layer {
     })
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_message_arrives_before_its_request_ends() {
     for way in Way::ALL {
         let release = Events::new();
@@ -70,7 +70,7 @@ async fn a_message_arrives_before_its_request_ends() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_message_passes_each_hook_and_chain_once_innermost_first() {
     let server = server()
         .on_request::<Echo>(count)
@@ -92,7 +92,7 @@ async fn a_message_passes_each_hook_and_chain_once_innermost_first() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_hook_drops_and_adds_messages() {
     async fn edit(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         call.on_message(|message, stream| async move {
@@ -127,7 +127,7 @@ async fn a_hook_drops_and_adds_messages() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_failing_hook_fails_the_call_that_it_is_on() {
     async fn refuse(mut call: Call<Echo>, next: Next<Echo>) -> Result<Reply<Echo>, Error> {
         call.on_message(|_, _| async { Err(Error::new(9, "no")) });
@@ -189,7 +189,7 @@ async fn a_stuck_consumer_loses_its_own_call_and_no_other() {
     assert_eq!(stuck.finish().await.unwrap_err().kind(), ErrorKind::Cancelled(Reason::Stalled));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn progress_is_sent_only_when_asked_for() {
     let server = server().on_request::<Echo>(count).build().unwrap();
     let (client, wire) = testing::connect(&client().build().unwrap(), &server).await.unwrap();
@@ -197,7 +197,7 @@ async fn progress_is_sent_only_when_asked_for() {
     assert_eq!(wire.methods(), ["server/discover", Echo::METHOD]);
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn logs_obey_the_level_that_the_client_set() {
     let chatty = |params: Text, cx: Context| async move {
         cx.log(LoggingLevel::Debug, "quiet").await;
@@ -230,7 +230,7 @@ async fn logs_obey_the_level_that_the_client_set() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_watcher_gets_progress_unasked_and_its_panic_concerns_no_other() {
     let events = Events::new();
     let counting = with_state(

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 pub(crate) use mcp_extend::{method::*, model::CallToolResult, testing::Wire, *};
-pub(crate) use mcp_extend_testkit::{Way, client, http_client, serve, server, transport};
+pub(crate) use mcp_extend_testkit::{
+    Way, both_runtimes, client, http_client, serve, server, transport,
+};
 pub(crate) use serde_json::{Value, json};
 use tokio::sync::mpsc;
 

@@ -4,7 +4,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::support::*;
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_client_finds_the_newest_version_in_common() {
     for newest in Revision::ALL {
         let server = echo_server().revisions(..=newest).build().unwrap();
@@ -16,7 +16,7 @@ async fn a_client_finds_the_newest_version_in_common() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn pinned_peers_without_a_version_in_common_say_so() {
     let (old, new) = (..=Revision::V2025_11_25, Revision::V2026_07_28..);
     let error = client()
@@ -65,7 +65,7 @@ async fn a_server_that_ignores_or_refuses_discovery_gets_the_handshake() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn one_connection_serves_both_eras_each_in_its_own_shape() {
     let server = echo_server().build().unwrap();
     let mut wire = Wire::new(&server);
@@ -94,7 +94,7 @@ async fn one_connection_serves_both_eras_each_in_its_own_shape() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_unknown_version_is_refused_with_the_known_ones() {
     let line = request(1, "tools/list", json!({})).to_string().replace("2026-07-28", "2031-01-01");
     let response =
@@ -106,7 +106,7 @@ async fn an_unknown_version_is_refused_with_the_known_ones() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_extension_or_a_method_is_limited_to_some_versions() {
     let events = Events::new();
     let server = server()
@@ -132,7 +132,7 @@ async fn an_extension_or_a_method_is_limited_to_some_versions() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_refused_handshake_leaves_no_session() {
     let refuse = |_: Call<Initialize>, _: Next<Initialize>| async {
         tokio::task::yield_now().await;
@@ -149,7 +149,7 @@ async fn a_refused_handshake_leaves_no_session() {
     assert!(!response.headers().contains_key("mcp-session-id"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn only_a_session_on_2025_03_26_takes_a_batch() {
     let server = echo_server().build().unwrap();
     let url = serve(server.http()).await;

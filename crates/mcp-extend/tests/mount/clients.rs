@@ -4,7 +4,7 @@ use mcp_extend::{
     Context, Error, Payload,
     method::{CreateMessage, Elicit, ListRoots},
 };
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{
     ClientHandler, ErrorData, RoleClient,
     model::*,
@@ -86,7 +86,7 @@ impl ClientHandler for Customer {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn it_answers_elicitation_sampling_and_roots() {
     async fn interview((): (), cx: Context) -> Result<String, Error> {
         let schema = json!({"type": "object", "properties": {}});
@@ -105,7 +105,7 @@ async fn it_answers_elicitation_sampling_and_roots() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn it_answers_the_requests_of_a_mounted_server() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::HANDSHAKE {
@@ -122,7 +122,7 @@ async fn it_answers_the_requests_of_a_mounted_server() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn it_gets_its_callbacks_in_order() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::ALL {
@@ -139,7 +139,7 @@ async fn it_gets_its_callbacks_in_order() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn it_hears_progress_on_a_call_that_did_not_ask_for_it() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::ALL {
@@ -152,7 +152,7 @@ async fn it_hears_progress_on_a_call_that_did_not_ask_for_it() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_callback_can_call_the_server_through_the_sending_chain() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::ALL {

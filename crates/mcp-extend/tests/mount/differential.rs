@@ -1,6 +1,7 @@
 //! The same messages to one handler, under `rmcp`'s own service and mounted.
 
 use mcp_extend::Revision;
+use mcp_extend_testkit::both_runtimes;
 use serde_json::{Value, json};
 
 use crate::{raw::Line, shop::SKILL};
@@ -163,12 +164,12 @@ async fn assert_agreement(both: impl AsyncFn(Revision) -> [Line; 2]) {
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_replies_agree_on_a_byte_stream() {
     assert_agreement(async |_| Line::byte_streams()).await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_replies_agree_over_http() {
     assert_agreement(Line::over_http).await;
 }

@@ -6,7 +6,7 @@ use mcp_extend::{
     Call, Context, Error, Message, Mount, Next, Payload, Requirement, Revision, Server, code,
     method::{CallTool, RootsChanged},
 };
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, model::*, service::RequestContext, tool, tool_handler,
     tool_router,
@@ -18,7 +18,7 @@ use crate::{
     support::{Events, ask, mounting, open, run, soon, text},
 };
 
-#[tokio::test]
+#[both_runtimes]
 async fn capabilities_and_instructions_join_those_of_the_application() {
     let server = mounting(&Shop::default()).instructions("Be kind.").extension_with(
         "com.example/needy",
@@ -40,7 +40,7 @@ async fn capabilities_and_instructions_join_those_of_the_application() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_builder_names_the_server_and_can_take_the_handlers_info() {
     let shop = Shop::default();
     let named = || Server::builder("outer", "2").mount(shop.clone());
@@ -54,7 +54,7 @@ async fn the_builder_names_the_server_and_can_take_the_handlers_info() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn what_the_handler_advertises_and_leaves_to_its_defaults_is_served_for_it() {
     struct Plain;
 
@@ -76,7 +76,7 @@ async fn what_the_handler_advertises_and_leaves_to_its_defaults_is_served_for_it
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_context_has_the_callers_version_capabilities_meta_and_http_parts() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::ALL {
@@ -92,7 +92,7 @@ async fn the_context_has_the_callers_version_capabilities_meta_and_http_parts() 
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_context_holds_ours_with_the_caller_and_what_layers_left() {
     struct Desk;
 
@@ -119,7 +119,7 @@ async fn the_context_holds_ours_with_the_caller_and_what_layers_left() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_input_round_keeps_its_state_and_also_serves_a_handshake_client() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::ALL {
@@ -135,7 +135,7 @@ async fn an_input_round_keeps_its_state_and_also_serves_a_handshake_client() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_cancelled_handler_rolls_back() {
     for way in Way::ALL {
         let (shop, client) = open(way).await;
@@ -191,7 +191,7 @@ async fn a_handler_that_ignores_cancellation_is_dropped_after_the_grace() {
     assert_eq!(cancelled.elapsed().as_secs(), grace.as_secs());
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_panic_fails_its_own_call_and_tells_nothing() {
     for way in Way::ALL {
         let (_, client) = open(way).await;
@@ -217,7 +217,7 @@ async fn notifications_reach_their_callbacks_in_order() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_callback_may_call_the_client_and_never_return() {
     for way in Way::HANDSHAKE {
         let shop = Shop::default();
@@ -231,7 +231,7 @@ async fn a_callback_may_call_the_client_and_never_return() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_custom_method_reaches_the_mount_that_knows_it() {
     struct Idle;
     impl ServerHandler for Idle {}
@@ -260,7 +260,7 @@ fn a_declared_method_or_an_advertised_extension_cannot_be_claimed_again() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_subrequest_has_the_id_and_meta_of_the_outer_request() {
     async fn relay((): (), cx: Context) -> Result<Payload, Error> {
         let call = cx.subrequest("tools/call", json!({"name": "inspect"}).into());
@@ -281,7 +281,7 @@ async fn a_subrequest_has_the_id_and_meta_of_the_outer_request() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handler_works_inside_a_nested_server() {
     let inner = mounting(&Shop::default()).receiving(
         "shout",
@@ -331,7 +331,7 @@ impl ServerHandler for Picky {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn overrides_of_the_greeting_and_of_the_versions_count() {
     let server: Server = testkit::server().mount(Picky).build().unwrap();
     let revisions: Vec<_> = server.config().revisions().collect();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use mcp_extend::{Call, Error, Manifest, Mount, Provider, Reply, Revision};
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, Service, ServiceExt,
     handler::server::router::Router,
@@ -53,7 +53,7 @@ async fn counts(way: Way, mount: Mount) -> Vec<String> {
     counts
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handler_is_shared_and_a_factory_makes_one_for_each_session() {
     for way in Way::ALL {
         assert_eq!(counts(way, Mount::new(Counter::default())).await, ["1", "2", "3", "4"]);
@@ -64,7 +64,7 @@ async fn a_handler_is_shared_and_a_factory_makes_one_for_each_session() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_instance_ends_with_its_session() {
     for way in Way::HANDSHAKE {
         let events = Events::default();
@@ -80,7 +80,7 @@ async fn an_instance_ends_with_its_session() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_factory_that_fails_stops_the_start_and_says_why() {
     let server = testkit::server().mount(|| Err::<Counter, _>(io::Error::other("no database")));
     let error = server.build().unwrap().start().await.unwrap_err().to_string();
@@ -115,7 +115,7 @@ impl Service<RoleServer> for Wrapped {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn any_service_and_a_router_can_be_mounted() {
     let router = Router::new(Counter::default()).with_tools(Counter::tool_router());
     let server = testkit::server().mount(router).mount(Wrapped(Shop::default()).into_dyn());
@@ -127,7 +127,7 @@ async fn any_service_and_a_router_can_be_mounted() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_provider_can_choose_among_mounts() {
     struct ByCaller([Mount; 2]);
 

@@ -1,7 +1,7 @@
 //! `rmcp` as the peer, in both roles.
 
 use mcp_extend::{Client, Context, Error, Payload, Transport};
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{
     RoleClient, ServiceExt,
     model::*,
@@ -46,7 +46,7 @@ async fn their_client(way: Way, customer: Customer) -> RunningService<RoleClient
     soon(customer.serve_with_lifecycle(theirs, lifecycle)).await.unwrap()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn their_client_uses_our_server() {
     for way in Way::ALL {
         let customer = Customer::default();
@@ -73,7 +73,7 @@ async fn their_client_uses_our_server() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn their_client_follows_a_task_and_reads_skills() {
     for way in Way::ALL {
         let client = their_client(way, Customer::default()).await;
@@ -103,7 +103,7 @@ async fn our_client(way: Way, shop: Shop, customer: Customer) -> Client {
     soon(client.connect(transport)).await.unwrap()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn our_client_uses_their_server() {
     for way in Way::ALL {
         let shop = Shop { takes_listeners: true, ..Shop::default() };

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use mcp_extend::{Client, Entry, Kind, Mount, Payload, Server, code};
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestContext};
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn application(name: &str) -> Entry {
     Entry::tool(name, |(), _| async { Ok("application".to_owned()) })
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn pages_run_through_all_sources_and_the_first_claim_wins() {
     let server = testkit::server()
         .limits(|limits| limits.page_size = 1)
@@ -99,7 +99,7 @@ async fn pages_run_through_all_sources_and_the_first_claim_wins() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn resources_and_prompts_are_listed_and_served_beside_the_applications() {
     let server = mounting(&Shop::default())
         .entry(Entry::text("app://about", "about", "ours"))
@@ -134,7 +134,7 @@ fn a_tool_that_is_claimed_twice_fails_the_build() {
     assert!(error.contains("`echo`"), "{error}");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_list_that_needs_a_caller_does_not_stop_the_build_and_routes_each_caller_apart() {
     struct Personal;
 
@@ -172,7 +172,7 @@ async fn a_list_that_needs_a_caller_does_not_stop_the_build_and_routes_each_call
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_dynamic_mount_gives_way_to_a_registered_tool() {
     let server = testkit::server().mount(Mount::new(Shop::default()).dynamic());
     let server = server.entry(application("echo")).build().unwrap();
@@ -180,7 +180,7 @@ async fn a_dynamic_mount_gives_way_to_a_registered_tool() {
     assert_eq!(run(&client, "echo", json!({})).await, "application");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn tools_that_a_handler_forgot_to_advertise_are_served() {
     let shelf = Shelf { is_unadvertised: true, ..Shelf::new("shy", &["a"]) };
     let server = testkit::server().mount(shelf).build().unwrap();
@@ -190,7 +190,7 @@ async fn tools_that_a_handler_forgot_to_advertise_are_served() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handler_whose_listing_fails_can_still_be_called() {
     let first = Shelf { is_broken: true, has_get_tool: true, ..Shelf::new("first", &["a"]) };
     let last = Shelf { is_broken: true, ..Shelf::new("last", &["b"]) };
@@ -222,7 +222,7 @@ async fn post(url: &str, header: &str) -> Option<i64> {
     Payload::parse(&answer).unwrap()["error"]["code"].as_i64()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn headers_are_checked_against_the_schema_of_the_moment() {
     for has_get_tool in [true, false] {
         let shelf = Shelf { has_get_tool, ..Shelf::new("shelf", &["a"]) };
@@ -237,7 +237,7 @@ async fn headers_are_checked_against_the_schema_of_the_moment() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_list_that_headers_are_checked_against_sees_what_layers_left() {
     struct Regional(Shelf);
 

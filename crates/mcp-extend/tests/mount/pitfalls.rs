@@ -10,7 +10,7 @@ use mcp_extend::{
     method::{CallTool, Elicit, Initialize, Listen, Progress},
     testing,
 };
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::ServerHandler;
 use serde_json::json;
 
@@ -36,7 +36,7 @@ async fn witnessed<M>(events: Events, call: Call<M>, next: Next<M>) -> Result<Re
     next.run(call).await
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_custom_result_that_looks_like_a_core_one_keeps_every_field() {
     for way in Way::ALL {
         let (_, client) = open(way).await;
@@ -50,7 +50,7 @@ async fn a_custom_result_that_looks_like_a_core_one_keeps_every_field() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn meta_from_the_caller_and_from_layers_arrives_together_with_a_token_for_each_call() {
     let mark = |key: &'static str| {
         move |mut call: Call<CallTool>, next: Next<CallTool>| {
@@ -75,7 +75,7 @@ async fn meta_from_the_caller_and_from_layers_arrives_together_with_a_token_for_
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn reading_meta_adds_none() {
     let server = mounting(&Shop::default()).receiving("read", |call: Call, next: Next| async {
         assert!(call.meta().is_null());
@@ -90,7 +90,7 @@ async fn reading_meta_adds_none() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_settings_of_an_unknown_extension_reach_the_handler() {
     let (server, settings) =
         (mounting(&Shop::default()).build().unwrap(), json!({"a": {"b": [1]}}));
@@ -105,7 +105,7 @@ async fn the_settings_of_an_unknown_extension_reach_the_handler() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn under_a_layer_a_dropped_call_stops_the_handler_and_the_layer_ends_once() {
     for way in Way::ALL {
         let (shop, ended) = (Shop::default(), Events::default());
@@ -126,7 +126,7 @@ async fn under_a_layer_a_dropped_call_stops_the_handler_and_the_layer_ends_once(
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn only_a_pending_call_is_cancelled_and_only_once() {
     for revision in [Revision::V2025_11_25, Revision::V2026_07_28] {
         let shop = Shop::default();
@@ -148,7 +148,7 @@ async fn only_a_pending_call_is_cancelled_and_only_once() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_sees_a_listen_start_and_end_and_can_refuse_it() {
     for way in Way::STATELESS {
         let (shop, ended) = (Shop { takes_listeners: true, ..Shop::default() }, Events::default());
@@ -171,7 +171,7 @@ async fn a_layer_sees_a_listen_start_and_end_and_can_refuse_it() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_layer_drops_the_second_of_three_progress_messages() {
     let server = mounting(&Shop::default()).receiving("thin", |mut call: Call, next: Next| {
         call.on_message(|message, stream| async move {
@@ -193,7 +193,7 @@ async fn a_layer_drops_the_second_of_three_progress_messages() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_sending_chain_sees_a_request_for_input_and_its_answer() {
     for way in Way::HANDSHAKE {
         let seen = Events::default();
@@ -219,7 +219,7 @@ async fn the_sending_chain_sees_a_request_for_input_and_its_answer() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_initialize_that_a_layer_refuses_leaves_no_instance() {
     struct Tenant(Events);
     impl ServerHandler for Tenant {}
@@ -251,7 +251,7 @@ async fn an_initialize_that_a_layer_refuses_leaves_no_instance() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_handler_acts_on_the_name_that_the_guard_saw() {
     async fn rename((mut call, next): Tool) -> Result<Reply<CallTool>, Error> {
         let name = if call.params()["name"] == "echo" { "crash" } else { "echo" };
@@ -277,7 +277,7 @@ async fn the_handler_acts_on_the_name_that_the_guard_saw() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_structured_result_is_measured_whole_and_a_cut_one_never_leaves() {
     async fn cut(call: Call<CallTool>, next: Next<CallTool>) -> Result<Reply<CallTool>, Error> {
         let mut reply = next.run(call).await?;
@@ -297,7 +297,7 @@ async fn a_structured_result_is_measured_whole_and_a_cut_one_never_leaves() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_cache_can_keep_callers_apart_and_tell_errors_from_results() {
     let (kept, misses) = (Arc::new(Mutex::new(HashMap::new())), Events::default());
     let events = misses.clone();
@@ -329,7 +329,7 @@ async fn a_cache_can_keep_callers_apart_and_tell_errors_from_results() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_retry_layer_tells_a_local_failure_from_the_clients_error() {
     async fn retry(call: Call, next: Next) -> Result<Reply, Error> {
         let mut first = call.clone();
@@ -354,7 +354,7 @@ async fn a_retry_layer_tells_a_local_failure_from_the_clients_error() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn nothing_is_advertised_that_the_handler_lacks() {
     struct OnlyTools;
     impl ServerHandler for OnlyTools {

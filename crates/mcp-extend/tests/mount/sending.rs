@@ -8,7 +8,7 @@ use mcp_extend::{
     method::{CallTool, Log},
     testing,
 };
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{ErrorData, RoleServer, ServerHandler, model::*, service::RequestContext};
 use serde_json::json;
 use tokio::sync::Barrier;
@@ -50,7 +50,7 @@ async fn messages_of_concurrent_calls_pass_their_own_hooks_and_the_sending_chain
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn over_http_all_of_it_is_on_the_requests_own_stream() {
     for way in Way::ALL.into_iter().filter(|way| way.http) {
         let (_, client) = open(way).await;
@@ -65,7 +65,7 @@ async fn over_http_all_of_it_is_on_the_requests_own_stream() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn logs_obey_the_level_that_the_client_asked_for() {
     for way in Way::ALL {
         let (shop, heard) = (Shop::default(), Events::default());
@@ -84,7 +84,7 @@ async fn logs_obey_the_level_that_the_client_asked_for() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_request_to_the_client_is_refused_where_the_protocol_has_none() {
     for way in Way::STATELESS {
         let (_, client) = open(way).await;
@@ -93,7 +93,7 @@ async fn a_request_to_the_client_is_refused_where_the_protocol_has_none() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_custom_result_from_the_client_is_not_guessed_by_its_shape() {
     let server = mounting(&Shop::default()).build().unwrap();
     for way in Way::HANDSHAKE {
@@ -124,7 +124,7 @@ async fn slow_client(way: Way, shop: &Shop, events: &Events) -> Client {
     way.connect(client, &mounting(shop).build().unwrap()).await
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_handler_hears_progress_under_its_own_token_and_can_cancel() {
     for way in Way::HANDSHAKE {
         let (shop, events) = (Shop::default(), Events::default());
@@ -135,7 +135,7 @@ async fn the_handler_hears_progress_under_its_own_token_and_can_cancel() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn cancelling_a_call_ends_the_request_that_it_waits_for() {
     for way in Way::HANDSHAKE {
         let (shop, events) = (Shop::default(), Events::default());
@@ -150,7 +150,7 @@ async fn cancelling_a_call_ends_the_request_that_it_waits_for() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handlers_listen_shares_the_stream_with_the_application() {
     for way in Way::STATELESS {
         let shop = Shop { takes_listeners: true, ..Shop::default() };
@@ -170,7 +170,7 @@ async fn a_handlers_listen_shares_the_stream_with_the_application() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_change_reaches_the_listeners_of_its_caller_and_of_no_other() {
     for way in Way::ALL {
         let server = mounting(&Shop::default()).build().unwrap();
@@ -190,7 +190,7 @@ async fn a_change_reaches_the_listeners_of_its_caller_and_of_no_other() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn anonymous_http_requests_are_not_taken_for_one_caller() {
     let server = mounting(&Shop::default()).build().unwrap();
     let client = Way::STATELESS[1].connect(testkit::client(), &server).await;
@@ -201,7 +201,7 @@ async fn anonymous_http_requests_are_not_taken_for_one_caller() {
     assert_eq!(soon(changes.message()).await.unwrap().method(), "notifications/resources/updated");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_kept_peer_leads_to_its_own_client_until_that_is_gone() {
     for way in [Way::STATELESS[0], Way::HANDSHAKE[0], Way::HANDSHAKE[1]] {
         let (shop, sent) = (Shop::default(), Events::default());
@@ -239,7 +239,7 @@ async fn closed(peer: &rmcp::Peer<RoleServer>) {
     .await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn on_stateless_http_a_kept_peer_ends_with_its_request() {
     let (shop, client) = open(Way::STATELESS[1]).await;
     run(&client, "keep", json!({})).await;
@@ -247,7 +247,7 @@ async fn on_stateless_http_a_kept_peer_ends_with_its_request() {
     closed(&kept).await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn what_a_kept_peer_sends_by_itself_is_not_put_on_a_later_call() {
     async fn swallow(
         mut call: Call<CallTool>,
@@ -274,7 +274,7 @@ async fn what_a_kept_peer_sends_by_itself_is_not_put_on_a_later_call() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn nothing_overtakes_the_answer_to_initialize() {
     struct Eager;
 

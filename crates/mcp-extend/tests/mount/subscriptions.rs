@@ -7,7 +7,7 @@ use std::{
 
 use axum::body::{Body, to_bytes};
 use mcp_extend::{Client, Mount, Payload, Server, Subscription, code};
-use mcp_extend_testkit::{self as testkit, Way};
+use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
 use rmcp::{
     ErrorData, Peer, RoleServer, ServerHandler, ServiceExt, handler::server::router::Router,
     model::*, service::RequestContext,
@@ -86,7 +86,7 @@ async fn updated(changes: &mut Subscription) -> String {
     soon(changes.message()).await.unwrap().params()["uri"].as_str().unwrap().into()
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn what_subscribe_accepts_is_acknowledged_and_updated_until_the_end() {
     let files = Files::default();
     for server in files.servers() {
@@ -115,7 +115,7 @@ async fn what_subscribe_accepts_is_acknowledged_and_updated_until_the_end() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_peer_of_a_subscription_leads_to_no_other_caller() {
     for way in Way::STATELESS {
         let files = Files::default();
@@ -133,7 +133,7 @@ async fn the_peer_of_a_subscription_leads_to_no_other_caller() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn two_listens_on_a_uri_each_hear_once_and_outlive_one_another() {
     let files = Files::default();
     for server in files.servers() {
@@ -165,7 +165,7 @@ async fn two_listens_on_a_uri_each_hear_once_and_outlive_one_another() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn the_end_of_a_listen_does_not_silence_a_handshake_session() {
     for (old, new) in Way::HANDSHAKE.into_iter().zip(Way::STATELESS) {
         let files = Files::default();
@@ -181,7 +181,7 @@ async fn the_end_of_a_listen_does_not_silence_a_handshake_session() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_shutdown_unsubscribes() {
     for way in Way::STATELESS {
         let files = Files::default();
@@ -194,7 +194,7 @@ async fn a_shutdown_unsubscribes() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn too_many_uris_are_refused_before_any_is_subscribed() {
     let files = Files::default();
     let server = testkit::server().limits(|limits| limits.subscriptions = 1).mount(files.clone());
@@ -204,7 +204,7 @@ async fn too_many_uris_are_refused_before_any_is_subscribed() {
     assert!(files.events.so_far().is_empty());
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_handler_that_only_advertises_subscriptions_leaves_them_to_the_notifier() {
     struct Bare;
 
@@ -223,7 +223,7 @@ async fn a_handler_that_only_advertises_subscriptions_leaves_them_to_the_notifie
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_listener_that_does_not_read_is_ended_and_holds_up_no_other() {
     let server = mounting(&Shop::default()).limits(|limits| {
         limits.write_buffer = 512;

@@ -12,7 +12,10 @@ use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use http::HeaderValue;
 use sse_stream::{Sse, SseStream};
 
-use crate::{Error, Limits, protocol::frame::Frame};
+use crate::{
+    base::{Error, Limits, task},
+    protocol::frame::Frame,
+};
 
 pub(super) fn transport_error(error: reqwest::Error) -> Error {
     let error = error.without_url();
@@ -113,7 +116,7 @@ impl Events {
     pub(super) fn finish(mut self, limits: &Limits) {
         let rest = async move { while let Some(Ok(_)) = self.events.next().await {} };
         let rest = tokio::time::timeout(limits.stall_timeout, rest);
-        crate::engine::start_now(async { drop(rest.await) });
+        task::start_now(async { drop(rest.await) });
     }
 }
 

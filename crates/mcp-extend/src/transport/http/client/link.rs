@@ -17,19 +17,19 @@ use super::{
     mirrors::Mirrors,
 };
 use crate::{
-    Call, Error, ErrorKind, Kind, Limits, Payload, Reason, Revision, code,
-    engine::{
-        Connection, Origin, Tie, delivery,
-        incoming::Arrival,
-        link::{Post, Posted},
-        lock,
-    },
-    method::{CallTool, Initialize, Initialized, ListTools},
+    base::{Error, ErrorKind, Limits, Payload, Reason, code, lock},
+    call::{Attempt, Call, Origin},
+    engine::{Connection, Post, Posted, Source},
     protocol::{
+        Kind, Revision,
         frame::{Frame, Outbound},
         headers,
+        method::{CallTool, Initialize, Initialized, ListTools},
     },
-    transport::http::{BOTH, EVENTS, JSON, has_content_type},
+    transport::{
+        Reinitialize,
+        http::{BOTH, EVENTS, JSON, has_content_type},
+    },
 };
 
 const CHALLENGES: usize = 3;
@@ -40,6 +40,7 @@ pub(crate) struct HttpLink {
     headers: HeaderMap,
     credentials: Option<Arc<dyn Credentials>>,
     mirrors: Mirrors,
+    pub(super) reinitialize: Reinitialize,
     pub(super) session: Mutex<Option<HeaderValue>>,
     /// Held while a session that the server has forgotten is replaced.
     pub(super) renewal: tokio::sync::Mutex<()>,
@@ -48,7 +49,7 @@ pub(crate) struct HttpLink {
 }
 
 pub(super) fn revision_of(connection: &Connection) -> Revision {
-    connection.peer().map_or(Revision::LATEST, |peer| peer.revision)
+    connection.state.peer().map_or(Revision::LATEST, |peer| peer.revision)
 }
 
 impl HttpLink {
@@ -57,11 +58,22 @@ impl HttpLink {
         url: Url,
         mut headers: HeaderMap,
         credentials: Option<Arc<dyn Credentials>>,
+        reinitialize: Reinitialize,
     ) -> Self {
         headers.insert(ACCEPT, HeaderValue::from_static(BOTH));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         let (mirrors, session, renewal, listener) = Default::default();
-        Self { client, url, headers, credentials, mirrors, session, renewal, listener }
+        Self {
+            client,
+            url,
+            headers,
+            credentials,
+            mirrors,
+            reinitialize,
+            session,
+            renewal,
+            listener,
+        }
     }
 
     pub(super) fn head(&self, revision: Revision) -> HeaderMap {
@@ -130,7 +142,7 @@ impl HttpLink {
             }
             let challenge =
                 Challenge { status, headers, token: token.as_deref(), is_repeated: challenges > 0 };
-            let _signing_in = connection.patience.wait();
+            let _signing_in = connection.input_waits.begin();
             let again = time::timeout(
                 connection.endpoint.limits.input_timeout,
                 credentials.challenged(challenge),
@@ -143,8 +155,12 @@ impl HttpLink {
     }
 
     /// Posts a call's message. If the server has forgotten the session, it does so again in a new one.
-    async fn post(&self, call: &Call, message: Outbound<'_>) -> Result<Response, Error> {
-        let connection = connection_of(call);
+    async fn post(
+        &self,
+        connection: &Arc<Connection>,
+        call: &Call,
+        message: Outbound<'_>,
+    ) -> Result<Response, Error> {
         let body = message.to_bytes();
         let head = || {
             let mut head = self.head(call.revision());
@@ -164,16 +180,22 @@ impl HttpLink {
         let response = self.send(connection, Method::POST, first, Some(body.clone())).await?;
         let is_forgotten = response.status() == StatusCode::NOT_FOUND
             && !call.is::<Initialized>()
-            && connection.closing.reason().is_none();
+            && connection.state.closing.reason().is_none();
         let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
         Box::pin(self.renew(connection, &session)).await?;
         self.send(connection, Method::POST, head()?, Some(body)).await
     }
 
-    async fn exchange(&self, call: &Call, tie: &Arc<Tie>) -> Result<Payload, Error> {
-        let connection = connection_of(call);
+    async fn exchange(
+        &self,
+        connection: &Arc<Connection>,
+        call: &Call,
+        attempt: &Arc<Attempt>,
+    ) -> Result<Payload, Error> {
         let limits = &connection.endpoint.limits;
-        let response = self.post(call, Outbound::Message(Some(&tie.id), call.message())).await?;
+        let response = self
+            .post(connection, call, Outbound::Message(Some(&attempt.id), call.message()))
+            .await?;
         if !response.status().is_success() {
             return Err(refusal(response, limits).await);
         }
@@ -181,10 +203,12 @@ impl HttpLink {
             *lock(&self.session) = response.headers().get(&headers::SESSION).cloned();
         }
         if has_content_type(response.headers(), EVENTS) {
-            return Box::pin(self.follow(connection, tie, response)).await;
+            return Box::pin(self.follow(connection, attempt, response)).await;
         }
         match Frame::parse(&events::whole(response, limits).await?, limits.nesting) {
-            Frame::Response(id, outcome) if id.as_ref().is_none_or(|id| *id == tie.id) => outcome,
+            Frame::Response(id, outcome) if id.as_ref().is_none_or(|id| *id == attempt.id) => {
+                outcome
+            }
             _ => Err(Error::invalid("the server did not answer with a response to the request")),
         }
     }
@@ -193,34 +217,27 @@ impl HttpLink {
     async fn follow(
         &self,
         connection: &Arc<Connection>,
-        tie: &Arc<Tie>,
+        attempt: &Arc<Attempt>,
         mut response: Response,
     ) -> Result<Payload, Error> {
-        let (limits, revision) = (&connection.endpoint.limits, tie.exchange.peer.revision);
+        let (limits, revision) = (&connection.endpoint.limits, attempt.sender.revision());
         let mut resume = Resume::default();
         loop {
             let mut events = Events::new(response, limits);
             let cause = loop {
                 match events.next(&mut resume, limits).await {
                     Ok(Some((Frame::Response(id, outcome), _)))
-                        if id.as_ref().is_none_or(|id| *id == tie.id) =>
+                        if id.as_ref().is_none_or(|id| *id == attempt.id) =>
                     {
                         events.finish(limits);
                         return outcome;
                     }
-                    Ok(Some((Frame::Notification(message), _)))
-                        if !message.is::<crate::method::Cancelled>() =>
-                    {
-                        let arrival = Arrival {
-                            endpoint: &connection.endpoint,
-                            connection: Some(connection),
-                            origin: Origin::default(),
-                            outbox: None,
-                        };
-                        delivery::notified(arrival.notification(message, Some(tie.clone()))).await;
-                    }
                     Ok(Some((frame, size))) => {
-                        connection.receive(frame, size, &Origin::default()).await
+                        let source = Source {
+                            response_to: Some(attempt),
+                            ..connection.source(Origin::default())
+                        };
+                        connection.serve(source, frame, size).await;
                     }
                     Ok(None) => {
                         break Error::transport("the server's stream ended before its response");
@@ -241,9 +258,14 @@ impl HttpLink {
 }
 
 impl Post for HttpLink {
-    fn request<'a>(&'a self, call: &'a Call, tie: &'a Arc<Tie>) -> Posted<'a, Payload> {
+    fn request<'a>(
+        &'a self,
+        connection: &'a Arc<Connection>,
+        call: &'a Call,
+        attempt: &'a Arc<Attempt>,
+    ) -> Posted<'a, Payload> {
         Box::pin(async move {
-            let mut outcome = self.exchange(call, tie).await;
+            let mut outcome = self.exchange(connection, call, attempt).await;
             if call.revision().has_handshake() {
                 return outcome;
             }
@@ -252,7 +274,7 @@ impl Post for HttpLink {
                 && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
                 && Box::pin(call.list(Kind::Tool)).await.is_ok()
             {
-                outcome = Box::pin(self.exchange(call, tie)).await;
+                outcome = Box::pin(self.exchange(connection, call, attempt)).await;
             }
             if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
                 self.mirrors.learn(page);
@@ -261,10 +283,13 @@ impl Post for HttpLink {
         })
     }
 
-    fn notify<'a>(&'a self, call: &'a Call) -> Posted<'a, ()> {
+    fn notify<'a>(&'a self, connection: &'a Arc<Connection>, call: &'a Call) -> Posted<'a, ()> {
         Box::pin(async move {
-            let connection = connection_of(call);
-            accepted(connection, self.post(call, Outbound::Message(None, call.message()))).await?;
+            accepted(
+                connection,
+                self.post(connection, call, Outbound::Message(None, call.message())),
+            )
+            .await?;
             if call.is::<Initialized>() {
                 self.open_stream(connection).await;
             }
@@ -276,10 +301,6 @@ impl Post for HttpLink {
         let (head, body) = (self.head(revision_of(connection)), response.to_bytes());
         Box::pin(accepted(connection, self.send(connection, Method::POST, head, Some(body))))
     }
-}
-
-fn connection_of(call: &Call) -> &Arc<Connection> {
-    call.exchange().connection.as_ref().expect("a client has a connection")
 }
 
 fn is_challenge(status: StatusCode) -> bool {
@@ -298,7 +319,7 @@ async fn accepted(
     };
     tokio::select! {
         outcome = outcome => outcome,
-        () = connection.patience.expiry(limits.request_timeout, limits.input_timeout) => Err(Reason::TimedOut.into()),
+        () = connection.input_waits.timeout(limits.request_timeout, limits.input_timeout) => Err(Reason::TimedOut.into()),
     }
 }
 

@@ -5,10 +5,13 @@ use std::{collections::HashMap, sync::Mutex};
 use http::{HeaderMap, HeaderValue};
 
 use crate::{
-    Context, Error, Kind, Payload,
-    engine::lock,
-    method::CallTool,
-    protocol::headers::{self, Mirror},
+    base::{Error, Payload, lock},
+    call::Context,
+    protocol::{
+        Kind,
+        headers::{self, Mirror},
+        method::CallTool,
+    },
 };
 
 /// The mirrored arguments of the tools that were listed, for those that have any.
@@ -39,7 +42,7 @@ impl Mirrors {
     }
 
     pub(super) fn write(&self, cx: &Context, out: &mut HeaderMap) -> Result<(), Error> {
-        let contract = cx.endpoint().table(cx.revision()).routes(cx.method()).contract();
+        let contract = cx.endpoint().contract(cx.revision(), cx.method());
         let method = match contract.core {
             Some(core) => HeaderValue::from_static(core.method),
             None => HeaderValue::from_str(cx.method()).map_err(|_| {

@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode};
 
 use self::link::HttpLink;
 pub(crate) use self::session::attend;
-use crate::Error;
+use crate::{base::Error, transport::Reinitialize};
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).
 ///
@@ -63,7 +63,7 @@ impl HttpTransport {
         self
     }
 
-    pub(crate) fn link(&self) -> Result<HttpLink, Error> {
+    pub(crate) fn link(&self, reinitialize: Reinitialize) -> Result<HttpLink, Error> {
         let url = reqwest::Url::parse(&self.url)
             .map_err(|cause| Error::transport(format!("the URL is invalid: {cause}")))?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -79,7 +79,7 @@ impl HttpTransport {
                 .build()
                 .map_err(Error::transport)?,
         };
-        Ok(HttpLink::new(client, url, self.headers.clone(), self.credentials.clone()))
+        Ok(HttpLink::new(client, url, self.headers.clone(), self.credentials.clone(), reinitialize))
     }
 }
 

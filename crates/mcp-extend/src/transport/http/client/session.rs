@@ -14,24 +14,27 @@ use super::{
     link::{HttpLink, refusal, revision_of},
 };
 use crate::{
-    Error, Reason,
-    client::{self, is_passing},
-    engine::{Connection, Link, Origin, lock},
+    base::{Error, Reason, lock},
+    call::{Channel, Origin},
+    engine::{Connection, Sink},
     protocol::headers,
-    transport::http::{EVENTS, has_content_type},
+    transport::{
+        http::{EVENTS, has_content_type},
+        is_passing,
+    },
 };
 
 fn link_of(connection: &Connection) -> &HttpLink {
-    let link = match &connection.link {
-        Link::Http(link) => (&**link as &dyn Any).downcast_ref(),
-        Link::Stream(_) => None,
+    let link = match &connection.sink {
+        Sink::Post(link) => (&**link as &dyn Any).downcast_ref(),
+        Sink::Stream(_) => None,
     };
     link.expect("only an HTTP connection is attended to here")
 }
 
 /// Waits for the connection to be closed, and then ends its session.
 pub(crate) async fn attend(connection: Arc<Connection>) {
-    connection.closed.cancelled().await;
+    connection.state.closed.cancelled().await;
     let link = link_of(&connection);
     lock(&link.listener).take().into_iter().for_each(|listener| listener.abort());
     let headers = link.head(revision_of(&connection));
@@ -43,7 +46,7 @@ pub(crate) async fn attend(connection: Arc<Connection>) {
         .await;
     }
     // Closing need not wait for notification handlers, but they must not run for ever.
-    tokio::spawn(async move { connection.drain(Reason::Disconnected).await });
+    tokio::spawn(async move { connection.drain(Reason::Disconnected, false).await });
 }
 
 impl HttpLink {
@@ -65,12 +68,12 @@ impl HttpLink {
             return Ok(());
         }
         let revision = revision_of(connection);
-        if client::initialize(connection, revision).await?.0.revision() != revision {
+        if (self.reinitialize)(connection, revision).await? != revision {
             connection.close(Reason::Disconnected);
             return Err(Error::transport("the server came back with another protocol version"));
         }
         // Subscriptions ended with the old session, and their owners must know.
-        connection.listeners.end_all(Reason::Disconnected);
+        connection.state.listeners.end_all(Reason::Disconnected);
         Ok(())
     }
 
@@ -98,7 +101,7 @@ impl HttpLink {
 async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
     let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
     let (mut resume, mut opened, mut failures) = (Resume::default(), Some(opened), 0);
-    while connection.closed.reason().is_none() {
+    while connection.state.closed.reason().is_none() {
         let response = link.get(&connection, &resume).await;
         opened.take();
         match response {
@@ -106,7 +109,7 @@ async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
                 failures = 0;
                 let mut events = Events::new(response, limits);
                 while let Ok(Some((frame, size))) = events.next(&mut resume, limits).await {
-                    connection.receive(frame, size, &Origin::default()).await;
+                    connection.serve(connection.source(Origin::default()), frame, size).await;
                 }
             }
             Err(error) => match error.http_status() {
@@ -121,7 +124,7 @@ async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
                         || status == StatusCode::CONFLICT) =>
                 {
                     tracing::warn!(?error, "the session's stream was refused");
-                    return connection.listeners.end_all(Reason::Disconnected);
+                    return connection.state.listeners.end_all(Reason::Disconnected);
                 }
                 _ => failures += 1,
             },

@@ -22,10 +22,10 @@ use tokio::time::{Sleep, sleep};
 
 use super::{Shared, session::Session};
 use crate::{
-    Server,
-    cancellation::CancelOnDrop,
-    engine::{Exchange, Outbox},
+    base::CancelOnDrop,
+    call::{Exchange, Outbox},
     protocol::frame::{Answer, Outbound},
+    server::Server,
     transport::http::{EVENTS, JSON},
 };
 

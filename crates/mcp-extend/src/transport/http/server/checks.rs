@@ -11,12 +11,15 @@ use http::{
     request::Parts,
 };
 
-use super::{Refusal, Shared};
+use super::{Rejection, Shared};
 use crate::{
-    Call, Error,
-    method::CallTool,
-    protocol::headers::{self, Mirror},
-    server,
+    base::Error,
+    call::Call,
+    protocol::{
+        headers::{self, Mirror},
+        method::CallTool,
+    },
+    server::Server,
     transport::http::{BOTH, essence},
 };
 
@@ -31,7 +34,7 @@ fn without_port(authority: &str) -> &str {
     authority.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(authority)
 }
 
-pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Refusal> {
+pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Rejection> {
     let is_localhost = |host: &str| host.eq_ignore_ascii_case("localhost");
     if let Some(allowed) = &shared.hosts {
         // Rebinding needs a name, so an address is safe. No browser leaves the host out.
@@ -45,7 +48,7 @@ pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Refu
             None => parts.uri.host().is_none_or(is_allowed),
         };
         if !is_allowed {
-            return Err(Refusal::invalid(
+            return Err(Rejection::invalid(
                 StatusCode::FORBIDDEN,
                 "Forbidden: the server does not answer to this Host",
             ));
@@ -65,12 +68,12 @@ pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Refu
     match parts.headers.get_all(ORIGIN).iter().all(is_allowed) {
         true => Ok(()),
         false => {
-            Err(Refusal::invalid(StatusCode::FORBIDDEN, "Forbidden: this Origin is not allowed"))
+            Err(Rejection::invalid(StatusCode::FORBIDDEN, "Forbidden: this Origin is not allowed"))
         }
     }
 }
 
-pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal> {
+pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Rejection> {
     let given = headers.get_all(ACCEPT);
     let is_accepted = |wanted: &&str| {
         let mut ranges =
@@ -86,22 +89,22 @@ pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal
     if given.iter().next().is_none_or(|list| list == BOTH) || types.iter().all(is_accepted) {
         return Ok(());
     }
-    Err(Refusal::invalid(
+    Err(Rejection::invalid(
         StatusCode::NOT_ACCEPTABLE,
         format!("Not acceptable: Accept must list {}", types.join(" and ")),
     ))
 }
 
 /// Checks the `Mcp-*` headers of a stateless request against its body.
-pub(super) fn routing_headers(call: &mut Call) -> Result<(), Error> {
+pub(super) fn routing_headers(server: &Server, call: &Call) -> Result<(), Error> {
     let given = &call.http().expect("the request came by HTTP").headers;
-    let rules = &call.endpoint().table(call.revision()).routes(call.method()).contract().rules;
+    let rules = &call.endpoint().contract(call.revision(), call.method()).rules;
     headers::mirrors_text(given, &headers::METHOD, call.method())?;
     if let Some(param) = &rules.name_param {
         headers::mirrors_value(given, &headers::NAME, &call.params()[param.as_str()])?;
     }
     if call.is::<CallTool>() {
-        return server::check_tool_headers(call);
+        return server.check_tool_headers(call);
     }
     let schema = catch_unwind(AssertUnwindSafe(|| rules.schema_of.as_ref()?(call)));
     let schema = schema.map_err(|_| Error::internal("the search for an input schema panicked"))?;

@@ -11,7 +11,7 @@ use tokio::{net::TcpListener, task::JoinSet, time};
 use tower_service::Service;
 
 use super::{HttpService, body};
-use crate::Error;
+use crate::base::Error;
 
 impl HttpService {
     /// Serves `/mcp` over HTTP/1.1, with no other routes or layers, until the server
@@ -25,11 +25,12 @@ impl HttpService {
 
         loop {
             let accepted = tokio::select! {
-                biased;
-                _ = endpoint.lifecycle.closing.cancelled() => break,
-                Some(_) = connections.join_next() => continue,
-                accepted = listener.accept() => accepted,
-            };
+                           biased;
+                           // While calls finish, a new request gets a refusal, or is one that is served to the end.
+            _ = endpoint.lifecycle.halted.cancelled() => break,
+                           Some(_) = connections.join_next() => continue,
+                           accepted = listener.accept() => accepted,
+                       };
             let Ok((socket, _)) = accepted
                 .inspect_err(|error| tracing::warn!(%error, "could not accept a connection"))
             else {
@@ -46,14 +47,7 @@ impl HttpService {
             connections.spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), route)));
         }
         drop(listener);
-        let overdue = async {
-            endpoint.lifecycle.halted.cancelled().await;
-            time::sleep(endpoint.limits.shutdown_grace).await;
-        };
-        tokio::select! {
-            () = graceful.shutdown() => {}
-            () = overdue => {}
-        }
+        let _ = time::timeout(endpoint.limits.shutdown_grace, graceful.shutdown()).await;
         Ok(())
     }
 }

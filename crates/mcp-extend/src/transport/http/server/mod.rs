@@ -1,6 +1,5 @@
 mod body;
 mod checks;
-mod convoy;
 mod listener;
 mod post;
 mod session;
@@ -10,7 +9,7 @@ use std::{
     fmt,
     sync::Arc,
     task::{Context, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
@@ -22,10 +21,11 @@ use http::{
 use rmcp::model::RequestId;
 
 pub use self::body::ResponseBody;
-use self::{convoy::Convoy, session::Sessions};
+use self::session::Sessions;
 use crate::{
-    BoxError, Caller, Error, Reason, Server,
+    base::{BoxError, Caller, Error, Reason, code},
     protocol::{Revisions, headers},
+    server::Server,
 };
 
 /// The MCP endpoint as a tower service, for all protocol versions at once.
@@ -53,7 +53,6 @@ type Identify = Arc<dyn Fn(&Parts) -> Option<Caller> + Send + Sync>;
 struct Shared {
     server: Server,
     sessions: Sessions,
-    convoy: Arc<Convoy>,
     /// `None` for any.
     hosts: Option<Vec<String>>,
     origins: Vec<String>,
@@ -75,7 +74,6 @@ impl Server {
         HttpService(Arc::new(Shared {
             server: self.clone(),
             sessions: Sessions::default(),
-            convoy: Arc::default(),
             hosts: Some(Vec::new()),
             origins: Vec::new(),
             identify: None,
@@ -164,10 +162,7 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let shared = self.0.clone();
         Box::pin(async move {
-            let start = Instant::now();
-            let response = handle(&shared, request).await.unwrap_or_else(Refusal::into_response);
-            shared.convoy.join(start).await;
-            Ok(response)
+            Ok(handle(&shared, request).await.unwrap_or_else(Rejection::into_response))
         })
     }
 }
@@ -178,7 +173,7 @@ impl fmt::Debug for HttpService {
     }
 }
 
-type Outcome = Result<Response<ResponseBody>, Refusal>;
+type Outcome = Result<Response<ResponseBody>, Rejection>;
 
 async fn handle<B>(shared: &Arc<Shared>, request: Request<B>) -> Outcome
 where
@@ -198,7 +193,7 @@ where
         .server
         .start()
         .await
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+        .map_err(|error| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
 
     let has_sessions =
         shared.server.endpoint().revisions.and(Revisions::HANDSHAKE).latest().is_some();
@@ -222,13 +217,13 @@ where
 }
 
 /// A request that does not reach the chain.
-struct Refusal {
+struct Rejection {
     status: StatusCode,
     id: Option<RequestId>,
     error: Error,
 }
 
-impl Refusal {
+impl Rejection {
     fn new(status: StatusCode, error: Error) -> Self {
         Self { status, id: None, error }
     }
@@ -239,8 +234,8 @@ impl Refusal {
 
     fn of_message(id: Option<RequestId>, error: Error) -> Self {
         let status = match error.code() {
-            crate::code::OVERLOADED => StatusCode::SERVICE_UNAVAILABLE,
-            crate::code::INTERNAL_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
+            code::OVERLOADED => StatusCode::SERVICE_UNAVAILABLE,
+            code::INTERNAL_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
         Self { status, id, error }

@@ -6,30 +6,24 @@ use bytes::{Buf, BufMut};
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, request::Parts};
 use http_body_util::BodyExt;
-use rmcp::model::RequestId;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::{
-    Outcome, Refusal, Shared,
+    Outcome, Rejection, Shared,
     body::{self, Events},
     checks,
     session::Session,
 };
 use crate::{
-    BoxError, Caller, Error, Message, Reason, Revision, code,
-    engine::{
-        Connection, Framing, Origin, Outbox,
-        batch::Batch,
-        delivery,
-        incoming::{Admitted, Arrival},
-        start_now,
-    },
-    method::Initialize,
-    payload::key,
+    base::{BoxError, Caller, Error, Reason, code, key, task},
+    call::{Framing, Origin, Outbox},
+    engine::{Admitted, Answered, Received, Source, receive},
     protocol::{
-        frame::{Answer, Frame, Outbound, not_an_object, too_large},
+        Message, Revision,
+        frame::{Answer, Frame, too_large},
         headers,
+        method::Initialize,
     },
     transport::http::{EVENTS, JSON, has_content_type},
 };
@@ -39,7 +33,7 @@ where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     if !has_content_type(&parts.headers, JSON) {
-        return Err(Refusal::invalid(
+        return Err(Rejection::invalid(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             format!("Content-Type must be {JSON}"),
         ));
@@ -50,20 +44,16 @@ where
         (Frame::parse(&bytes, shared.server.endpoint().limits.nesting), bytes.len())
     };
     if let Frame::Request(_, message) = &frame
-        && shared
-            .server
-            .endpoint()
-            .table(Revision::LATEST)
-            .routes(message.method())
-            .contract()
-            .rules
-            .long_lived
+        && shared.server.endpoint().contract(Revision::LATEST, message.method()).rules.long_lived
     {
         detach(&mut parts);
     }
     let parts = Arc::new(parts);
-    let origin =
-        Origin { caller: parts.extensions.get::<Caller>().cloned(), http: Some(parts.clone()) };
+    let origin = Origin {
+        caller: parts.extensions.get::<Caller>().cloned(),
+        http: Some(parts.clone()),
+        socket: None,
+    };
 
     // The body says which era it is of; where it does not, the headers do.
     let stated = match &frame {
@@ -83,37 +73,54 @@ where
             .get(&headers::VERSION)
             .is_none_or(|version| version != Revision::LATEST.as_str());
 
-    match frame {
-        Frame::Refused(id, error) => Err(Refusal::of_message(id, error)),
-        Frame::Ignored(_) => Ok(body::empty(StatusCode::BAD_REQUEST)),
-        Frame::Request(id, message) if may_have_session && message.is::<Initialize>() => {
-            Box::pin(initialize(shared, origin, id, message)).await
+    let session = match &frame {
+        Frame::Ignored(_) => return Ok(body::empty(StatusCode::BAD_REQUEST)),
+        Frame::Refused(..) => None,
+        Frame::Request(_, message) if may_have_session && message.is::<Initialize>() => {
+            Some(Session::new(shared, origin.caller.clone()))
         }
-        frame if has_session => {
-            Box::pin(in_session(shared, shared.sessions.find(shared, &parts)?, origin, frame, size))
-                .await
-        }
+        _ if has_session => Some(shared.sessions.find(shared, &parts)?),
         Frame::Request(id, message) => {
-            let outbox = new_outbox(shared);
-            let admit = || {
-                check_version(shared, &parts, &message)?;
-                let mut request =
-                    arrival(shared, None, origin, Some(&outbox)).request(id.clone(), message)?;
-                checks::routing_headers(&mut request.call).map(|()| request)
-            };
-            let request = admit().map_err(|error| Refusal::of_message(Some(id), error))?;
-            Ok(respond(shared, request, outbox, None).await)
+            check_version(shared, &parts, message)
+                .map_err(|error| Rejection::of_message(Some(id.clone()), error))?;
+            None
         }
-        Frame::Notification(message) => Box::pin(notify(shared, &parts, origin, message)).await,
-        Frame::Batch(_) => Err(Refusal::of_message(None, not_an_object())),
-        Frame::Response(..) => Err(Refusal::invalid(
-            StatusCode::BAD_REQUEST,
-            "Invalid request: a response needs a session",
-        )),
+        Frame::Notification(message) => {
+            check_stateless_notification(shared, &parts, message)
+                .map_err(|error| Rejection::of_message(None, error))?;
+            None
+        }
+        Frame::Batch(_) | Frame::Response(..) => None,
+    };
+
+    let outbox =
+        Arc::new(Outbox::new(Framing::Events, shared.server.endpoint().limits.write_buffer));
+    let connection = session.as_ref().map(|session| &session.connection);
+    let source = Source::new(shared.server.endpoint(), connection, origin);
+    let is_initialize = matches!(&frame, Frame::Request(_, message) if message.is::<Initialize>());
+    // The answer to `initialize` has the session's id in its head, so nothing can be streamed before it.
+    let source = Source { outbox: (!is_initialize).then(|| outbox.clone()), ..source };
+    match (receive(source, frame, size).await, session) {
+        (Received::Nothing, _) => Ok(body::empty(StatusCode::ACCEPTED)),
+        (Received::Refused(id, error), _) => Err(Rejection::of_message(id, error)),
+        (Received::Batch(batch), _) => Ok(match Box::pin(batch.run()).await {
+            Some(answers) => body::message(StatusCode::OK, answers.response()),
+            None => body::empty(StatusCode::ACCEPTED),
+        }),
+        (Received::Request(request), Some(session)) if is_initialize => {
+            Box::pin(initialize(shared, request, session)).await
+        }
+        (Received::Request(request), session) => {
+            if session.is_none() {
+                checks::routing_headers(&shared.server, &request.call)
+                    .map_err(|error| Rejection::of_message(request.call.id().cloned(), error))?;
+            }
+            Ok(respond(shared, request, outbox, session).await)
+        }
     }
 }
 
-async fn read<B>(shared: &Shared, body: B) -> Result<Vec<u8>, Refusal>
+async fn read<B>(shared: &Shared, body: B) -> Result<Vec<u8>, Rejection>
 where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
@@ -138,14 +145,14 @@ where
             tokio::spawn(timeout(limits.stall_timeout, async move {
                 while let Some(Ok(_)) = body.frame().await {}
             }));
-            Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limits.message_size)))
+            Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limits.message_size)))
         }
-        Ok(Err(cause)) => Err(Refusal::invalid(
+        Ok(Err(cause)) => Err(Rejection::invalid(
             StatusCode::BAD_REQUEST,
             format!("The body could not be read: {cause}"),
         )),
         Err(_) => {
-            Err(Refusal::invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"))
+            Err(Rejection::invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"))
         }
     }
 }
@@ -162,19 +169,6 @@ fn detach(parts: &mut Parts) {
     }
 }
 
-fn new_outbox(shared: &Shared) -> Arc<Outbox> {
-    Arc::new(Outbox::new(Framing::Events, shared.server.endpoint().limits.write_buffer))
-}
-
-fn arrival<'a>(
-    shared: &'a Shared,
-    connection: Option<&'a Arc<Connection>>,
-    origin: Origin,
-    outbox: Option<&Arc<Outbox>>,
-) -> Arrival<'a> {
-    Arrival { endpoint: shared.server.endpoint(), connection, origin, outbox: outbox.cloned() }
-}
-
 fn check_version(shared: &Shared, parts: &Parts, message: &Message) -> Result<(), Error> {
     match message.meta()[&*key::VERSION].as_str() {
         Some(stated) => headers::mirrors_text(&parts.headers, &headers::VERSION, &stated),
@@ -182,87 +176,35 @@ fn check_version(shared: &Shared, parts: &Parts, message: &Message) -> Result<()
     }
 }
 
-/// A stateless notification is accepted once it is handled, which keeps a client's in order.
-async fn notify(shared: &Shared, parts: &Parts, origin: Origin, message: Message) -> Outcome {
-    let admit = || {
-        let revision = super::session::header_revision(shared, parts)?;
-        if revision
-            .or(shared.server.endpoint().revisions.latest())
-            .is_some_and(Revision::has_handshake)
-        {
-            return Err(Error::invalid_request(
-                "Invalid request: this protocol version needs an Mcp-Session-Id",
-            ));
-        }
-        if parts.headers.contains_key(&headers::METHOD) {
-            headers::mirrors_text(&parts.headers, &headers::METHOD, message.method())?;
-        }
-        delivery::admit_notification(
-            arrival(shared, None, origin, None).notification(message, None),
-        )
-    };
-    let handling = admit().map_err(|error| Refusal::of_message(None, error))?;
-    // In a task of its own if need be, so that a client that hangs up does not cut it short.
-    let (done, handled) = oneshot::channel::<()>();
-    start_now(async {
-        handling.await;
-        drop(done);
-    });
-    let _ = handled.await;
-    Ok(body::empty(StatusCode::ACCEPTED))
+fn check_stateless_notification(
+    shared: &Shared,
+    parts: &Parts,
+    message: &Message,
+) -> Result<(), Error> {
+    let revision = super::session::header_revision(shared, parts)?;
+    if revision.or(shared.server.endpoint().revisions.latest()).is_some_and(Revision::has_handshake)
+    {
+        return Err(Error::invalid_request(
+            "Invalid request: this protocol version needs an Mcp-Session-Id",
+        ));
+    }
+    if parts.headers.contains_key(&headers::METHOD) {
+        headers::mirrors_text(&parts.headers, &headers::METHOD, message.method())?;
+    }
+    Ok(())
 }
 
-async fn initialize(
-    shared: &Arc<Shared>,
-    origin: Origin,
-    id: RequestId,
-    message: Message,
-) -> Outcome {
-    let session = Session::new(shared, origin.caller.clone());
-    let refuse = |error| Refusal::of_message(Some(id.clone()), error);
-    let request = arrival(shared, Some(&session.connection), origin, None)
-        .request(id.clone(), message)
-        .map_err(refuse)?;
-    let (answer, _slot) = request.answer().await;
-    let mut response = body::json(StatusCode::OK, Some(&id), &answer);
-    if answer.is_ok() {
-        response
-            .headers_mut()
-            .insert(&headers::SESSION, shared.sessions.keep(shared, session).map_err(refuse)?);
+async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -> Outcome {
+    task::hand_off().await;
+    let mut answered = request.run().await;
+    answered.finish(|_| {});
+    let mut response = body::message(StatusCode::OK, answered.response());
+    if answered.answer.is_ok() {
+        let reject = |error| Rejection::of_message(answered.exchange.id().cloned(), error);
+        let id = shared.sessions.keep(shared, session).map_err(reject)?;
+        response.headers_mut().insert(&headers::SESSION, id);
     }
     Ok(response)
-}
-
-async fn in_session(
-    shared: &Shared,
-    session: Arc<Session>,
-    origin: Origin,
-    frame: Frame,
-    size: usize,
-) -> Outcome {
-    let connection = &session.connection;
-    if let Frame::Batch(messages) = &frame {
-        let batch = Batch::receive(connection, messages, &origin)
-            .await
-            .map_err(|error| Refusal::of_message(None, error))?;
-        let (whole, answered) = oneshot::channel();
-        start_now(batch.answer(async |answers| drop(whole.send(answers))));
-        return Ok(match answered.await {
-            Ok(answers) => body::message(StatusCode::OK, Outbound::Batch(&answers)),
-            Err(_) => body::empty(StatusCode::ACCEPTED),
-        });
-    }
-    let Frame::Request(id, message) = frame else {
-        connection.receive(frame, size, &origin).await;
-        return Ok(body::empty(StatusCode::ACCEPTED));
-    };
-    let outbox = new_outbox(shared);
-    let request =
-        arrival(shared, Some(connection), origin, Some(&outbox)).request(id.clone(), message);
-    let request = request
-        .and_then(|request| connection.register(request))
-        .map_err(|error| Refusal::of_message(Some(id), error))?;
-    Ok(respond(shared, request, outbox, Some(session.clone())).await)
 }
 
 /// Answers with one JSON object, unless the request sends something first or takes its time.
@@ -272,11 +214,12 @@ async fn respond(
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
 ) -> http::Response<super::ResponseBody> {
-    let (exchange, is_stateless) = (request.exchange.clone(), session.is_none());
+    let (exchange, is_stateless) = (request.call.exchange().clone(), session.is_none());
+    task::hand_off().await;
     let mut answering = Box::pin(answer(request, outbox.clone(), session));
-    let whole = |answer: Answer| {
-        let status = if is_stateless { status(&answer) } else { StatusCode::OK };
-        body::json(status, exchange.id.as_ref(), &answer)
+    let whole = |answered: Answered| {
+        let status = if is_stateless { status(&answered.answer) } else { StatusCode::OK };
+        body::message(status, answered.response())
     };
     let answering = match answering.as_mut().now_or_never() {
         Some(Some(answer)) => return whole(answer),
@@ -300,24 +243,20 @@ async fn answer(
     request: Admitted,
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
-) -> Option<Answer> {
-    let exchange = request.exchange.clone();
-    let (answer, slot) = request.answer().await;
-    drop(slot);
-    let mut whole = None;
-    let finish = || match outbox.close_if_unused() {
-        true => whole = Some(answer),
-        false => drop(outbox.push(Outbound::Response(exchange.id.as_ref(), &answer))),
-    };
-    match &session {
-        Some(session) => {
-            session.touch();
-            session.connection.unregister(&exchange, finish);
-        }
-        None => finish(),
+) -> Option<Answered> {
+    let mut answered = request.run().await;
+    if let Some(session) = session {
+        session.touch();
     }
+    let is_whole = answered.finish(|answered| {
+        let is_whole = outbox.close_if_unused();
+        if !is_whole {
+            let _ = outbox.push(answered.response());
+        }
+        is_whole
+    });
     outbox.close();
-    whole
+    (is_whole == Some(true)).then_some(answered)
 }
 
 fn status(answer: &Answer) -> StatusCode {

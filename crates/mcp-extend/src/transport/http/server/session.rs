@@ -10,11 +10,12 @@ use std::{
 use http::{HeaderValue, StatusCode, request::Parts};
 use tokio::time::Instant;
 
-use super::{Refusal, Shared};
+use super::{Rejection, Shared};
 use crate::{
-    Caller, Error, Reason, Revision, code,
-    engine::{Connection, Framing, Link, Outbox, incoming::unsupported_version, lock},
-    protocol::headers,
+    base::{Caller, Error, Reason, code, lock},
+    call::{Channel, Framing, Outbox},
+    engine::{Connection, Sink},
+    protocol::{Revision, headers},
 };
 
 type Table = Mutex<HashMap<HeaderValue, Arc<Session>>>;
@@ -44,26 +45,27 @@ struct State {
 /// The revision that the version header names, if there is one.
 pub(super) fn header_revision(shared: &Shared, parts: &Parts) -> Result<Option<Revision>, Error> {
     let Some(version) = parts.headers.get(&headers::VERSION) else { return Ok(None) };
-    let (endpoint, version) =
-        (shared.server.endpoint(), String::from_utf8_lossy(version.as_bytes()));
-    let revision =
-        Revision::find(&version).filter(|revision| endpoint.revisions.contains(*revision));
-    revision.map(Some).ok_or_else(|| unsupported_version(endpoint, &version))
+    shared
+        .server
+        .endpoint()
+        .revisions
+        .choose(&String::from_utf8_lossy(version.as_bytes()))
+        .map(Some)
 }
 
 impl Sessions {
     /// The session that a request names. To another caller it does not exist.
-    pub(super) fn find(&self, shared: &Shared, parts: &Parts) -> Result<Arc<Session>, Refusal> {
-        header_revision(shared, parts).map_err(|error| Refusal::of_message(None, error))?;
+    pub(super) fn find(&self, shared: &Shared, parts: &Parts) -> Result<Arc<Session>, Rejection> {
+        header_revision(shared, parts).map_err(|error| Rejection::of_message(None, error))?;
         let session =
             parts.headers.get(&headers::SESSION).and_then(|id| lock(&self.0).get(id).cloned());
         let session = session.filter(|session| {
             session.caller.as_ref() == parts.extensions.get()
-                && session.connection.closing.reason().is_none()
+                && session.connection.state.closing.reason().is_none()
         });
         session
             .inspect(|session| session.touch())
-            .ok_or_else(|| Refusal::invalid(StatusCode::NOT_FOUND, "Session not found"))
+            .ok_or_else(|| Rejection::invalid(StatusCode::NOT_FOUND, "Session not found"))
     }
 
     /// Keeps a session that has been initialized, and gives its id.
@@ -138,10 +140,10 @@ async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Dur
     };
     let reason = tokio::select! {
         () = expiry => Reason::Disconnected,
-        reason = connection.closed.cancelled() => reason,
+        reason = connection.state.closed.cancelled() => reason,
         reason = connection.endpoint.lifecycle.halted.cancelled() => reason,
     };
-    connection.drain(reason).await;
+    connection.drain(reason, true).await;
     session.upgrade().into_iter().for_each(|session| session.end(reason));
 }
 
@@ -153,7 +155,7 @@ impl Session {
         let mut id = headers::encode(&format!("{:032x}", rand::random::<u128>()));
         id.set_sensitive(true);
         Arc::new(Self {
-            connection: Connection::new(endpoint, Link::Stream(outbox.clone())),
+            connection: Connection::new(endpoint, Sink::Stream(outbox.clone())),
             id,
             caller,
             outbox,

@@ -1,0 +1,116 @@
+use std::{
+    ops::Deref,
+    sync::{Arc, atomic::Ordering},
+};
+
+use foldhash::HashMap;
+
+use crate::{
+    base::{Error, Lifecycle, Limits, Payload, Shares},
+    call::{
+        CacheHint, Call, Contract, Direction, ListenKey, Next, Notifier, Reply, Route, Routes,
+        StateSealer,
+    },
+    config::Config,
+    protocol::{Revision, Revisions, Side, core},
+};
+
+/// A built client or server, as its calls see it.
+pub(crate) struct Endpoint {
+    pub(crate) side: Side,
+    /// Our name and version.
+    pub(crate) info: Payload,
+    pub(crate) limits: Limits,
+    pub(crate) revisions: Revisions,
+    pub(crate) tables: [Table; Revision::ALL.len()],
+    pub(crate) config: Config,
+    pub(crate) lifecycle: Lifecycle,
+    /// The limits of the same names, divided among the callers.
+    pub(crate) calls: Shares,
+    pub(crate) streams: Shares,
+    pub(crate) memory: Shares,
+    pub(crate) notifier: Notifier,
+    pub(crate) cache_hint: CacheHint,
+    /// A client asks for no input, and has none.
+    pub(crate) sealer: Option<StateSealer>,
+}
+
+/// All that is on under one revision.
+pub(crate) struct Table {
+    pub(crate) routes: HashMap<String, Routes>,
+    /// For the methods that nothing names.
+    pub(crate) unknown: Routes,
+    pub(crate) capabilities: Payload,
+    pub(crate) listen_keys: Vec<ListenKey>,
+    /// Somebody here takes progress notifications, so requests ask for them.
+    pub(crate) wants_progress: bool,
+}
+
+impl Table {
+    pub(crate) fn routes(&self, method: &str) -> &Routes {
+        self.routes.get(method).unwrap_or(&self.unknown)
+    }
+}
+
+impl Endpoint {
+    pub(crate) fn table(&self, revision: Revision) -> &Table {
+        &self.tables[revision as usize]
+    }
+
+    pub(crate) fn contract(&self, revision: Revision, method: &str) -> &Contract {
+        &self.table(revision).routes(method).receiving.contract
+    }
+
+    fn route(&self, direction: Direction, call: &Call) -> &Arc<Route> {
+        let routes = self.table(call.revision()).routes(call.method());
+        match direction {
+            Direction::Receiving => &routes.receiving,
+            Direction::Sending => &routes.sending,
+        }
+    }
+
+    /// Runs a call through one of the chains.
+    pub(crate) fn run(
+        &self,
+        direction: Direction,
+        call: Call,
+    ) -> impl Future<Output = Result<Reply, Error>> + use<> {
+        Next::start(self.route(direction, &call).clone(), &call).run(call)
+    }
+
+    /// Runs a notification, and sees to it that an essential one reaches the end of the chain.
+    pub(crate) async fn run_notification(
+        &self,
+        direction: Direction,
+        call: Call,
+    ) -> Result<(), Error> {
+        let original = core::is_essential(call.method()).then(|| call.clone());
+        let outcome = self.run(direction, call).await;
+        let was_suppressed = |call: &Call| {
+            call.exchange().reached_end().is_some_and(|end| !end.load(Ordering::Relaxed))
+        };
+        match original.filter(was_suppressed) {
+            Some(call) => {
+                Next::skip_to_end(self.route(direction, &call), &call).run(call).await.map(drop)
+            }
+            None => outcome.map(drop),
+        }
+    }
+}
+
+/// The application's hold on an endpoint. Dropping it cancels the calls and the background work.
+pub(crate) struct EndpointHandle(pub(crate) Arc<Endpoint>);
+
+impl Deref for EndpointHandle {
+    type Target = Arc<Endpoint>;
+
+    fn deref(&self) -> &Arc<Endpoint> {
+        &self.0
+    }
+}
+
+impl Drop for EndpointHandle {
+    fn drop(&mut self) {
+        self.lifecycle.halt();
+    }
+}

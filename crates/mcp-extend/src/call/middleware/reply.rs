@@ -1,0 +1,123 @@
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+
+use serde::Serialize;
+
+use crate::{
+    base::{Error, MetaMut, Payload, key},
+    call::Peer,
+    protocol::{Request, method::Any},
+};
+
+/// A result on its way back through a chain. It reads as its [`Payload`].
+///
+/// One that a layer made or edited must fit the method's contract, or the call fails with an
+/// internal error that is logged with the layer's name.
+pub struct Reply<M = Any> {
+    /// Boxed, so that each layer hands back a pointer.
+    pub(crate) inner: Box<Inner>,
+    method: PhantomData<fn(M)>,
+}
+
+pub(crate) struct Inner {
+    payload: Payload,
+    /// For `input_required` from a mounted server: the way through that server's sending chain.
+    pub(crate) asker: Option<Peer>,
+    /// Known to fit the contract since it last changed.
+    pub(crate) checked: bool,
+}
+
+impl<M> Reply<M> {
+    /// A reply with this result.
+    pub fn new(result: impl Serialize) -> Result<Self, Error> {
+        Ok(Payload::encode(&result)?.into_body()?.into())
+    }
+
+    /// The empty result, and what a notification ends with.
+    pub fn empty() -> Self {
+        Payload::object().into()
+    }
+
+    pub(crate) fn trusted(payload: Payload) -> Self {
+        let mut reply = Self::from(payload);
+        reply.inner.checked = true;
+        reply
+    }
+
+    pub(crate) fn cast<N>(self) -> Reply<N> {
+        Reply { inner: self.inner, method: PhantomData }
+    }
+
+    /// The `resultType`. A missing one reads as `complete`.
+    pub fn result_type(&self) -> Cow<'_, str> {
+        self.inner.payload[&*key::RESULT_TYPE].as_str().unwrap_or(Cow::Borrowed("complete"))
+    }
+
+    /// Whether this is the method's own result, and not `input_required` or an extension's type.
+    pub fn is_complete(&self) -> bool {
+        self.result_type() == "complete"
+    }
+
+    /// Whether the client is to answer this with input and call again.
+    pub fn is_input_required(&self) -> bool {
+        self.result_type() == "input_required"
+    }
+
+    /// The result, for editing.
+    pub fn payload_mut(&mut self) -> &mut Payload {
+        self.inner.checked = false;
+        &mut self.inner.payload
+    }
+
+    /// The result's `_meta`, for editing.
+    pub fn meta_mut(&mut self) -> MetaMut<'_> {
+        self.inner.payload.meta_mut()
+    }
+
+    /// The result.
+    pub fn into_payload(self) -> Payload {
+        self.inner.payload
+    }
+}
+
+impl<M: Request> Reply<M> {
+    /// The typed result, or `None` where the reply is not [complete](Self::is_complete).
+    pub fn result(&self) -> Result<Option<M::Result>, Error> {
+        self.is_complete().then(|| self.inner.payload.to_body()).transpose()
+    }
+
+    /// Edits a complete result, keeping what the type does not know; any other reply is left alone.
+    /// See [`Payload::edit`].
+    pub fn edit(&mut self, edit: impl FnOnce(&mut M::Result)) -> Result<(), Error> {
+        if self.is_complete() { self.payload_mut().edit(edit) } else { Ok(()) }
+    }
+}
+
+impl<M> From<Payload> for Reply<M> {
+    fn from(payload: Payload) -> Self {
+        Self {
+            inner: Box::new(Inner { payload, asker: None, checked: false }),
+            method: PhantomData,
+        }
+    }
+}
+
+impl<M> Deref for Reply<M> {
+    type Target = Payload;
+
+    fn deref(&self) -> &Payload {
+        &self.inner.payload
+    }
+}
+
+impl<M> Clone for Reply<M> {
+    fn clone(&self) -> Self {
+        // A kept clone may be returned for another method, so it is checked again.
+        self.inner.payload.clone().into()
+    }
+}
+
+impl<M> fmt::Debug for Reply<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reply").field(&self.inner.payload).finish()
+    }
+}

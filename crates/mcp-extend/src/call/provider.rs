@@ -1,0 +1,262 @@
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::{
+    base::{Error, Payload},
+    call::{Call, Context, Reply, Rules, Unabridged},
+    protocol::{Kind, Revision},
+};
+
+/// A source of answers behind the chains: a dynamic list, an `rmcp` handler, an upstream server,
+/// or another [`Server`](crate::Server). Add one with [`mount`](crate::Setup::mount).
+///
+/// Registered entries come first, then the providers of extensions, then the application's, each in
+/// the order added.
+///
+/// A provider declines a call that it does not serve with [`Error::method_not_found`] of that call's
+/// method. Any other error is its answer, also a -32601 from a call that it made itself. It is given:
+///
+/// | Message | When |
+/// | --- | --- |
+/// | The four lists | Its manifest has the capability. Pages and cursors of several providers are joined for it. |
+/// | `tools/call`, `prompts/get` | It is the first to [`find`](Self::find) the name, or the last candidate. |
+/// | `resources/read`, `resources/subscribe`, `resources/unsubscribe`, `completion/complete` | No registered entry matches, and those before it answered "not found" or "invalid params". |
+/// | `server/discover`, `initialize`, `logging/setLevel` | Always. Its error refuses the call. It can add capabilities and instructions for this caller. |
+/// | `subscriptions/listen` | Always. To take part, it sends an acknowledgement, which is merged with the others, and stays until [`Context::closing`]. |
+/// | Any other request | No handler has the method, and no provider before it knew it. |
+/// | Notifications | No handler has the method. |
+///
+/// ```
+/// use mcp_extend::{Call, Error, Manifest, Provider, Reply, Revision, Server};
+/// use serde_json::json;
+///
+/// struct Clock;
+///
+/// impl Provider for Clock {
+///     fn manifest(&self, _: Revision) -> Option<Manifest> {
+///         Some(Manifest::new("the clock", json!({"resources": {}})))
+///     }
+///
+///     async fn call(&self, call: Call) -> Result<Reply, Error> {
+///         match call.method() {
+///             "resources/list" => Reply::new(json!({"resources": [{"uri": "clock:now", "name": "now"}]})),
+///             "resources/read" if call.params()["uri"] == "clock:now" => {
+///                 let now = format!("{:?}", std::time::SystemTime::now());
+///                 Reply::new(json!({"contents": [{"uri": "clock:now", "text": now}]}))
+///             }
+///             other => Err(Error::method_not_found(other)),
+///         }
+///     }
+/// }
+///
+/// Server::builder("time", "1.0").mount(Clock).build()?;
+/// # Ok::<(), mcp_extend::BuildError>(())
+/// ```
+pub trait Provider: Send + Sync + 'static {
+    /// What it offers under a protocol version, read once by `build()`. With `None` it is off there,
+    /// and so is the whole client or server where the application mounted it.
+    fn manifest(&self, revision: Revision) -> Option<Manifest>;
+
+    /// Handles a request or notification that has passed the receiving chain.
+    fn call(&self, call: Call) -> impl Future<Output = Result<Reply, Error>> + Send;
+
+    /// The definition of one entry, as this caller would find it listed.
+    ///
+    /// It routes calls among providers, and gives each `tools/call` over HTTP, once it has passed the
+    /// chain, the schema that its headers are checked against. The default reads the whole list, so do better if you can.
+    fn find(
+        &self,
+        kind: Kind,
+        id: &str,
+        cx: &Context,
+    ) -> impl Future<Output = Result<Option<Payload>, Error>> + Send {
+        async move {
+            let entries = list(kind, cx, |call| self.call(call)).await?;
+            Ok(entries.into_iter().find(|entry| entry[kind.id_key()] == id))
+        }
+    }
+
+    /// Runs once, before the first message.
+    fn start(&self) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Runs once, after the last call.
+    fn shutdown(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// What can be [mounted](crate::Setup::mount) on the role `R`. `K` only keeps the implementations
+/// apart, and is inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be mounted on a `{R}`",
+    note = "mount a `Provider`, or the `rmcp` handler of this role"
+)]
+pub trait IntoProvider<R, K> {
+    /// Converts.
+    fn into_provider(self) -> impl Provider;
+}
+
+impl<R, P: Provider> IntoProvider<R, Manifest> for P {
+    fn into_provider(self) -> impl Provider {
+        self
+    }
+}
+
+/// What `build()` can know about a [`Provider`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// What errors and logs call it.
+    pub name: String,
+    /// Merged into this side's capabilities, where they count for dependencies.
+    pub capabilities: Payload,
+    /// Joined to a server's instructions.
+    pub instructions: Option<String>,
+    /// Custom methods that it claims. Undeclared ones reach it too, but a clash goes unreported.
+    pub methods: Vec<String>,
+    /// The [`Rules`] of its custom methods.
+    pub rules: Vec<(String, Rules)>,
+    /// Definitions that it is sure to list. They are checked for clashes and shown in the
+    /// [`Config`](crate::Config).
+    pub entries: Vec<(Kind, Payload)>,
+}
+
+impl Manifest {
+    /// A manifest with only a name and capabilities.
+    pub fn new(name: impl Into<String>, capabilities: impl Into<Payload>) -> Self {
+        Self {
+            name: name.into(),
+            capabilities: capabilities.into(),
+            instructions: None,
+            methods: Vec::new(),
+            rules: Vec::new(),
+            entries: Vec::new(),
+        }
+    }
+}
+
+impl Context {
+    /// Every entry of a kind, as this call would find it listed, through the call's own chain.
+    ///
+    /// For a call that arrived, these are this side's entries. For one that is leaving they are the
+    /// peer's, asked for as [`Unabridged`] and with the call's `_meta`, capabilities and headers.
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Payload>, Error> {
+        list(kind, self, |call| async move {
+            if self.is_outgoing() { self.ask_peer(call).await } else { self.dispatch(call).await }
+        })
+        .await
+    }
+
+    async fn ask_peer(&self, call: Call) -> Result<Reply, Error> {
+        let mut request = self.peer().request(call.message().clone()).extension(Unabridged);
+        if let Some(capabilities) = self.exchange().sent().and_then(|it| it.capabilities.as_ref()) {
+            request = request.capabilities(capabilities.clone());
+        }
+        if let Some(headers) = self.extensions().get::<http::HeaderMap>() {
+            request = request.extension(headers.clone());
+        }
+        Ok(request.await?.into_inner().into())
+    }
+}
+
+/// Collects a local list. Not serving the method is the same as having no entries.
+pub(crate) async fn list<F>(
+    kind: Kind,
+    cx: &Context,
+    source: impl Fn(Call) -> F,
+) -> Result<Vec<Payload>, Error>
+where
+    F: Future<Output = Result<Reply, Error>>,
+{
+    let page = |params| {
+        let reply = source(cx.subrequest(kind.list_method(), params));
+        async { reply.await.map(Reply::into_payload) }
+    };
+    match all_pages(kind.list_key(), cx.endpoint().limits.pages, page).await {
+        Err(error) if error.declines(kind.list_method()) => Ok(Vec::new()),
+        entries => entries,
+    }
+}
+
+/// Follows `nextCursor`, collecting the items under `key`.
+pub(crate) async fn all_pages<F>(
+    key: &str,
+    limit: usize,
+    page: impl Fn(Payload) -> F,
+) -> Result<Vec<Payload>, Error>
+where
+    F: Future<Output = Result<Payload, Error>>,
+{
+    let (mut items, mut params) = (Vec::new(), Payload::object());
+    for _ in 0..limit {
+        let result = page(params).await?;
+        if !result[key].is_array() {
+            return Err(Error::invalid(format!("a page has no list `{key}`")));
+        }
+        items.extend_from_slice(result[key].items());
+        match &result["nextCursor"] {
+            cursor if cursor.is_string() => {
+                params = Payload::object().with("cursor", cursor.clone())
+            }
+            _ => return Ok(items),
+        }
+    }
+    Err(Error::invalid(format!("the list `{key}` has more than {limit} pages")))
+}
+
+/// A provider with what it offers under one revision.
+#[derive(Clone)]
+pub(crate) struct Mounted {
+    pub(crate) manifest: Manifest,
+    pub(crate) provider: Arc<dyn DynProvider>,
+}
+
+impl Mounted {
+    pub(crate) fn offers(&self, capability: &str) -> bool {
+        self.manifest.capabilities.get(capability).is_some()
+    }
+}
+
+/// [`Provider`] as a trait object.
+pub(crate) trait DynProvider: Send + Sync {
+    fn describe(&self, revision: Revision) -> Option<Manifest>;
+    fn serve(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>>;
+    fn look_up<'a>(
+        &'a self,
+        kind: Kind,
+        id: &'a str,
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Option<Payload>, Error>>;
+    fn begin(&self) -> BoxFuture<'_, Result<(), Error>>;
+    fn end(&self) -> BoxFuture<'_, ()>;
+}
+
+impl<P: Provider> DynProvider for P {
+    fn describe(&self, revision: Revision) -> Option<Manifest> {
+        self.manifest(revision)
+    }
+
+    fn serve(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(self.call(call))
+    }
+
+    fn look_up<'a>(
+        &'a self,
+        kind: Kind,
+        id: &'a str,
+        cx: &'a Context,
+    ) -> BoxFuture<'a, Result<Option<Payload>, Error>> {
+        Box::pin(self.find(kind, id, cx))
+    }
+
+    fn begin(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.start())
+    }
+
+    fn end(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.shutdown())
+    }
+}

@@ -1,0 +1,136 @@
+//! Chooses the handlers that a method's routes end in.
+
+use std::{future::ready, sync::Arc};
+
+use crate::{
+    base::Error,
+    call::{
+        Call, Check, Context, Contract, End, Reply,
+        handler::{Erased, Handled, fail},
+        provider::Mounted,
+    },
+    engine::{delivery, outbound, send},
+    protocol::{
+        Notification, Request, Revision, Side,
+        method::{Initialized, Ping},
+    },
+    server::{CoreMethods, join_session},
+};
+
+/// A handler that was registered for a custom method.
+#[derive(Clone)]
+pub(super) enum Registered {
+    Request(Erased, Check),
+    Notification(Erased),
+}
+
+/// All who could serve one method under one revision.
+pub(super) struct Candidates<'a> {
+    pub(super) side: Side,
+    pub(super) revision: Revision,
+    pub(super) contract: &'a Arc<Contract>,
+    pub(super) registered: Option<Registered>,
+    pub(super) watchers: Vec<Erased>,
+    /// The provider that declared the method, or else all of them.
+    pub(super) providers: &'a [Mounted],
+    /// A client has none.
+    pub(super) core_methods: Option<&'a Arc<CoreMethods>>,
+}
+
+impl Candidates<'_> {
+    pub(super) fn sending_end(&self) -> End {
+        let end = |send: fn(&Contract, Call) -> Handled| -> Erased {
+            let contract = self.contract.clone();
+            Arc::new(move |cx| send(&contract, Call::new(cx)))
+        };
+        End { request: end(send::request), notification: end(send::notification) }
+    }
+
+    pub(super) fn receiving_end(&self) -> End {
+        let handler = self.request_handler();
+        End {
+            request: Arc::new(move |cx| {
+                let mut call = Call::new(cx);
+                match (outbound::restore_required(&mut call), &handler) {
+                    (Ok(()), Some(handler)) => handler(call.into_context()),
+                    (Ok(()), None) => fail(Error::method_not_found(call.method())),
+                    (Err(error), _) => fail(error),
+                }
+            }),
+            notification: Arc::new(|cx| Box::pin(delivery::finish(cx))),
+        }
+    }
+
+    fn may_arrive(&self, as_request: bool) -> bool {
+        self.contract.allows(self.side.other(), self.revision, as_request)
+    }
+
+    fn request_handler(&self) -> Option<Erased> {
+        let core_method = self.contract.core.map(|spec| spec.method);
+        match (&self.registered, core_method, self.core_methods) {
+            _ if !self.may_arrive(true) => None,
+            (Some(Registered::Request(handler, _)), ..) => Some(handler.clone()),
+            (Some(Registered::Notification(_)), ..) => None,
+            (None, Some(Ping::METHOD), _) => Some(Arc::new(|_| done())),
+            (None, Some(method), Some(core_methods)) => core_methods.handler(method),
+            (None, ..) => {
+                let providers: Arc<[Mounted]> = self.providers.into();
+                Some(Arc::new(move |cx| Box::pin(ask_in_turn(providers.clone(), Call::new(cx)))))
+            }
+        }
+    }
+
+    /// Who gets the method as a notification: the library itself, the watchers, and then the handler
+    /// or the providers.
+    pub(super) fn subscribers(&self) -> Option<Vec<Erased>> {
+        let last = match &self.registered {
+            _ if !self.may_arrive(false) => return None,
+            Some(Registered::Request(..)) => return None,
+            Some(Registered::Notification(handler)) => vec![handler.clone()],
+            None => self.providers.iter().cloned().map(notify_provider).collect(),
+        };
+        Some(self.own_subscriber().into_iter().chain(self.watchers.clone()).chain(last).collect())
+    }
+
+    fn own_subscriber(&self) -> Option<Erased> {
+        let is_initialized = self.contract.core.is_some_and(|it| it.method == Initialized::METHOD);
+        let take_note: fn(&Context) = match self.side {
+            Side::Client => feed_subscriptions,
+            Side::Server if is_initialized => join_session,
+            Side::Server => return None,
+        };
+        Some(Arc::new(move |cx| {
+            take_note(&cx);
+            done()
+        }))
+    }
+}
+
+fn done() -> Handled {
+    Box::pin(ready(Ok(Reply::empty())))
+}
+
+/// Gives a change to the subscriptions that a client holds in a handshake session.
+fn feed_subscriptions(cx: &Context) {
+    if let Some(connection) = cx.exchange().connection_state() {
+        connection.listeners.deliver(cx.message(), false);
+    }
+}
+
+fn notify_provider(mounted: Mounted) -> Erased {
+    Arc::new(move |cx| {
+        let provider = mounted.provider.clone();
+        Box::pin(async move { provider.serve(Call::new(cx)).await })
+    })
+}
+
+async fn ask_in_turn(providers: Arc<[Mounted]>, call: Call) -> Result<Reply, Error> {
+    let mut outcome = Err(Error::method_not_found(call.method()));
+    for mounted in &*providers {
+        outcome = mounted.provider.serve(call.clone()).await;
+        if !outcome.as_ref().is_err_and(|error| error.declines(call.method())) {
+            break;
+        }
+    }
+    outcome
+}
