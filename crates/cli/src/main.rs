@@ -4,6 +4,7 @@ mod call;
 mod config;
 mod conformance;
 mod inspect;
+mod pin;
 mod proxy;
 mod signal;
 mod target;
@@ -39,6 +40,8 @@ enum Command {
     Call(call::Args),
     /// Serve a server through middleware and extensions
     Proxy(proxy::Args),
+    /// Show how a server's tools differ from their pins, and accept them
+    Pin(pin::Args),
     /// Test an SDK's fixtures against SEP-3371
     Conformance(conformance::Args),
     /// Print a shell's completion script
@@ -51,6 +54,7 @@ impl Command {
             Self::Inspect(args) => signal::unless_interrupted(inspect::run(args)).await,
             Self::Call(args) => signal::unless_interrupted(call::run(args)).await,
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Pin(args) => signal::unless_interrupted(pin::run(args)).await,
             Self::Conformance(args) => conformance::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,6 +1,13 @@
 //! The server that a subcommand talks to.
 
-use std::{env, ffi::OsString, fmt, process::Command, process::Stdio};
+use std::{
+    env,
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+    process::Command,
+    process::Stdio,
+};
 
 use anyhow::{Context, bail, ensure};
 use mcp_extend::{
@@ -25,6 +32,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn is_given(&self) -> bool {
+        self.url.is_some() || !self.command.is_empty()
+    }
+
     pub(crate) fn resolve(self) -> anyhow::Result<Target> {
         match (self.url, self.command.split_first()) {
             (Some(url), None) => {
@@ -40,6 +51,7 @@ impl Args {
                 program: program.clone(),
                 args: args.to_vec(),
                 hidden: Vec::new(),
+                folder: None,
             }),
             _ => bail!(
                 "name one server, by its URL or by its command: `--url URL` or `-- COMMAND...`"
@@ -51,7 +63,7 @@ impl Args {
 #[derive(Clone)]
 pub(crate) enum Target {
     Http(HttpTransport),
-    Child { program: OsString, args: Vec<OsString>, hidden: Vec<String> },
+    Child { program: OsString, args: Vec<OsString>, hidden: Vec<String>, folder: Option<PathBuf> },
 }
 
 impl Target {
@@ -63,16 +75,30 @@ impl Target {
         self
     }
 
+    /// Starts a child in this folder, which must be absolute, and finds `./program` there too.
+    pub(crate) fn starting_in(mut self, start: PathBuf) -> Self {
+        if let Self::Child { program, folder, .. } = &mut self {
+            if Path::new(program).components().count() > 1 {
+                *program = start.join(&program).into();
+            }
+            *folder = Some(start);
+        }
+        self
+    }
+
     pub(crate) fn transport(&self) -> Transport {
         match self {
             Self::Http(transport) => transport.clone().into(),
-            Self::Child { program, args, hidden } => {
+            Self::Child { program, args, hidden, folder } => {
                 let mut command = Command::new(program);
                 command
                     .args(args)
                     .stderr(terminal::child_stderr().unwrap_or_else(|_| Stdio::null()));
                 for variable in hidden {
                     command.env_remove(variable);
+                }
+                if let Some(folder) = folder {
+                    command.current_dir(folder);
                 }
                 command.into()
             }
@@ -103,8 +129,24 @@ pub(crate) fn with_task_headers(client: Builder<Client>) -> Builder<Client> {
 
 pub(crate) fn secret(variable: &str) -> anyhow::Result<String> {
     let value = env::var(variable).ok().filter(|value| !value.is_empty());
-    value
-        .with_context(|| format!("the environment variable `{variable}` is unset or empty; set it"))
+    value.with_context(|| {
+        if is_usual_name(variable) {
+            format!("the environment variable `{variable}` is unset or empty; set it")
+        } else {
+            "the environment variable named here is unset or empty; \
+             give the name of a variable, such as API_TOKEN, and not the secret itself"
+                .to_owned()
+        }
+    })
+}
+
+/// Whether `text` is words in capitals, as a variable's name is and a pasted token is not.
+fn is_usual_name(text: &str) -> bool {
+    text.split('_').all(|word| {
+        let letters = word.trim_end_matches(|it: char| it.is_ascii_digit());
+        let digits = word.len() - letters.len();
+        word.len() <= 14 && digits <= 2 && letters.bytes().all(|it| it.is_ascii_uppercase())
+    })
 }
 
 /// The context of an error that has its own exit code.

@@ -9,6 +9,7 @@ macro_rules! pages {
 }
 
 pages! {
+    access = "docs/access.md",
     architecture = "docs/architecture.md",
     authorization = "docs/authorization.md",
     clients = "docs/clients.md",

@@ -11,6 +11,8 @@ pub mod cache;
 pub mod concurrency_limit;
 #[cfg(feature = "metrics")]
 pub mod metrics;
+#[cfg(feature = "pins")]
+pub mod pins;
 #[cfg(feature = "rate-limit")]
 pub mod rate_limit;
 #[cfg(feature = "redact")]

@@ -38,6 +38,10 @@ impl Section for Tasks {
             mcp_extend_tasks::Tasks::with_options(self.storage.clone(), self.options.clone());
         Ok(server.extension(tasks))
     }
+
+    fn secrets(&self) -> Vec<String> {
+        if self.storage.is_postgres() { vec!["PGPASSWORD".to_owned()] } else { Vec::new() }
+    }
 }
 
 impl Section for SkillsConfig {
@@ -45,6 +49,10 @@ impl Section for SkillsConfig {
         let mut config = self.clone();
         config.folder = place.config.source.resolve(&self.folder);
         Ok(server.extension(Skills::from(config)))
+    }
+
+    fn is_source(&self) -> bool {
+        true
     }
 }
 
@@ -77,8 +85,9 @@ impl Remote {
         let command = self.command.iter().map(OsString::from).collect();
         let target =
             target::Args { url: self.url.clone(), bearer_env: self.bearer_env.clone(), command };
-        let (target, client) =
-            (target.resolve()?.hiding(&place.config.secrets), target::client().build()?);
+        let folder = std::path::absolute(place.config.source.resolve("."))?;
+        let target = target.resolve()?.hiding(&place.config.all_secrets()).starting_in(folder);
+        let client = target::client().build()?;
         let remote = mcp_extend_interceptors::Remote::lazy(&self.name, move || {
             let (client, transport) = (client.clone(), target.transport());
             async move { client.connect(transport).await }

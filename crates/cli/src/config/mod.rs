@@ -12,11 +12,13 @@ mod validate;
 use std::{
     collections::BTreeMap,
     num::{NonZeroU64, NonZeroUsize},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Context;
-use mcp_extend::{Builder, Call, Caller, Error, Manifest, Provider, Reply, Revision, Server};
+use mcp_extend::{
+    Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
+};
 use mcp_extend_middleware::audit::Audit;
 use serde::Deserialize;
 use serde_json::json;
@@ -24,6 +26,13 @@ use toml::Spanned;
 
 use self::source::{Source, Table};
 use crate::{target::secret, terminal::LogPolicy};
+
+/// The variables that hold the credentials of the proxy's own exporters.
+const TELEMETRY_SECRETS: [&str; 3] = [
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+];
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -72,6 +81,7 @@ enum Kind {
     ConcurrencyLimit,
     Interceptors,
     Metrics,
+    Pins,
     RateLimit,
     Redact,
     Retry,
@@ -92,6 +102,11 @@ trait Section {
         Vec::new()
     }
 
+    /// The environment variables that hold the upstream's secrets, which no other child inherits.
+    fn upstream_secrets(&self) -> &[String] {
+        &[]
+    }
+
     /// Says what it asks of standard error.
     fn guard_log(&self, _: &mut LogPolicy) -> anyhow::Result<()> {
         Ok(())
@@ -101,7 +116,25 @@ trait Section {
     fn audit(&self) -> Option<Audit> {
         None
     }
+
+    /// Whether it adds tools, prompts or resources to the upstream's.
+    fn is_source(&self) -> bool {
+        false
+    }
+
+    /// What in its settings does not fit the entries that the server lists.
+    fn mismatches(&self, _: &[Listed], _: &Place<'_>) -> anyhow::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The file in which it pins tools.
+    fn lock_file(&self, _: &Source) -> Option<PathBuf> {
+        None
+    }
 }
+
+/// A tool, prompt, resource or template, with its definition.
+type Listed = (mcp_extend::Kind, Payload);
 
 /// What a [`Section`] knows of its surroundings.
 struct Place<'a> {
@@ -149,6 +182,9 @@ impl Config {
             secrets.extend(layer.section.secrets());
             layers.push(layer);
         }
+        if layers.iter().any(|layer| matches!(layer.name.as_str(), "trace" | "metrics")) {
+            secrets.extend(TELEMETRY_SECRETS.map(String::from));
+        }
         Ok(Self { upstream, http, secrets, layers, source })
     }
 
@@ -171,9 +207,36 @@ impl Config {
         self.add(&self.layers, server, false)
     }
 
+    /// Adds only the layers that have entries of their own.
+    pub(crate) fn apply_sources(&self, server: Builder<Server>) -> anyhow::Result<Builder<Server>> {
+        self.add(self.layers.iter().filter(|layer| layer.section.is_source()), server, true)
+    }
+
+    /// The environment variables that a child other than the upstream must not inherit.
+    fn all_secrets(&self) -> Vec<String> {
+        let upstreams = self.layers.iter().flat_map(|layer| layer.section.upstream_secrets());
+        self.secrets.iter().chain(upstreams).cloned().collect()
+    }
+
+    pub(crate) fn lock_file(&self) -> Option<PathBuf> {
+        self.layers.iter().find_map(|layer| layer.section.lock_file(&self.source))
+    }
+
+    /// What in the file does not fit the entries that the server lists, each with its line.
+    pub(crate) fn mismatches(&self, listed: &[Listed]) -> anyhow::Result<Vec<String>> {
+        let mut all = Vec::new();
+        for Layer { name, offset, section } in &self.layers {
+            let found =
+                section.mismatches(listed, &Place { name, config: self, is_trial: true })?;
+            all.extend(found.iter().map(|it| self.source.error(*offset, it).to_string()));
+        }
+        Ok(all)
+    }
+
     /// Builds the layers in front of a stand-in, and describes the result.
     pub(crate) fn check(&self) -> anyhow::Result<String> {
-        let trial = |layers| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
+        let trial =
+            |layers: &[Layer]| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
         let whole = match trial(&self.layers)? {
             Ok(server) => return Ok(chains(server.config())),
             Err(error) => error,
@@ -186,13 +249,13 @@ impl Config {
         Err(whole).context("the configuration cannot be built")
     }
 
-    fn add(
+    fn add<'a>(
         &self,
-        layers: &[Layer],
+        layers: impl IntoIterator<Item = &'a Layer>,
         server: Builder<Server>,
         is_trial: bool,
     ) -> anyhow::Result<Builder<Server>> {
-        layers.iter().try_fold(server, |server, Layer { name, offset, section }| {
+        layers.into_iter().try_fold(server, |server, Layer { name, offset, section }| {
             let added = section.add(server, &Place { name, config: self, is_trial });
             added.map_err(|error| self.source.error(*offset, error))
         })
@@ -221,6 +284,7 @@ impl Layer {
             }
             Kind::Interceptors => ("interceptors", read::<extensions::Interceptors>(table)?),
             Kind::Metrics => ("metrics", read::<telemetry::Metrics>(table)?),
+            Kind::Pins => ("pins", read::<access::Pins>(table)?),
             Kind::RateLimit => ("rate-limit", read::<limits::RateLimit>(table)?),
             Kind::Redact => ("redact", read::<redact::Redact>(table)?),
             Kind::Retry => ("retry", read::<limits::Retry>(table)?),

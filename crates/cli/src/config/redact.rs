@@ -35,6 +35,10 @@ impl Section for Redact {
         Ok(server.extension(self.build()?))
     }
 
+    fn upstream_secrets(&self) -> &[String] {
+        &self.literals_env
+    }
+
     fn guard_log(&self, policy: &mut LogPolicy) -> Result<()> {
         policy.redactor = Some(self.build()?.redactor().map_err(|cause| anyhow!("{cause}"))?);
         Ok(())

@@ -46,7 +46,7 @@ impl Source {
     }
 
     fn explain(&self, error: &toml::de::Error, fallback: usize) -> anyhow::Error {
-        self.error(error.span().map_or(fallback, |span| span.start), error.message())
+        self.error(error.span().map_or(fallback, |span| span.start), without_value(error.message()))
     }
 }
 
@@ -110,6 +110,20 @@ impl Table<'_> {
                 None => error_text,
             }
         })
+    }
+}
+
+/// Serde's message without the value that it quotes, which may be a secret in the wrong place.
+fn without_value(message: &str) -> String {
+    let quotes_value = ["invalid type: ", "invalid value: ", "unknown variant "]
+        .iter()
+        .any(|start| message.starts_with(start));
+    match message.rsplit_once(", expected ").filter(|_| quotes_value) {
+        Some((found, expected)) => {
+            let found = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+            format!("{}, expected {expected}", found.replace("unknown variant", "unknown value"))
+        }
+        None => message.to_owned(),
     }
 }
 

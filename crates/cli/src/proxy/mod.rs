@@ -1,14 +1,16 @@
 //! `mcp-extend proxy`: the configured layers and extensions, with the target mounted behind them.
 
 mod http;
+mod survey;
 mod telemetry;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
-use anyhow::Context;
-use mcp_extend::{Builder, Revision, Server, Upstream};
+use anyhow::{Context, ensure};
+use mcp_extend::{Builder, Kind, Revision, Server, Upstream};
 use mcp_extend_middleware::trace::Trace;
 
+pub(crate) use self::survey::survey;
 use self::telemetry::Telemetry;
 use crate::{
     config::{self, Config},
@@ -34,7 +36,7 @@ pub(crate) struct Args {
     /// Serve at http://ADDR/mcp, and not on standard input and output
     #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
-    /// Validate the configuration and print its chains, without starting anything
+    /// Validate the configuration and print its chains; with a target, also check the rules and pins against its lists
     #[arg(long)]
     check: bool,
     #[command(flatten)]
@@ -51,6 +53,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let chains = config.check()?;
     args.http.into_iter().try_for_each(|address| http::check_address(address, &config.http))?;
     if args.check {
+        if args.target.is_given() {
+            let target = args.target.resolve()?.hiding(&config.secrets);
+            let listed = signal::unless_interrupted(survey(&config, target, &Kind::ALL)).await?;
+            let mismatches = config.mismatches(&listed)?;
+            ensure!(mismatches.is_empty(), "{}", mismatches.join("\nerror: "));
+        }
         terminal::print(chains)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -66,7 +74,7 @@ async fn serve(config: &Config, target: Target, address: Option<SocketAddr>) -> 
     let mut interrupted = Box::pin(signal::interrupted().context("cannot listen for signals")?);
     let server = tokio::select! {
         () = &mut interrupted => return Ok(()),
-        server = start(config, target) => server?,
+        server = start(config, target, |server| config.apply(server)) => server?,
     };
     let serving = async {
         match address {
@@ -88,7 +96,12 @@ async fn serve(config: &Config, target: Target, address: Option<SocketAddr>) -> 
     }
 }
 
-async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
+/// Mounts the target behind what `add_layers` adds.
+async fn start(
+    config: &Config,
+    target: Target,
+    add_layers: impl FnOnce(Builder<Server>) -> anyhow::Result<Builder<Server>>,
+) -> anyhow::Result<Server> {
     let mut upstream =
         Upstream::builder(move || target.transport()).client(target::with_task_headers);
     let bridged = config.upstream.bridge_extensions.iter().map(String::as_str);
@@ -104,7 +117,7 @@ async fn start(config: &Config, target: Target) -> anyhow::Result<Server> {
     }
     let upstream = upstream.connect().await.map_err(target::unreachable)?;
     let server = upstream.info().decode().into_iter().fold(config::server(), Builder::info);
-    let server = config.apply(server)?.mount(upstream).build()?;
+    let server = add_layers(server)?.mount(upstream).build()?;
     server.start().await?;
     Ok(server)
 }

@@ -24,7 +24,8 @@ impl Telemetry {
         if traces && is_exported("TRACES") {
             let exporter =
                 SpanExporter::builder().with_http().with_http_client(OnRuntime::new("TRACES")?);
-            let exporter = exporter.build().context("cannot export traces")?;
+            let exporter =
+                exporter.build().map_err(without_value).context("cannot export traces")?;
             let provider = SdkTracerProvider::builder().with_batch_exporter(exporter);
             let provider = telemetry.traces.insert(provider.with_resource(resource()).build());
             global::set_tracer_provider(provider.clone());
@@ -32,7 +33,8 @@ impl Telemetry {
         if metrics && is_exported("METRICS") {
             let exporter =
                 MetricExporter::builder().with_http().with_http_client(OnRuntime::new("METRICS")?);
-            let exporter = exporter.build().context("cannot export metrics")?;
+            let exporter =
+                exporter.build().map_err(without_value).context("cannot export metrics")?;
             let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter);
             let provider = telemetry.metrics.insert(provider.with_resource(resource()).build());
             global::set_meter_provider(provider.clone());
@@ -50,6 +52,12 @@ impl Telemetry {
         };
         let _ = tokio::task::spawn_blocking(flush).await;
     }
+}
+
+/// The exporter quotes an endpoint that it cannot read, with any password in it.
+fn without_value(error: impl std::fmt::Display) -> anyhow::Error {
+    let text = error.to_string();
+    anyhow::anyhow!("{}", text.split('\'').next().unwrap_or_default().trim_end())
 }
 
 /// The specification reads an empty variable as an unset one, and words in any letter case.

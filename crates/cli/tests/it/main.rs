@@ -1,10 +1,12 @@
 //! Tests of the `mcp-extend` command, run as a user runs it.
 #![cfg(unix)]
 
+mod access;
 mod config;
 mod conformance;
 mod layers;
 mod logs;
 mod processes;
 mod query;
+mod secrets;
 mod support;

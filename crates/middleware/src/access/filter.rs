@@ -1,8 +1,13 @@
-//! Finds the tools, prompts and resources that a message names.
+//! Takes the denied out of results and notifications.
 
-use mcp_extend::{Context, Error, Kind, Payload};
+use std::collections::HashMap;
 
-use super::{rule::View, uri};
+use mcp_extend::{Error, Kind, Payload};
+
+use super::{
+    uri,
+    view::{Verdict, View},
+};
 
 /// Members that hold the application's data, or what the client is asked, and name nothing of ours.
 const OPAQUE: [&str; 8] = [
@@ -16,87 +21,107 @@ const OPAQUE: [&str; 8] = [
     "structuredContent",
 ];
 
-impl View<'_> {
-    pub(super) fn check_request(&self, call: &Context) -> Result<(), Error> {
-        let (method, params) = (call.method(), call.params());
-        if !self.allows_method(call) {
-            return Err(Error::method_not_found(method));
-        }
-        let named = match method.split_once('/') {
-            Some(("tools", _)) => Some(Kind::Tool),
-            Some(("prompts", _)) => Some(Kind::Prompt),
-            _ => None,
-        };
-        self.check_members(params, named, Kind::Resource)?;
-        like(params, "ref").try_for_each(|reference| {
-            self.check_members(reference, Some(Kind::Prompt), Kind::Template)
-        })
-    }
+const NOTICE: &str = "[A resource was withheld here by an access rule.]";
 
-    fn check_members(&self, object: &Payload, name: Option<Kind>, uri: Kind) -> Result<(), Error> {
-        let members = [
-            ("name", name),
-            ("uri", Some(uri)),
-            ("uris", Some(uri)),
-            ("tool", Some(Kind::Tool)),
-            ("toolName", Some(Kind::Tool)),
-            ("promptName", Some(Kind::Prompt)),
-        ];
-        for (key, kind) in members.into_iter().filter_map(|(key, kind)| Some((key, kind?))) {
-            let values = like(object, key).flat_map(|value| value.items().iter().chain([value]));
-            if let Some(id) = values.filter_map(Payload::as_str).find(|id| !self.allows(kind, id)) {
-                return Err(match kind {
-                    Kind::Resource => Error::resource_not_found(&id),
-                    _ => Error::invalid_params(format!("Unknown {kind}: {id}")),
-                });
+impl View<'_> {
+    /// `value` without the denied, or `None` if it holds none, so that it goes on untouched.
+    pub(super) fn filtered(&self, value: &Payload) -> Option<Payload> {
+        if !Kind::ALL.into_iter().any(|kind| self.restricts(kind)) {
+            return None;
+        }
+        let mut replacements = HashMap::new();
+        for (key, member) in value.members().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
+            let listed = Kind::ALL.into_iter().find(|kind| kind.list_key() == key);
+            let replacement = match listed {
+                Some(kind) if member.is_array() => self.filtered_list(kind, member),
+                _ if key == "content" || key == "messages" => self.filtered_content(member),
+                _ => self.filtered_within(member),
+            };
+            replacements.extend(replacement.map(|it| (key, it)));
+        }
+        if replacements.is_empty() {
+            return None;
+        }
+        let lost_blocks = replacements.get("content").is_some_and(Payload::is_array);
+        let mut copy = value.clone();
+        for (key, member) in copy.members_mut() {
+            if let Some(replacement) = replacements.get(&*key) {
+                *member = replacement.clone();
             }
         }
-        Ok(())
-    }
-
-    pub(super) fn narrow_listen(&self, params: &mut Payload) {
-        let uris = params.pointer_mut("/notifications/resourceSubscriptions");
-        if let Some(uris) = uris.and_then(Payload::items_mut) {
-            uris.retain(|uri| !self.denies(Kind::Resource, uri));
+        if lost_blocks {
+            fail_if_incomplete(value, &mut copy);
         }
+        Some(copy)
     }
 
-    /// Takes the denied out of a notification, and tells whether it may go on.
-    pub(super) fn screen(&self, params: &mut Payload) -> bool {
-        // Editing would turn params that were left out into `{}`.
-        if params.members().len() > 0 {
-            self.hide(params);
+    fn filtered_list(&self, kind: Kind, list: &Payload) -> Option<Payload> {
+        if !self.restricts(kind) {
+            return None;
         }
-        !self.points_at_denied(params)
+        let is_listed = |item: &&Payload| {
+            let id = item.get(kind.id_key()).unwrap_or(item).as_str();
+            id.is_none_or(|id| self.entry(kind, &id).is_listed())
+        };
+        let kept: Vec<_> = list.items().iter().filter(is_listed).collect();
+        (kept.len() < list.items().len()).then(|| kept.into_iter().cloned().collect())
     }
 
-    /// Takes the denied out of every list within `value`.
-    pub(super) fn hide(&self, value: &mut Payload) {
-        self.hide_within(value, None);
-    }
-
-    fn hide_within(&self, value: &mut Payload, listed: Option<Kind>) {
-        if let Some(items) = value.items_mut() {
-            let is_denied =
-                |item: &Payload, kind| self.denies(kind, item.get("name").unwrap_or(item));
-            items.retain(|item| {
-                !(listed.is_some_and(|kind| is_denied(item, kind)) || self.points_at_denied(item))
-            });
-            items.iter_mut().for_each(|item| self.hide(item));
+    /// Puts a notice in place of each denied link or embedded resource in content or messages.
+    fn filtered_content(&self, content: &Payload) -> Option<Payload> {
+        // With no rule on resources, what an allowed call returns is allowed.
+        if !self.policy.names_resources() {
+            return content.is_object().then(|| self.filtered_within(content))?;
         }
-        for (key, member) in value.members_mut().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
-            let listed = [Kind::Tool, Kind::Prompt].into_iter().find(|kind| kind.list_key() == key);
-            self.hide_within(member, listed);
+        if !may_name_entries(content) {
+            return None;
         }
+        if content.is_array() {
+            return replace_items(content, |item| self.filtered_content(item).map(Some));
+        }
+        if self.points_at_denied(content) {
+            return Some(Payload::object().with("type", "text").with("text", NOTICE));
+        }
+        self.filtered(content)
     }
 
-    /// Whether this is a denied resource or template, or a block or prompt message that holds one.
-    fn points_at_denied(&self, item: &Payload) -> bool {
-        [item, &item["content"]].into_iter().any(|item| {
-            self.denies(Kind::Resource, &item["uri"])
-                || self.denies(Kind::Resource, &item["resource"]["uri"])
-                || self.denies(Kind::Template, &item["uriTemplate"])
+    /// Looks through a member whose shape we do not know.
+    fn filtered_within(&self, value: &Payload) -> Option<Payload> {
+        if !may_name_entries(value) {
+            return None;
+        }
+        if !value.is_array() {
+            return self.filtered(value);
+        }
+        replace_items(value, |item| {
+            if !self.points_at_denied(item) {
+                return self.filtered_within(item).map(Some);
+            }
+            // An entry of a list is left out, but the reader of contents must learn of the gap.
+            let has_body = item.get("text").or(item.get("blob")).is_some();
+            Some(
+                has_body.then(|| Payload::object().with("uri", "about:blank").with("text", NOTICE)),
+            )
         })
+    }
+
+    /// Fails a read of which nothing may be seen.
+    pub(super) fn check_contents(&self, result: &Payload) -> Result<(), Error> {
+        let contents = result["contents"].items();
+        let first = contents.first().and_then(|item| item["uri"].as_str());
+        let Some(uri) = first.filter(|_| contents.iter().all(|it| self.points_at_denied(it)))
+        else {
+            return Ok(());
+        };
+        let error = || Error::invalid_params("The access rules withhold this resource's contents");
+        self.enforce(self.entry(Kind::Resource, &uri), error)
+    }
+
+    /// Whether this is a denied resource or template, or a block that holds one.
+    pub(super) fn points_at_denied(&self, item: &Payload) -> bool {
+        self.denies(Kind::Resource, &item["uri"])
+            || self.denies(Kind::Resource, &item["resource"]["uri"])
+            || self.denies(Kind::Template, &item["uriTemplate"])
     }
 
     pub(super) fn hide_completions(&self, params: &Payload, result: &mut Payload) {
@@ -111,19 +136,49 @@ impl View<'_> {
                 true => value.as_str(),
                 false => params["context"]["arguments"][name].as_str(),
             });
-            self.allows(Kind::Resource, &uri)
+            self.entry(Kind::Resource, &uri).is_listed()
         });
         if values.len() < offered {
             completion.remove("total");
         }
     }
 
-    fn denies(&self, kind: Kind, id: &Payload) -> bool {
-        id.as_str().is_some_and(|id| !self.allows(kind, &id))
+    pub(super) fn denies(&self, kind: Kind, id: &Payload) -> bool {
+        id.as_str().is_some_and(|id| self.entry(kind, &id) != Verdict::Allow)
     }
 }
 
-/// The members called `key` in any case, since some JSON decoders take `Name` for `name`.
-fn like<'a>(object: &'a Payload, key: &'a str) -> impl Iterator<Item = &'a Payload> {
-    object.members().filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+/// Makes a tool's result an error if nothing of its content is left, or its structured content
+/// had to go. That repeats the content, by the protocol's advice.
+fn fail_if_incomplete(original: &Payload, result: &mut Payload) {
+    let pairs = || original["content"].items().iter().zip(result["content"].items());
+    let is_empty = pairs().all(|(_, block)| block["text"] == NOTICE);
+    let lost_body = pairs().any(|(old, new)| old["type"] == "resource" && new["type"] == "text");
+    let lost_structure = (is_empty || lost_body) && result.remove("structuredContent").is_some();
+    if is_empty || lost_structure {
+        result.set("isError", true);
+    }
+}
+
+/// A search of the text, which spares parsing a large value that has none of the keys we look for.
+fn may_name_entries(value: &Payload) -> bool {
+    if !(value.is_object() || value.is_array()) {
+        return false;
+    }
+    let json = value.to_json();
+    // The last two are how an escaped letter starts.
+    let signs = ["\"uri", "\"tools\"", "\"prompts\"", "\"resource", "\\u006", "\\u007"];
+    signs.iter().any(|sign| json.contains(sign))
+}
+
+/// Copies `list` if `replace` gives something for an item: another item, or `None` to drop it.
+fn replace_items(
+    list: &Payload,
+    replace: impl Fn(&Payload) -> Option<Option<Payload>>,
+) -> Option<Payload> {
+    let mut items = list.items().iter();
+    let (index, first) =
+        items.by_ref().enumerate().find_map(|(index, item)| Some((index, replace(item)?)))?;
+    let rest = items.filter_map(|item| replace(item).unwrap_or_else(|| Some(item.clone())));
+    Some(list.items()[..index].iter().cloned().chain(first).chain(rest).collect())
 }

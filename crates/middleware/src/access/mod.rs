@@ -1,69 +1,92 @@
-//! Rules for which callers may use which tools, prompts and resources. What is denied is not
-//! listed, and a request for it fails as if it did not exist.
+//! Rules for which callers may use which tools, prompts, resources and methods, with which
+//! arguments, and which calls a person must approve. What is denied is not listed, and a request
+//! for it fails as if it did not exist.
 //!
 //! It suits a server or proxy. On a client it hides parts of a server from the host. It is an
 //! extension, since it works on both chains. It is not advertised.
 //!
 //! ```
 //! use mcp_extend::Server;
-//! use mcp_extend_middleware::access::{Access, Rule};
+//! use mcp_extend_middleware::access::{Access, Condition, Rule};
 //!
-//! let access = Access::allow_by_default()
-//!     .rule(Rule::allow().caller("admin").tool("*"))
-//!     .rule(Rule::deny().tool("delete_*").resource("file:///etc/*"));
+//! let access = Access::deny_by_default()
+//!     .rule(Rule::allow().scope("admin").tool("*"))
+//!     .rule(Rule::deny().tool("read_file").argument("path", Condition::matches(["*/.env"])))
+//!     .rule(Rule::allow().tool("read_file"))
+//!     .rule(Rule::ask().tool("write_file").argument("path", Condition::under(["/srv/notes"])));
 //! Server::builder("files", "1.0").extension(access).build()?;
 //! # Ok::<(), mcp_extend::BuildError>(())
 //! ```
 //!
-//! The first rule that matches decides. In a pattern, `*` stands for any text, slashes included. A
-//! rule that denies ignores case; one that allows does not.
+//! The first rule that matches decides. In a pattern, `*` stands for any text, slashes included.
+//! Where servers differ on what a name, URI or argument means, as with `WRITE_FILE` or a relative
+//! path, a rule that denies matches and one that allows does not.
+//!
+//! A rule that can have no effect, or is written as a regular expression, fails the build. A
+//! pattern that matches nothing in the server's list is logged as a warning.
 //!
 //! # What is covered
 //!
 //! | Where | What happens to the denied |
 //! | --- | --- |
 //! | `name` in a `tools/…` or `prompts/…` request; `tool`, `toolName`, `promptName`, `uri` and `uris` in any request; a completion's `ref` | The request fails. |
+//! | A request from server to client | It fails. Inside `input_required` or a task, the client's request fails. |
 //! | `resourceSubscriptions` in a listen filter | It is left out, and so not acknowledged. |
-//! | Lists called `tools` or `prompts`, and list items with a `uri` or `uriTemplate`, anywhere in a result or notification | The item is left out. That includes resource links and embedded resources. |
+//! | Lists called `tools` or `prompts`, and list items with a `uri` or `uriTemplate`, anywhere in a result or notification | The item is left out. |
+//! | Resource links, embedded resources and the contents of a read | A notice takes their place. If nothing else is left, the result is an error. With no rule on resources, an allowed call's result is left whole. |
 //! | Completions of a resource template | Values that would expand to a denied URI are left out. |
-//! | A notification with a `uri` | It is dropped. |
+//! | A notification with a `uri`, or whose method a rule denies | It is dropped. |
 //!
 //! These go by shape, so they hold for extensions' methods such as `skills/get`, `groups/get` and
-//! `resources/directory/read`, and for subrequests. Another method may name things in some other way,
-//! or in free text, so under [`deny_by_default`](Access::deny_by_default) it needs a [`Rule::method`].
-//! Where rules name callers, results become `cacheScope: "private"`.
+//! `resources/directory/read`, and for subrequests. Any other method needs a [`Rule::method`]
+//! under [`deny_by_default`](Access::deny_by_default). Where rules depend on the caller, results
+//! become `cacheScope: "private"`.
 //!
-//! A tool's arguments, text and structured content are its own business: denying `file:///etc/*`
-//! does not stop a tool that reads files.
+//! [`Rule::resource`] is for resources. A tool that reads files is limited by [`Rule::argument`].
 //!
 //! # URIs
 //!
-//! A URI is denied if any usual reading of it is: percent-decoded, with `\` for `/`, without empty
-//! and `.` segments, query, fragment, credentials, default port or a `file:` URI's host. Once
-//! resources are restricted, a URI with a `..` segment or a control code is always denied. `dir/*`
-//! also matches `dir`. Aliases that only the server knows, such as symbolic links, cannot be seen
-//! from here, so prefer [`deny_by_default`](Access::deny_by_default).
+//! Spellings that reach the same file get the same answer: percent-encoded, with `\` for `/`, with
+//! empty, `.` and `..` segments, `localhost`, a default port, another case in the scheme or host,
+//! another Unicode normalization, or by way of a [link](Access::follow_links). `dir/*` also matches
+//! `dir`. Once a rule names resources, a URI on which servers disagree is denied: one with a
+//! control code, or a `..` that is disguised, leaves its root, or is in a scheme of the server's own.
 //!
 //! # Order
 //!
 //! Requests are checked twice: where the extension is added (`mcp-extend/access#outer`), and
-//! innermost (`#inner`), so a layer that renames a call cannot carry it past the rules. Add it
-//! before layers that answer by themselves. Notifications pass `#messages`, on the other chain.
+//! innermost (`#inner`), so a layer that renames or edits a call cannot carry it past the rules or
+//! an approval. Add it before layers that answer by themselves. What the server sends passes
+//! `#messages`, on the other chain.
 
+mod approval;
+mod condition;
 mod filter;
+mod layers;
+mod lint;
+mod path;
+mod pattern;
+mod request;
 mod rule;
+mod tickets;
+mod unmatched;
 mod uri;
+mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use mcp_extend::{
-    Call, Client, Error, Extension, Kind, Layer, Middleware, Next, Reply, Server, Setup,
-    SetupError,
-    method::{Complete, Listen, ReadResource},
+use mcp_extend::{Client, Error, Extension, Kind, Layer, Payload, Server, Setup, SetupError};
+
+use self::{
+    approval::Approvals,
+    layers::{Guard, Messages, Shared},
+    path::Links,
+    rule::Effect,
+    tickets::Ledger,
+    unmatched::Unmatched,
+    view::Policy,
 };
-
-pub use self::rule::Rule;
-use self::rule::View;
+pub use self::{condition::Condition, rule::Rule};
 
 const ID: &str = "mcp-extend/access";
 
@@ -71,33 +94,72 @@ const ID: &str = "mcp-extend/access";
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Access {
-    rules: Vec<Rule>,
-    allows_rest: bool,
+    policy: Policy,
+    ledger: Option<Ledger>,
 }
 
 impl Access {
     /// Allows the tools, prompts, resources and methods that no rule matches.
     pub fn allow_by_default() -> Self {
-        Self { rules: Vec::new(), allows_rest: true }
+        Self::new(true)
     }
 
     /// Denies the tools, prompts and resources that no rule matches, and the methods whose content
     /// the rules cannot judge: all but those of the protocol, Tasks, Skills and Groups.
     pub fn deny_by_default() -> Self {
-        Self { rules: Vec::new(), allows_rest: false }
+        Self::new(false)
     }
 
-    /// Adds a rule, after those so far. One that names nothing to allow or deny fails the build.
+    fn new(allows_rest: bool) -> Self {
+        let policy = Policy { rules: Vec::new(), allows_rest, links: Links::Follow };
+        Self { policy, ledger: None }
+    }
+
+    /// Adds a rule, after those so far.
     pub fn rule(mut self, rule: Rule) -> Self {
-        self.rules.push(rule);
+        self.policy.rules.push(rule);
         self
     }
 
-    fn checked(self) -> Result<Arc<Self>, SetupError> {
-        for (number, rule) in (1..).zip(&self.rules) {
-            rule.check().map_err(|cause| format!("access rule {number} {cause}"))?;
+    /// Whether the paths and `file:` URIs in a request are also judged by where this machine's
+    /// symbolic links lead, on Unix. On by default; turn it off if the files are somewhere else.
+    pub fn follow_links(mut self, follow: bool) -> Self {
+        self.policy.links = if follow { Links::Follow } else { Links::Ignore };
+        self
+    }
+
+    /// Lets replicas honour each other's approvals. Without it, an approval counts only in the
+    /// process that asked for it.
+    ///
+    /// `spend` must record the id in a store that all replicas share, and give `true` only if it
+    /// was not there. Keep ids for the [`state_lifetime`](mcp_extend::Limits::state_lifetime).
+    pub fn spend_approvals_with<F>(
+        mut self,
+        spend: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<bool, Error>> + Send + 'static,
+    {
+        self.ledger = Some(Ledger(Arc::new(move |id| Box::pin(spend(id)))));
+        self
+    }
+
+    /// Describes each pattern and argument name of the rules that fits none of `entries`, which are
+    /// all that a server lists.
+    pub fn unmatched(&self, entries: &[(Kind, Payload)]) -> Vec<String> {
+        let rules = &self.policy.rules;
+        let mut unmatched = Unmatched::new(rules);
+        for (kind, entry) in entries {
+            unmatched.see(rules, *kind, std::slice::from_ref(entry));
         }
-        Ok(Arc::new(self))
+        Kind::ALL.into_iter().flat_map(|kind| unmatched.end(rules, kind)).collect()
+    }
+
+    fn checked(self) -> Result<Arc<Shared>, SetupError> {
+        let Self { policy, ledger } = self;
+        policy.check()?;
+        let unmatched = Mutex::new(Unmatched::new(&policy.rules));
+        Ok(Arc::new(Shared { policy, approvals: Approvals::new(ledger), unmatched }))
     }
 }
 
@@ -105,11 +167,11 @@ impl Extension<Server> for Access {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        let access = self.checked()?;
+        let shared = self.checked()?;
         setup
-            .receiving("outer", Guard(access.clone()))
-            .receiving("inner", Layer::new(Guard(access.clone())).last())
-            .sending("messages", Messages(access));
+            .receiving("outer", Guard(shared.clone()))
+            .receiving("inner", Layer::new(Guard(shared.clone())).last())
+            .sending("messages", Messages(shared));
         Ok(())
     }
 }
@@ -118,57 +180,17 @@ impl Extension<Client> for Access {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
-        let access = self.checked()?;
+        if self.policy.rules.iter().any(|rule| rule.effect == Effect::Ask) {
+            return Err(
+                "a rule that asks needs a server or proxy; a client asks its own user".into()
+            );
+        }
+        let shared = self.checked()?;
         setup
-            .sending("outer", Guard(access.clone()))
-            .sending("inner", Layer::new(Guard(access.clone())).last())
-            .receiving("messages", Messages(access));
+            .sending("outer", Guard(shared.clone()))
+            .sending("inner", Layer::new(Guard(shared.clone())).last())
+            .receiving("messages", Messages(shared));
         Ok(())
     }
 }
-
-/// Stands around what the client sends.
-struct Guard(Arc<Access>);
-
-impl Middleware for Guard {
-    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        let view = View::new(&self.0, call.caller());
-        view.check_request(&call)?;
-        if call.is::<Listen>() {
-            view.narrow_listen(call.params_mut());
-        }
-        // The sending chain of a mounted server does not run.
-        if call.is_mounted() {
-            let (access, caller) = (self.0.clone(), call.caller().cloned());
-            call.on_message(move |mut message, stream| {
-                let passes = View::new(&access, caller.as_ref()).screen(message.params_mut());
-                async move { if passes { stream.send(message).await } else { Ok(()) } }
-            });
-        }
-        let completion = call.is::<Complete>().then(|| call.params().clone());
-        let gets_hint = Kind::listed_by(call.method()).is_some() || call.is::<ReadResource>();
-
-        let mut reply = next.run(call).await?;
-        view.hide(reply.payload_mut());
-        if let Some(params) = completion {
-            view.hide_completions(&params, reply.payload_mut());
-        }
-        let has_hint = reply.get("cacheScope").is_some() || (gets_hint && reply.is_complete());
-        if has_hint && self.0.rules.iter().any(Rule::names_callers) {
-            reply.payload_mut().set("cacheScope", "private");
-        }
-        Ok(reply)
-    }
-}
-
-/// Stands around what the server sends.
-struct Messages(Arc<Access>);
-
-impl Middleware for Messages {
-    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        if call.is_notification() && !View::new(&self.0, call.caller()).screen(call.params_mut()) {
-            return Ok(Reply::empty());
-        }
-        next.run(call).await
-    }
-}
+mod shim;

@@ -1,54 +1,72 @@
-//! Rules, and their verdict for one caller.
+//! One rule: whom it applies to, and what it names.
 
-use mcp_extend::{Caller, Context, Kind};
+use std::collections::BTreeMap;
 
-use super::{Access, uri::Uri};
+use mcp_extend::{Caller, Payload};
 
-/// Extensions' methods that give nothing but what the rules see, or the outcome of an allowed call.
-const UNDERSTOOD: [&str; 8] = [
-    "groups/get",
-    "groups/list",
-    "resources/directory/read",
-    "skills/get",
-    "skills/list",
-    "tasks/cancel",
-    "tasks/get",
-    "tasks/update",
-];
+use super::{
+    condition::{Condition, member},
+    path::Links,
+    pattern::{Fit, Pattern, matches},
+    uri::Uri,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Effect {
+    Allow,
+    Ask,
+    Deny,
+}
 
 /// Allows or denies some tools, prompts, resources or methods, to some callers or to all.
 ///
-/// Each method adds one more name or pattern, and may be called again.
+/// Each method adds one more name, pattern or condition, and may be called again.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Rule {
-    denies: bool,
-    callers: Vec<String>,
-    tools: Vec<String>,
-    prompts: Vec<String>,
-    methods: Vec<String>,
-    resources: Vec<Uri>,
-    /// A resource pattern that no URI could match.
-    fault: Option<String>,
+    pub(super) effect: Effect,
+    pub(super) callers: Vec<String>,
+    pub(super) scopes: Vec<String>,
+    pub(super) claims: BTreeMap<String, Vec<String>>,
+    pub(super) tools: Vec<Pattern>,
+    pub(super) prompts: Vec<Pattern>,
+    pub(super) methods: Vec<Pattern>,
+    pub(super) resources: Vec<Resource>,
+    pub(super) arguments: Vec<(String, Condition)>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Resource {
+    pub(super) text: String,
+    /// `None` if no URI could match it, which fails the build.
+    pub(super) pattern: Option<Uri>,
 }
 
 impl Rule {
     /// A rule that allows what it matches.
     pub fn allow() -> Self {
         Self {
-            denies: false,
+            effect: Effect::Allow,
             callers: Vec::new(),
+            scopes: Vec::new(),
+            claims: BTreeMap::new(),
             tools: Vec::new(),
             prompts: Vec::new(),
             methods: Vec::new(),
             resources: Vec::new(),
-            fault: None,
+            arguments: Vec::new(),
         }
     }
 
     /// A rule that denies what it matches.
     pub fn deny() -> Self {
-        Self { denies: true, ..Self::allow() }
+        Self { effect: Effect::Deny, ..Self::allow() }
+    }
+
+    /// A rule that shows each call of its tools to the person at the client, by elicitation, and
+    /// runs it once if they accept. A client that cannot ask is refused.
+    pub fn ask() -> Self {
+        Self { effect: Effect::Ask, ..Self::allow() }
     }
 
     /// Applies to the callers whose [id](Caller::id) matches; `*` is anyone who is authenticated.
@@ -58,119 +76,85 @@ impl Rule {
         self
     }
 
+    /// Applies only to callers who have this scope, and all others named so.
+    ///
+    /// A caller who is denied for want of these alone is asked to come back with them: over HTTP,
+    /// by 403 `insufficient_scope`. What the rule names stays in that caller's lists.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.scopes.push(scope.into());
+        self
+    }
+
+    /// Applies only to callers whose claim `name` matches, or is a list with an item that does.
+    /// `realm_access.roles` names a nested claim. Each claim named must match one of its patterns.
+    pub fn claim(mut self, name: impl Into<String>, pattern: impl Into<String>) -> Self {
+        self.claims.entry(name.into()).or_default().push(pattern.into());
+        self
+    }
+
     /// Matches tools by name.
     pub fn tool(mut self, pattern: &str) -> Self {
-        self.tools.push(self.fold(pattern));
+        self.tools.push(Pattern::new(pattern));
         self
     }
 
     /// Matches prompts by name.
     pub fn prompt(mut self, pattern: &str) -> Self {
-        self.prompts.push(self.fold(pattern));
+        self.prompts.push(Pattern::new(pattern));
         self
     }
 
     /// Matches resources by URI, and templates by their text.
     pub fn resource(mut self, pattern: &str) -> Self {
-        match Uri::read(pattern) {
-            Some(uri) if self.denies => self.resources.push(uri.lowercase()),
-            Some(uri) => self.resources.push(uri),
-            None => self.fault = Some(pattern.to_owned()),
-        }
+        self.resources.push(Resource { text: pattern.to_owned(), pattern: Uri::pattern(pattern) });
         self
     }
 
-    /// Matches the client's methods by name. A denied one is "not found".
+    /// Matches methods by name, whichever side sends them. A denied one is "not found".
     pub fn method(mut self, pattern: &str) -> Self {
-        self.methods.push(self.fold(pattern));
+        self.methods.push(Pattern::new(pattern));
         self
     }
 
-    fn fold(&self, text: &str) -> String {
-        if self.denies { text.trim().to_lowercase() } else { text.to_owned() }
+    /// Matches only those calls of its tools and prompts whose argument `name` meets `condition`.
+    pub fn argument(mut self, name: impl Into<String>, condition: Condition) -> Self {
+        self.arguments.push((name.into(), condition));
+        self
     }
 
-    pub(super) fn names_callers(&self) -> bool {
-        !self.callers.is_empty()
+    pub(super) fn depends_on_caller(&self) -> bool {
+        !(self.callers.is_empty() && self.scopes.is_empty() && self.claims.is_empty())
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
-        if let Some(pattern) = &self.fault {
-            return Err(format!(
-                "has the pattern {pattern:?}; write it without `..` and control codes"
-            ));
-        }
-        let names = [&self.tools, &self.prompts, &self.methods];
-        if self.resources.is_empty() && names.iter().all(|patterns| patterns.is_empty()) {
-            return Err("names no tool, prompt, resource or method; `*` matches all".to_owned());
-        }
-        Ok(())
-    }
-
-    fn applies_to(&self, caller: Option<&Caller>) -> bool {
-        let is_named = |caller: &Caller| self.callers.iter().any(|id| matches(id, caller.id()));
-        !self.names_callers() || caller.is_some_and(is_named)
-    }
-}
-
-/// The rules that apply to one caller.
-pub(super) struct View<'a> {
-    rules: Vec<&'a Rule>,
-    allows_rest: bool,
-}
-
-impl<'a> View<'a> {
-    pub(super) fn new(access: &'a Access, caller: Option<&Caller>) -> Self {
-        let rules = access.rules.iter().filter(|rule| rule.applies_to(caller)).collect();
-        Self { rules, allows_rest: access.allows_rest }
-    }
-
-    pub(super) fn allows(&self, kind: Kind, id: &str) -> bool {
-        let verdict = match kind {
-            Kind::Tool => self.by_name(id, |rule| &rule.tools),
-            Kind::Prompt => self.by_name(id, |rule| &rule.prompts),
-            Kind::Resource => self.by_uri(id),
-            Kind::Template => self.by_uri(&super::uri::expand(id, |_| None)),
-        };
-        verdict.unwrap_or(self.allows_rest)
-    }
-
-    pub(super) fn allows_method(&self, call: &Context) -> bool {
-        self.by_name(call.method(), |rule| &rule.methods).unwrap_or_else(|| {
-            self.allows_rest || call.is_core() || UNDERSTOOD.contains(&call.method())
-        })
-    }
-
-    fn by_name(&self, name: &str, patterns: fn(&Rule) -> &Vec<String>) -> Option<bool> {
-        self.first(|rule| patterns(rule).iter().any(|pattern| matches(pattern, &rule.fold(name))))
-    }
-
-    fn by_uri(&self, uri: &str) -> Option<bool> {
-        if self.rules.iter().all(|rule| rule.resources.is_empty()) {
-            return None;
-        }
-        let Some(uri) = Uri::read(uri) else { return Some(false) };
-        let loose = uri.loosely();
-        self.first(|rule| {
-            rule.resources.iter().any(|pattern| match rule.denies {
-                true => loose.may_match(pattern),
-                false => uri.must_match(pattern),
+    /// Whether the caller is one that the rule names, whatever their scopes.
+    pub(super) fn names(&self, caller: Option<&Caller>) -> bool {
+        let Some(caller) = caller else { return !self.depends_on_caller() };
+        let has_claim = |(name, patterns): (&String, &Vec<String>)| {
+            let claim = find_claim(caller.claims(), name);
+            let values = if claim.is_array() { claim.items() } else { std::slice::from_ref(claim) };
+            values.iter().filter(|value| !(value.is_null() || value.is_object())).any(|value| {
+                let text = value.as_str().unwrap_or_else(|| value.to_json());
+                patterns.iter().any(|pattern| matches(pattern, &text))
             })
-        })
+        };
+        (self.callers.is_empty() || self.callers.iter().any(|id| matches(id, caller.id())))
+            && self.claims.iter().all(has_claim)
     }
 
-    fn first(&self, is_match: impl Fn(&Rule) -> bool) -> Option<bool> {
-        self.rules.iter().find(|rule| is_match(rule)).map(|rule| !rule.denies)
+    pub(super) fn fit_uri(&self, uri: &Uri) -> Fit {
+        Fit::any(self.resources.iter().flat_map(|it| &it.pattern).map(|pattern| uri.fit(pattern)))
+    }
+
+    pub(super) fn fit_arguments(&self, params: &Payload, links: Links) -> Fit {
+        Fit::all(self.arguments.iter().map(|(name, condition)| {
+            let fit = |arguments: &Payload| member(arguments, name, |it| condition.fit(it, links));
+            member(params, "arguments", fit)
+        }))
     }
 }
 
-/// Whether `text` fits a pattern in which `*` stands for anything. It takes linear time.
-pub(super) fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    let find = |inner| {
-        middle.split('*').try_fold(inner, |text: &str, piece| Some(text.split_once(piece)?.1))
-    };
-    inner.and_then(find).is_some()
+/// A claim's own name may have dots in it, as `https://example.com/roles` has.
+fn find_claim<'a>(claims: &'a Payload, name: &str) -> &'a Payload {
+    claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |inner, step| &inner[step]))
 }
+use super::shim::*;

@@ -3,91 +3,182 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
-use url::Url;
+use url::{Position, Url};
 
-use super::rule::matches;
+use super::{
+    path::{self, SEPARATORS, climbs, fold_path},
+    pattern::{Fit, covers, matches},
+};
+
+/// Each reading is a copy, so a longer URI would take many times its size.
+const LONGEST: usize = 64 << 10;
 
 /// A URI or a pattern, as it is written and as a URL parser has it.
 #[derive(Debug, Clone)]
-pub(super) struct Uri(Vec<Reading>);
+pub(super) struct Uri {
+    readings: Vec<Reading>,
+    /// Spellings that only some servers and file systems take for it, [folded](fold_path).
+    loose: Vec<String>,
+}
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 struct Reading {
     /// Up to the query or fragment.
     path: String,
     whole: String,
-    /// The path of a `file:` URI with a host, which many servers ignore.
-    local: Option<String>,
 }
 
 impl Uri {
     /// `None` where servers differ too much on what it names.
     pub(super) fn read(text: &str) -> Option<Self> {
-        let mut readings = vec![Reading::new(text.trim())?];
-        if let Ok(mut url) = Url::parse(text) {
-            // These fail only for URLs that cannot have credentials.
-            let _ = (url.set_username(""), url.set_password(None));
-            let mut parsed = Reading::new(url.as_str())?;
-            if url.scheme() == "file" && url.has_host() {
-                parsed.local = Some(Reading::new(&format!("file:{}", url.path()))?.path);
-            }
-            readings.push(parsed);
+        if text.len() > LONGEST {
+            return None;
         }
-        Some(Self(readings))
+        let (text, mut loose) = (text.trim(), Vec::new());
+        let mut readings = match Url::parse(text) {
+            Ok(mut url) => {
+                let written = Reading::new(&with_usual_start(text, &url))?;
+                // These fail only for URLs that cannot have credentials.
+                let _ = (url.set_username(""), url.set_password(None));
+                // Many servers ignore the host of a file.
+                if url.scheme() == "file" && url.has_host() {
+                    loose.push(fold_path(&Reading::new(&format!("file:{}", url.path()))?.path));
+                }
+                if let Some(host) = url.host_str().and_then(|host| host.strip_suffix('.')) {
+                    let (start, end) = (&url[..Position::BeforeHost], &url[Position::AfterHost..]);
+                    loose.push(fold_path(&Reading::new(&format!("{start}{host}{end}"))?.path));
+                }
+                vec![written, Reading::new(url.as_str())?]
+            }
+            Err(_) => {
+                if path::is_absolute(text) {
+                    loose.push(fold_path(&Reading::new(&format!("file:/{text}"))?.path));
+                }
+                vec![Reading::new(text)?]
+            }
+        };
+        readings.dedup();
+        for Reading { path, whole } in &readings {
+            loose.extend([fold_path(whole), fold_path(path)]);
+            // Java's servers drop what follows a `;` in a segment.
+            if path.contains(';') {
+                let bare = path.split('/').filter_map(|segment| segment.split(';').next());
+                let bare = bare.collect::<Vec<_>>().join("/");
+                if climbs(&bare) {
+                    return None;
+                }
+                loose.push(fold_path(&bare));
+            }
+        }
+        loose.dedup();
+        Some(Self { readings, loose })
     }
 
-    pub(super) fn lowercase(mut self) -> Self {
-        for reading in &mut self.0 {
-            (reading.path, reading.whole) =
-                (reading.path.to_lowercase(), reading.whole.to_lowercase());
+    /// Reads a pattern, which also covers where its folder leads by this machine's links.
+    pub(super) fn pattern(text: &str) -> Option<Self> {
+        let mut pattern = Self::read(text).filter(|_| !climbs(text))?;
+        let real = pattern.file().and_then(path::real_pattern).map(|real| format!("file:{real}"));
+        pattern.readings.extend(real.map(|path| Reading { whole: path.clone(), path }));
+        pattern.loose = pattern.readings.iter().map(|it| fold_path(&it.whole)).collect();
+        Some(pattern)
+    }
+
+    /// Adds the file that this machine's symbolic links lead to.
+    pub(super) fn follow_links(mut self, text: &str) -> Self {
+        let Some(url) = Url::parse(text).ok().filter(|url| url.scheme() == "file") else {
+            return self;
+        };
+        // The parser resolves `..` before any link is followed, and the kernel afterwards.
+        let written = text.split(['?', '#']).next().and_then(|text| text.splitn(4, '/').nth(3));
+        let written = written.filter(|it| climbs(it)).map(|it| format!("/{it}"));
+        for file in written.as_deref().into_iter().chain([url.path()]) {
+            let Some(real) = path::real(&percent_decode_str(file).decode_utf8_lossy()) else {
+                continue;
+            };
+            let path = format!("file:{real}");
+            self.loose.push(fold_path(&path));
+            self.readings.push(Reading { whole: path.clone(), path });
         }
         self
     }
 
-    /// Every spelling that a rule which denies should see.
-    pub(super) fn loosely(&self) -> Spellings {
-        let spellings = self.0.iter().flat_map(|Reading { path, whole, local }| {
-            [path, whole].into_iter().chain(local).map(|text| text.to_lowercase())
-        });
-        let mut spellings: Vec<_> = spellings.collect();
-        spellings.dedup();
-        Spellings(spellings)
+    fn file(&self) -> Option<&str> {
+        self.readings.last()?.path.strip_prefix("file:")
     }
 
-    /// Whether each reading matches, also without its query, where a suffix could be hiding.
-    pub(super) fn must_match(&self, pattern: &Self) -> bool {
-        self.0.iter().all(|uri| {
+    pub(super) fn fit(&self, pattern: &Self) -> Fit {
+        // Also without the query, where a suffix could be hiding.
+        let surely = self.readings.iter().all(|uri| {
             let fits = |it: &Reading| covers(&it.path, &uri.path) && covers(&it.whole, &uri.whole);
-            pattern.0.iter().any(fits)
+            pattern.readings.iter().any(fits)
+        });
+        Fit::new(surely, || {
+            self.loose.iter().any(|uri| pattern.loose.iter().any(|pattern| covers(pattern, uri)))
+        })
+    }
+
+    /// Whether a template, [expanded](expand) without values, may give a URI that fits `pattern`.
+    pub(super) fn may_expand_to(&self, pattern: &Self) -> bool {
+        self.loose.iter().filter_map(|template| template.split_once("{}")).any(|(start, _)| {
+            pattern.loose.iter().any(|pattern| {
+                let literal = pattern.split('*').next().unwrap_or(pattern);
+                literal.starts_with(start) || matches(&format!("{literal}*"), start)
+            })
         })
     }
 }
 
-pub(super) struct Spellings(Vec<String>);
-
-impl Spellings {
-    pub(super) fn may_match(&self, pattern: &Uri) -> bool {
-        self.0.iter().any(|text| pattern.0.iter().any(|pattern| covers(&pattern.whole, text)))
+/// `text` with the scheme, host and port as the parser writes them, where no parser could differ.
+fn with_usual_start<'a>(text: &'a str, url: &Url) -> Cow<'a, str> {
+    let Some((_, rest)) = text.split_once(':') else { return text.into() };
+    let Some(authority) = rest.strip_prefix("//") else {
+        return format!("{}:{rest}", url.scheme()).into();
+    };
+    let (authority, path) = authority.split_at(authority.find('/').unwrap_or(authority.len()));
+    let is_plain = authority.bytes().all(|it| it.is_ascii_alphanumeric() || b".-:".contains(&it));
+    let is_drive = authority.ends_with(':');
+    if is_plain && !is_drive {
+        format!("{}{path}", &url[..Position::BeforePath]).into()
+    } else {
+        format!("{}:{rest}", url.scheme()).into()
     }
-}
-
-fn covers(pattern: &str, text: &str) -> bool {
-    matches(pattern, text) || pattern.strip_suffix("/*").is_some_and(|folder| matches(folder, text))
 }
 
 impl Reading {
     fn new(text: &str) -> Option<Self> {
-        let (path, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
-        let (path, query) = (decode(path)?, decode(query)?);
-        // `notes:../x` climbs too.
-        let climbs = |text: &str| text.split(['/', '\\', ':']).any(|segment| segment == "..");
-        if climbs(&path) || climbs(&query) || path.contains(char::is_control) {
+        let (written, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
+        let (path, query) = (decode(written)?, decode(query)?);
+        if climbs(&query) || path.contains(char::is_control) {
             return None;
         }
-        let segments = path.split(['/', '\\']).filter(|segment| !matches!(*segment, "" | "."));
-        let path = segments.collect::<Vec<_>>().join("/");
-        Some(Self { whole: format!("{path}{query}"), path, local: None })
+        if climbs(&path) && !climbs_plainly(written, &path) {
+            return None;
+        }
+        // `file:a` and `file:/a` are one file.
+        let path = match path.strip_prefix("file:") {
+            Some(file) => format!("file:{}", path::resolve(&format!("/{file}"), &SEPARATORS)),
+            None => path::resolve(&path, &SEPARATORS),
+        };
+        Some(Self { whole: format!("{path}{query}"), path })
     }
+}
+
+/// Whether all servers agree on where the `..` segments of a URI lead: it is a file's or a web
+/// page's, no dot or separator is disguised, and it stays below its root.
+fn climbs_plainly(written: &str, decoded: &str) -> bool {
+    let Some((scheme, rest)) = written.split_once("://") else { return false };
+    let count = |text: &str| (text.matches(SEPARATORS).count(), text.matches('.').count());
+    let depth = rest.split('/').skip(1).try_fold(0_usize, |depth, segment| match segment {
+        "." => Some(depth),
+        ".." => depth.checked_sub(1),
+        _ if segment.is_empty() || decode(segment).is_none_or(|it| climbs(&it)) => None,
+        _ => Some(depth + 1),
+    });
+    matches!(scheme, "file" | "http" | "https")
+        && !rest.starts_with('.')
+        && !written.contains('\\')
+        && count(written) == count(decoded)
+        && depth.is_some()
 }
 
 /// Decodes as often as a chain of careless servers might.

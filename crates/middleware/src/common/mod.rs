@@ -4,13 +4,14 @@ pub(crate) mod case;
 pub(crate) mod changes;
 pub(crate) mod escape;
 pub(crate) mod failure;
-#[cfg(any(feature = "cache", feature = "validate"))]
+#[cfg(any(feature = "cache", feature = "pins", feature = "validate"))]
 pub(crate) mod fingerprint;
 pub(crate) mod json;
 pub(crate) mod notes;
 pub(crate) mod observe;
 #[cfg(any(feature = "metrics", feature = "trace"))]
 pub(crate) mod otel;
+pub(crate) mod readable;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

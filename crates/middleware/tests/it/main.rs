@@ -7,6 +7,7 @@ mod encodings;
 mod limits;
 mod memory;
 mod observed;
+mod pins;
 mod redact;
 mod relisting;
 mod results;

@@ -1,3 +1,8 @@
+mod approval;
+mod arguments;
+mod mistakes;
+mod server;
+
 use mcp_extend::{Builder, Call, Layer, Next, Server, code, method::CallTool};
 use mcp_extend_middleware::access::{Access, Rule};
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -164,12 +169,32 @@ async fn no_spelling_of_a_uri_gets_past() {
     for access in [Access::deny_by_default().rule(allowed), Access::allow_by_default().rule(denied)]
     {
         let client = PIPE.connect(client(), &generous().extension(access).build().unwrap()).await;
-        for uri in [OPEN, "file:///open/my%20notes.md", "https://open.example/a?b=c"] {
-            read(&client, uri).await.unwrap();
+        for uri in [
+            OPEN,
+            "file:///open/my%20notes.md",
+            "FILE:///open/a.md",
+            "file:/open/a.md",
+            "file://localhost/open//./a.md",
+            "file:///open/sub/../a.md",
+            "file:///secret/../open/a.md",
+            "https://open.example/a?b=c",
+            "https://OPEN.example:443/a",
+        ] {
+            assert!(read(&client, uri).await.is_ok(), "{uri}");
         }
         for uri in [
             "FILE:///Secret/a",
             "file:/secret/a",
+            "file:secret/a",
+            "/secret/a",
+            "file:///secret./a",
+            "file:///secret;x/a",
+            "file:///ſecret/a",
+            "file:///../open/a.md",
+            "file:///open/..;/secret/a.md",
+            "file:///secret/%2e%2e/../open/a.md",
+            "file:///open/a\\b/../../secret/a.md",
+            "https://secret.example./key",
             "file://localhost/secret/a",
             "file://host/secret/a",
             "file:////./secret//a",
@@ -214,9 +239,18 @@ proptest! {
     }
 }
 
-#[test]
-fn a_rule_that_names_nothing_fails_the_build() {
-    let access = Access::allow_by_default().rule(Rule::deny().caller("ann"));
-    let error = server().extension(access).build().unwrap_err();
-    assert!(error.to_string().contains("access rule 1 names no tool"), "{error}");
+#[tokio::test]
+async fn a_name_in_either_unicode_form_gets_one_answer() {
+    let (composed, decomposed) = ("file:///caf\u{e9}/", "file:///cafe\u{301}/");
+    for (pattern, uri) in [(composed, decomposed), (decomposed, "file:///caf%C3%A9/")] {
+        let (pattern, uri) = (format!("{pattern}*"), format!("{uri}a"));
+        for (access, is_allowed) in [
+            (Access::deny_by_default().rule(Rule::allow().resource(&pattern)), true),
+            (Access::allow_by_default().rule(Rule::deny().resource(&pattern)), false),
+        ] {
+            let client =
+                PIPE.connect(client(), &generous().extension(access).build().unwrap()).await;
+            assert_eq!(read(&client, &uri).await.is_ok(), is_allowed, "{pattern} {uri}");
+        }
+    }
 }

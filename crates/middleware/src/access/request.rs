@@ -1,0 +1,121 @@
+//! Finds the tools, prompts and resources that a request names, and refuses the denied.
+
+use mcp_extend::{Context, Error, Kind, Payload, method::CallTool};
+
+use super::{
+    path::Links,
+    pattern::{Fit, fold, is_same_key},
+    view::{Verdict, View},
+};
+
+/// The members in which requests name a tool or prompt.
+const NAMING_KEYS: [&str; 4] = ["name", "tool", "toolName", "promptName"];
+
+/// Marks `error` as the refusal of a rule, or without a number, of the default.
+pub(super) fn refused(error: Error, rule: Option<usize>) -> Error {
+    error.refused_by("access", rule.map_or_else(|| "default".to_owned(), |it| format!("rule {it}")))
+}
+
+impl View<'_> {
+    /// Refuses what the verdict does not allow outright, with `denial` unless scopes would help.
+    pub(super) fn enforce(
+        &self,
+        verdict: Verdict,
+        denial: impl FnOnce() -> Error,
+    ) -> Result<(), Error> {
+        match verdict {
+            Verdict::Allow => Ok(()),
+            Verdict::NeedsScopes(number) => {
+                let scopes = &self.policy.rules[number - 1].scopes;
+                Err(refused(Error::insufficient_scope(scopes), Some(number)))
+            }
+            Verdict::Ask(number) => Err(refused(denial(), Some(number))),
+            Verdict::Deny(rule) => Err(refused(denial(), rule)),
+        }
+    }
+
+    /// Gives the number of the rule that wants the request approved, if one does.
+    pub(super) fn check_request(&self, cx: &Context) -> Result<Option<usize>, Error> {
+        let (method, params) = (cx.method(), cx.params());
+        self.enforce(self.method(method, cx.is_core()), || Error::method_not_found(method))?;
+
+        let named = match method.split_once('/') {
+            Some(("tools", _)) => Some(Kind::Tool),
+            Some(("prompts", _)) => Some(Kind::Prompt),
+            _ => None,
+        };
+        let kinds = [named, Some(Kind::Tool), Some(Kind::Tool), Some(Kind::Prompt)];
+        let members = NAMING_KEYS.into_iter().zip(kinds);
+        let mut asking_rule = None;
+        for (key, kind) in members.filter_map(|(key, kind)| Some((key, kind?))) {
+            for name in strings(params, key) {
+                match self.call(kind, &name, params) {
+                    // The person is shown `name`, so no other spelling may stand for it.
+                    Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == *name => {
+                        asking_rule = Some(number);
+                    }
+                    verdict => self.enforce(verdict, || self.denial(kind, &name))?,
+                }
+            }
+        }
+        for uri in strings(params, "uri").chain(strings(params, "uris")) {
+            let verdict = self.resource(&uri, self.policy.links);
+            self.enforce(verdict, || Error::resource_not_found(&uri))?;
+        }
+        for reference in like(params, "ref") {
+            for (key, kind) in [("name", Kind::Prompt), ("uri", Kind::Template)] {
+                for id in strings(reference, key) {
+                    self.enforce(self.entry(kind, &id), || self.denial(kind, &id))?;
+                }
+            }
+        }
+        Ok(asking_rule)
+    }
+
+    /// Whether [`check_request`](Self::check_request) may have to wait for the file system.
+    pub(super) fn may_block(&self, params: &Payload) -> bool {
+        let has_conditions = |name: &str| {
+            let conditional = self.policy.rules.iter().filter(|rule| !rule.arguments.is_empty());
+            let mut patterns = conditional.flat_map(|rule| rule.tools.iter().chain(&rule.prompts));
+            let folded = fold(name);
+            patterns.any(|pattern| pattern.fit(name, &folded) != Fit::No)
+        };
+        let mut names = NAMING_KEYS.into_iter().flat_map(|key| strings(params, key));
+        let has_uri = || like(params, "uri").chain(like(params, "uris")).next().is_some();
+        self.policy.links == Links::Follow
+            && (names.any(|name| has_conditions(&name))
+                || (self.policy.names_resources() && has_uri()))
+    }
+
+    pub(super) fn narrow_listen(&self, params: &mut Payload) {
+        let uris = params.pointer_mut("/notifications/resourceSubscriptions");
+        if let Some(uris) = uris.and_then(Payload::items_mut) {
+            uris.retain(|uri| !self.denies(Kind::Resource, uri));
+        }
+    }
+
+    /// What the caller cannot see does not exist. For the rest, they are told what was wrong.
+    fn denial(&self, kind: Kind, id: &str) -> Error {
+        Error::invalid_params(match self.entry(kind, id) {
+            Verdict::Deny(_) => format!("Unknown {kind}: {id}"),
+            _ => format!(
+                "The access rules do not allow the {kind} {id} with these arguments. \
+                 Any path must be absolute."
+            ),
+        })
+    }
+}
+
+/// The members that some JSON decoder takes for `key`, as Go's takes `Name` for `name`.
+pub(super) fn like<'a>(object: &'a Payload, key: &'a str) -> impl Iterator<Item = &'a Payload> {
+    object.members().filter(move |(name, _)| is_same_key(name, key)).map(|(_, value)| value)
+}
+
+/// The strings under `key`, alone or in a list.
+fn strings<'a>(
+    object: &'a Payload,
+    key: &'a str,
+) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
+    like(object, key).flat_map(|it| it.items().iter().chain([it])).filter_map(Payload::as_str)
+}
+use super::shim::*;
