@@ -22,14 +22,15 @@
 //! apart, so for them only `public` results are kept. One client is one caller: where it acts for
 //! several people, cache on the server that knows them.
 //!
-//! **A change notification** drops all entries about its subject: tools, prompts or resources. A
-//! result that was on its way at that moment is not served again. On 2026-07-28 a client hears of
-//! changes only while it [listens](mcp_extend::Client::listen).
+//! **A change notification** drops all entries about its subject: tools, prompts or resources. It
+//! does so also when no caller listens for it. A result that was on its way at that moment is not
+//! served again. On 2026-07-28 a server announces changes only to a client that
+//! [listens](mcp_extend::Client::listen); for any other, `ttlMs` is all that it promises.
 //!
 //! A server adds its [`cache_lists`](mcp_extend::Builder::cache_lists) hint after all layers, so
 //! its own cache sees only the hints of handlers and providers.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use mcp_extend::{
     Call, Client, Error, Extension, Kind, Layer, Middleware, Next, Payload, Reply, Request, Server,
@@ -98,7 +99,7 @@ impl Cache {
     fn layer(mut self, changes: Changes) -> Layer {
         let entries = moka::sync::Cache::builder()
             .max_capacity(self.max_bytes)
-            .weigher(|_, entry: &Entry| entry.weight())
+            .weigher(|_, entry: &Arc<Entry>| entry.bytes.try_into().unwrap_or(u32::MAX))
             // Counting uses would favour the entries that a change has made unreachable.
             .eviction_policy(EvictionPolicy::lru())
             .time_to_live(self.max_ttl)
@@ -143,21 +144,14 @@ impl Extension<Client> for Cache {
 struct Results {
     options: Cache,
     changes: Changes,
-    entries: moka::sync::Cache<Key, Entry>,
+    entries: moka::sync::Cache<Key, Arc<Entry>>,
 }
 
-#[derive(Clone)]
 struct Entry {
-    /// A copy of the text, since a payload may hold on to a larger message.
-    json: std::sync::Arc<str>,
+    reply: Reply,
     expires: Instant,
-}
-
-impl Entry {
     /// With the key and the table's own records.
-    fn weight(&self) -> u32 {
-        (self.json.len() + 256).try_into().unwrap_or(u32::MAX)
-    }
+    bytes: usize,
 }
 
 impl Results {
@@ -177,11 +171,25 @@ impl Results {
             self.entries.invalidate(key);
             return None;
         }
-        let mut result = Payload::parse(&entry.json).ok()?;
-        if let Some(ttl) = result.get_mut("ttlMs") {
-            *ttl = Payload::encode(&left.as_millis()).ok()?;
+        let mut reply = entry.reply.clone();
+        if reply.get("ttlMs").is_some() {
+            reply.payload_mut().set("ttlMs", left.as_millis() as u64);
         }
-        Some(result.into())
+        Some(reply)
+    }
+
+    fn keep(&self, key: Key, reply: &Reply, ttl: Duration) {
+        let bytes = reply.json_len() + 256;
+        if bytes as u64 > self.options.max_bytes {
+            return;
+        }
+        // One piece of text, which hits share. The reply's own may hold on to a larger message.
+        if let Ok(text) = Payload::parse(&reply.to_json()) {
+            let mut reply = reply.clone();
+            *reply.payload_mut() = text;
+            self.entries
+                .insert(key, Arc::new(Entry { reply, expires: Instant::now() + ttl, bytes }));
+        }
     }
 }
 
@@ -200,8 +208,7 @@ impl Middleware for Results {
         let ttl = self.options.ttl(&reply);
         let is_sound = reply.is_complete() && reply["isError"].as_bool() != Some(true);
         if is_sound && !ttl.is_zero() && (is_known || reply["cacheScope"] == "public") {
-            let entry = Entry { json: reply.to_json().into(), expires: Instant::now() + ttl };
-            self.entries.insert(key, entry);
+            self.keep(key, &reply, ttl);
         }
         Ok(reply)
     }

@@ -31,6 +31,7 @@
 //! | `failure` | A JSON-RPC code, `tool_error`, or a word such as `timeout` or `cancelled`. |
 //! | `refusedBy`, `rule` | The layer that refused the call, and its rule. A bad request has neither. |
 //! | `asks` | With `input_required`: the methods that the client is asked to answer. |
+//! | `address`, `count` | On `authentication`: the peer, if known, and the failures so far. |
 //! | `durationMs` | On `end`. |
 //! | `params`, `result`, `error` | Only with [`payloads`](Audit::payloads). |
 //!
@@ -47,6 +48,7 @@ use std::{
     io::{self, Write},
     net::SocketAddr,
     path::Path,
+    pin::pin,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering},
@@ -55,6 +57,7 @@ use std::{
 };
 
 use mcp_extend::{Call, Error, Middleware, Next, Reply};
+use mcp_extend_tasks::TaskContext;
 use tokio::time::Instant;
 
 use self::{
@@ -167,17 +170,27 @@ impl Middleware for Audit {
             return next.run(call).await;
         }
         let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
+        let task = call.watch_task();
         let (has_start, mut end) = (AtomicBool::new(true), None);
         let serve = async {
             if let Err(unwritten) = start.wait().await {
                 has_start.store(unwritten.is_owed, Ordering::Relaxed);
                 return Err(refusal(unwritten));
             }
-            next.run(call).await
+            let mut work = pin!(next.run(call));
+            tokio::select! {
+                biased;
+                outcome = &mut work => outcome,
+                // The work may take days, or never end, so its id does not wait for the last line.
+                Some(id) = task.created() => {
+                    log.write(record.task(&id), IfUnwritten::Keep);
+                    work.await
+                }
+            }
         };
         let outcome = observe::watch(serve, cancellation, |outcome| {
             if has_start.load(Ordering::Relaxed) {
-                end = Some(log.write(record.end(outcome, &notes, None), IfUnwritten::Keep));
+                end = Some(log.write(record.end(outcome, &notes, task.id()), IfUnwritten::Keep));
             }
         })
         .await;

@@ -79,7 +79,7 @@ impl Record {
         json
     }
 
-    pub(super) fn line(&self, event: &str) -> Line {
+    fn line(&self, event: &str) -> Line {
         let mut line = Line::of(event);
         line.append(&self.head);
         line
@@ -94,6 +94,12 @@ impl Record {
     pub(super) fn start(&self, cx: &Context) -> String {
         let mut line = self.line(if cx.is_notification() { "notification" } else { "start" });
         self.add_payload(&mut line, "params", cx.params());
+        line.finish()
+    }
+
+    pub(super) fn task(&self, id: &str) -> String {
+        let mut line = self.line("task");
+        line.text("task", id);
         line.finish()
     }
 

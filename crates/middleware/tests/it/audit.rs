@@ -4,6 +4,7 @@ use mcp_extend::{Call, Context, Payload, code, method::Elicit, testing::Wire};
 use mcp_extend_middleware::{
     audit::Audit, rate_limit::RateLimit, redact::Redact, size_limit::SizeLimit, validate::Validate,
 };
+use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
 use tokio::sync::mpsc;
 
 use crate::support::*;
@@ -271,4 +272,25 @@ async fn failed_authentication_cannot_fill_the_disk() {
     let lines = lines_of(file.path());
     assert_eq!((lines.len(), lines[10]["count"].as_i64()), (11, Some(1001)));
     assert!(lines[10]["event"] == "authentication" && lines[10]["address"] == "127.0.0.1:9");
+}
+
+#[tokio::test]
+async fn a_task_is_named_when_it_starts_when_it_ends_and_when_it_is_asked_about() {
+    let (folder, (log, mut lines)) = (tempfile::tempdir().unwrap(), mpsc::unbounded_channel());
+    let tasks = Tasks::sqlite(folder.path().join("tasks.db")).tool("stuck", Mode::Optional);
+    let server = tools().receiving("audit", Audit::to(Lines(log))).extension(tasks);
+    let client = PIPE.connect(client().extension(TasksHost), &server.build().unwrap()).await;
+    let Started::Task(task) = client.start_tool("stuck", ()).await.unwrap() else {
+        panic!("the call is not a task")
+    };
+    let mut until = async |event: &str, method: &str| loop {
+        let line = Payload::parse(&lines.recv().await.unwrap()).unwrap();
+        if line["event"] == event && line["method"] == method {
+            return assert_eq!(line["task"], task.id());
+        }
+    };
+    until("task", "tools/call").await;
+    task.cancel().await.unwrap();
+    until("start", "tasks/cancel").await;
+    until("end", "tools/call").await;
 }
