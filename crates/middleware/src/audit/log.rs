@@ -24,6 +24,17 @@ pub(super) struct Writer {
     jobs: mpsc::Sender<Job>,
     /// When the line that is being written was queued.
     busy_since: Arc<Mutex<Option<Instant>>>,
+    /// It is dropped after `jobs`, whose end lets the thread finish.
+    _thread: Finishing,
+}
+
+/// Waits briefly for the thread, since the calls that a shutdown cuts off write their lines last.
+struct Finishing(Mutex<mpsc::Receiver<()>>);
+
+impl Drop for Finishing {
+    fn drop(&mut self) {
+        let _ = lock(&self.0).recv_timeout(Duration::from_millis(250));
+    }
 }
 
 struct Job {
@@ -47,7 +58,9 @@ impl Log {
             return Self::File(Box::new(Mutex::new(output)));
         }
         let (jobs, queue) = mpsc::channel();
-        let writer = Writer { jobs, busy_since: Arc::default() };
+        let (finish, finished) = mpsc::channel();
+        let writer =
+            Writer { jobs, busy_since: Arc::default(), _thread: Finishing(finished.into()) };
         let busy_since = writer.busy_since.clone();
         // If the thread does not start, every write fails, and so does every call.
         let _ = std::thread::Builder::new().name("audit".into()).spawn(move || {
@@ -57,6 +70,8 @@ impl Log {
                 *lock(&busy_since) = None;
                 let _ = done.send(outcome);
             }
+            drop(output);
+            let _ = finish.send(());
         });
         Self::Thread(writer)
     }

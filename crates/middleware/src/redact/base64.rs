@@ -107,11 +107,14 @@ impl<'t> Run<'t> {
         TOLERANT.decode(&self.written[offset..self.written.len() - spare]).ok()
     }
 
+    pub(super) fn is_url_safe(&self) -> bool {
+        memchr::memchr2(b'-', b'_', self.written).is_some()
+    }
+
     /// `bytes` in the same alphabet, and padded unless this run shows that its writer does not pad.
     pub(super) fn encode(&self, bytes: &[u8]) -> Vec<u8> {
-        let is_url_safe = memchr::memchr2(b'-', b'_', self.written).is_some();
         let has_padding = self.range.len() > self.written.len();
-        let encoding = match (is_url_safe, has_padding) {
+        let encoding = match (self.is_url_safe(), has_padding) {
             (true, true) => BASE64URL,
             (true, false) => BASE64URL_NOPAD,
             (false, false) if !self.symbols.is_multiple_of(4) => BASE64_NOPAD,

@@ -20,6 +20,9 @@ const MAX_EDITS: usize = 200_000;
 /// In binary data, fewer printable bytes in a row are taken for chance.
 const SHORTEST_TEXT_IN_BINARY: usize = 10;
 
+/// A longer blob is taken to be a file, and not a token in the wrong place.
+const LONGEST_BARE_SECRET: usize = 4096;
+
 /// A text is past a limit, so none of it may be shown.
 pub(super) struct Unchecked;
 
@@ -51,13 +54,19 @@ impl<'a> Search<'a> {
         self.decoding(written, vec![(Escape::Backslash, Vec::new())])
     }
 
-    /// The edits of a JSON string that must stay base64, if that is what it holds.
-    pub(super) fn blob(self, written: &[u8]) -> Found<'a> {
+    /// The edits of a JSON string that must stay base64, if that is what it holds. Patterns that
+    /// could match its symbols by chance are tried only on what they decode to.
+    pub(super) fn blob(self, written: &[u8], distinctive: &Secrets) -> Found<'a> {
         let decoded = Escape::Backslash.decode(written);
         let text = decoded.as_deref().unwrap_or(written);
-        let Some(run) = Run::whole(text) else { return self.string(written) };
-        // A key may itself be base64, as may the file that holds nothing else.
-        let redacted = if self.secrets.literals(text).any(|found| found.len() * 2 > text.len()) {
+        let is_short = text.len() <= LONGEST_BARE_SECRET;
+        let run = Run::whole(text).filter(|run| !(is_short && run.is_url_safe()));
+        let Some(run) = run else { return self.string(written) };
+        // Many secrets are made of the same symbols.
+        let is_bare_secret = distinctive.literals(text).next().is_some()
+            || self.secrets.literals(text).any(|found| found.len() * 2 > text.len())
+            || (is_short && distinctive.matches(text).next().is_some());
+        let redacted = if is_bare_secret {
             Some(self.replacement.text.as_bytes().to_vec())
         } else {
             self.within(&run, 0)?

@@ -33,7 +33,8 @@ impl Walk<'_, '_> {
             (Zone::Kept, _) | (Zone::Token, b'-' | b'0'..=b'9') => {}
             (Zone::Token, _) => self.distinctive.data(value, sink),
             (Zone::Base64, b'"') => {
-                let edits = self.all.blob(&value[1..value.len() - 1]).unwrap_or_else(|Unchecked| {
+                let found = self.all.blob(&value[1..value.len() - 1], self.distinctive.secrets);
+                let edits = found.unwrap_or_else(|Unchecked| {
                     let hidden = data_encoding::BASE64.encode(self.all.replacement.text.as_bytes());
                     vec![Edit::new(0..value.len() - 2, hidden.into_bytes())]
                 });

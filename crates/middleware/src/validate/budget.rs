@@ -9,6 +9,7 @@ use std::{
 
 const BASE_STEPS: usize = 1_000_000;
 const STEPS_PER_BYTE: usize = 32;
+const MOST_KEYS_DESCRIBED: usize = 1000;
 
 /// Half of what tokio and the test harness give a thread.
 const MAX_STACK: usize = 1 << 20;
@@ -20,6 +21,8 @@ pub(super) struct Exhausted;
 pub(super) struct Budget {
     steps: Cell<usize>,
     faults: Cell<usize>,
+    /// Faults are being described, and not only found.
+    pub(super) is_describing: Cell<bool>,
     stack_start: Cell<usize>,
     /// For patterns that backtrack, whose steps cannot be counted.
     deadline: Cell<Option<Instant>>,
@@ -68,6 +71,14 @@ impl Budget {
         match self.faults.get().checked_sub(1) {
             Some(left) => self.faults.set(left),
             None => self.exhaust(),
+        }
+    }
+
+    /// A description may keep a copy of each key, which is many times the size of a small one.
+    #[inline]
+    pub(super) fn spend_on_keys(&self, keys: usize) {
+        if self.is_describing.get() && keys > MOST_KEYS_DESCRIBED {
+            self.exhaust();
         }
     }
 

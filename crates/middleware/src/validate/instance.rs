@@ -169,6 +169,7 @@ impl<'a> Object<'a, InPlace> for Element<'a> {
 
     #[inline]
     fn members(&self) -> Members<'a> {
+        self.document.budget.spend_on_keys(Object::len(self));
         Members(self.entries())
     }
 

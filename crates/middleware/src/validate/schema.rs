@@ -85,6 +85,7 @@ impl Compiled {
         if self.run(document, || self.validator.is_valid(root)).map_err(too_costly)? {
             return Ok(());
         }
+        document.budget.is_describing.set(true);
         // To say why no branch of an `anyOf` fits, the validator tries all ways through them, which
         // may be billions. So each way to describe the fault has a cheaper one behind it.
         let five = || self.validator.iter_errors(root).take(5).map(describe).collect::<Vec<_>>();
@@ -154,5 +155,7 @@ fn patterns(schema: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn may_backtrack(pattern: &str) -> bool {
-    pattern.as_bytes().windows(2).any(|it| matches!(it, b"(?" | [b'\\', b'1'..=b'9' | b'k']))
+    let refers_back = |pair: &[u8]| matches!(pair, [b'\\', b'1'..=b'9' | b'k']);
+    ["(?=", "(?!", "(?<"].iter().any(|look| pattern.contains(look))
+        || pattern.as_bytes().windows(2).any(refers_back)
 }

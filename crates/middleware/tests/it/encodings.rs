@@ -119,6 +119,7 @@ async fn the_protocols_own_members_hide_no_secret() {
         "capabilities": {"experimental": {KEY: KEY}},
         "tools": [{"name": KEY, "inputSchema": schema}],
         "_meta": {"requestId": KEY, "mimeType": AWS, KEY: 1},
+        "contents": [{"blob": KEY}, {"type": "image", "data": format!("AA{AWS}")}],
         "taskId": "task-a1a1a1a1a1a1a1a1a1a1a1a1b",
     });
     let mut result = through(rules(), &given.to_string()).await;

@@ -67,7 +67,12 @@ fn guarded(log: &tempfile::NamedTempFile) -> Server {
     let value = json!({"additionalProperties": {"type": "integer"}, "items": {"minimum": 0}});
     let value = json!({"allOf": [value], "if": {"uniqueItems": true}, "then": {"minItems": 1}});
     let input = json!({"properties": {"structuredContent": value}});
-    let tools = json!({"tools": [{"name": "t", "inputSchema": input, "outputSchema": value}]});
+    let closed = json!({"additionalProperties": false, "items": false, "maxLength": 0});
+    let closed = json!({"anyOf": [closed, {"type": "null"}], "unevaluatedProperties": false});
+    let tools = json!({"tools": [
+        {"name": "t", "inputSchema": input, "outputSchema": value},
+        {"name": "closed", "inputSchema": {"properties": {"structuredContent": closed}}},
+    ]});
     server()
         .receiving("limit", Layer::new(limit).only_named("tools/call").first())
         .receiving("trace", Trace::new())
@@ -108,8 +113,11 @@ fn a_message_takes_at_most_four_times_its_size() {
         for shape in ["[1]".to_owned()].into_iter().chain(shapes()) {
             println!("{shape:.40}");
             let arguments = format!(r#"{{"content":[],"structuredContent":{shape}}}"#);
-            let result = client.call_tool("t", Payload::parse(&arguments).unwrap()).await.unwrap();
-            assert!(result.is_error.is_none(), "{:.400}", result.payload());
+            let arguments = Payload::parse(&arguments).unwrap();
+            for (tool, is_error) in [("t", None), ("closed", Some(true))] {
+                let result = client.call_tool(tool, &arguments).await.unwrap();
+                assert_eq!(result.is_error, is_error, "{:.400}", result.payload());
+            }
         }
     });
 }

@@ -244,3 +244,11 @@ proptest! {
         })?;
     }
 }
+
+#[tokio::test]
+async fn a_pattern_that_backtracks_without_end_refuses_the_call() {
+    let client = checking(json!({"properties": {"s": {"pattern": "^(?!x)(a|aa|(?=a)a)+$"}}})).await;
+    assert_eq!(faults(&client, json!({"s": "aaaa"})).await, "");
+    let text = faults(&client, json!({"s": format!("{}b", "a".repeat(200))})).await;
+    assert!(text.starts_with("Invalid arguments"), "{text}");
+}
