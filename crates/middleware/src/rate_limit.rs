@@ -17,8 +17,9 @@
 //! Anonymous callers count as one. An allowance can be spent at once, and refills evenly. A request
 //! past it fails at once with [`code::OVERLOADED`], and `data.retryAfterMs` says how long to wait.
 //!
-//! Each round of input counts as a request. Subrequests, and requests sent in the course of another
-//! call, never count. Notifications, `ping`, `initialize` and `server/discover` count only if named.
+//! A call counts once, however many rounds of input it takes. Subrequests, and requests sent in the
+//! course of another call, never count. Notifications, `ping`, `initialize` and `server/discover`
+//! count only if named.
 
 use std::{
     collections::HashMap,
@@ -36,7 +37,10 @@ use governor::{
 use mcp_extend::{Call, Caller, Error, Middleware, Next, Payload, Reply, code};
 use tokio::time::Instant;
 
-use crate::common::{is_nested, is_upkeep, lock};
+use crate::common::{is_input_round, is_nested, is_upkeep, lock};
+
+/// How many calls of one caller may be waiting for input, and go on without counting again.
+const MAX_AWAITING_INPUT: u32 = 1024;
 
 /// The layer. Clones share their allowances. See the [module](self).
 #[derive(Debug, Clone)]
@@ -78,13 +82,23 @@ impl Middleware for RateLimit {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
         let named = self.methods.get(call.method());
         let rate = named.or((!is_upkeep(&call)).then_some(&self.default));
-        if let Some(rate) = rate.filter(|_| !is_nested(&call)) {
-            let rule = if named.is_some() { call.method() } else { "calls" };
-            let spent = rate.spend(call.caller().cloned(), self.max_callers);
-            spent.map_err(|error| error.refused_by("rate-limit", rule))?;
+        let Some(rate) = rate.filter(|_| !is_nested(&call)) else { return next.run(call).await };
+        let caller = call.caller().cloned();
+        let continues = call.is_continuation() || (call.is_outgoing() && is_input_round(&call));
+        let rule = if named.is_some() { call.method() } else { "calls" };
+        rate.with_allowance(&caller, self.max_callers, |allowance| allowance.spend(continues))
+            .unwrap_or_else(|| Err(exceeded()))
+            .map_err(|error| error.refused_by("rate-limit", rule))?;
+        let reply = next.run(call).await?;
+        if reply.is_input_required() {
+            rate.with_allowance(&caller, self.max_callers, Allowance::await_input);
         }
-        next.run(call).await
+        Ok(reply)
     }
+}
+
+fn exceeded() -> Error {
+    Error::new(code::OVERLOADED, "Rate limit exceeded")
 }
 
 #[derive(Debug, Clone)]
@@ -105,6 +119,30 @@ struct Table {
 struct Allowance {
     limiter: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>,
     spent: Instant,
+    /// Calls that were counted, and then asked for input. A round that a layer further out asked
+    /// for is not among them, so its call is counted when it first gets here.
+    awaiting_input: u32,
+}
+
+impl Allowance {
+    fn spend(&mut self, continues: bool) -> Result<(), Error> {
+        if continues && self.awaiting_input > 0 {
+            self.awaiting_input -= 1;
+            return Ok(());
+        }
+        let now = Instant::now();
+        if let Err(denied) = self.limiter.check() {
+            let wait = denied.wait_time_from(now.into_std()).as_nanos().div_ceil(1_000_000);
+            let wait = i64::try_from(wait).unwrap_or(i64::MAX);
+            return Err(exceeded().with_data(Payload::object().with("retryAfterMs", wait)));
+        }
+        self.spent = now;
+        Ok(())
+    }
+
+    fn await_input(&mut self) {
+        self.awaiting_input = MAX_AWAITING_INPUT.min(self.awaiting_input + 1);
+    }
 }
 
 impl Rate {
@@ -118,18 +156,15 @@ impl Rate {
         Self { quota, table: Arc::default() }
     }
 
-    fn spend(&self, caller: Option<Caller>, max_callers: usize) -> Result<(), Error> {
-        let refusal = || Error::new(code::OVERLOADED, "Rate limit exceeded");
-        let (quota, now) = (self.quota.ok_or_else(refusal)?, Instant::now());
-        let mut table = lock(&self.table);
-        let allowance = table.allowance(caller, quota, max_callers, now);
-        if let Err(denied) = allowance.limiter.check() {
-            let wait = denied.wait_time_from(now.into_std()).as_nanos().div_ceil(1_000_000);
-            let wait = i64::try_from(wait).unwrap_or(i64::MAX);
-            return Err(refusal().with_data(Payload::object().with("retryAfterMs", wait)));
-        }
-        allowance.spent = now;
-        Ok(())
+    /// `None` if the rate allows nothing.
+    fn with_allowance<T>(
+        &self,
+        caller: &Option<Caller>,
+        max_callers: usize,
+        action: impl FnOnce(&mut Allowance) -> T,
+    ) -> Option<T> {
+        let (quota, mut table) = (self.quota?, lock(&self.table));
+        Some(action(table.allowance(caller.clone(), quota, max_callers, Instant::now())))
     }
 }
 
@@ -149,8 +184,11 @@ impl Table {
             self.callers.retain(|_, allowance| now - allowance.spent < refill);
             self.swept = Some(now);
         }
-        let whole =
-            || Allowance { limiter: RateLimiter::direct_with_clock(quota, TokioClock), spent: now };
+        let whole = || Allowance {
+            limiter: RateLimiter::direct_with_clock(quota, TokioClock),
+            spent: now,
+            awaiting_input: 0,
+        };
         if has_room(self) {
             self.callers.entry(caller).or_insert_with(whole)
         } else {

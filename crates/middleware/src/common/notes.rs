@@ -43,7 +43,6 @@ impl Notes {
 }
 
 /// Adds or replaces a member of the call's `end` line, if the call is audited.
-#[allow(dead_code)]
 pub(crate) fn note(cx: &Context, key: &'static str, value: impl Into<Payload>) {
     if let Some(notes) = Notes::of(cx) {
         notes.set(key, value.into());

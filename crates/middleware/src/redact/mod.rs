@@ -176,20 +176,7 @@ impl Extension<Client> for Redact {
 struct Results(Redactor);
 
 impl Middleware for Results {
-    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        // The sending chain of a mounted server does not run.
-        if call.is_mounted() {
-            let redactor = self.0.clone();
-            call.on_message(move |mut message, stream| {
-                let scrubbed = redactor.payload(message.params());
-                async move {
-                    if let Some(params) = scrubbed? {
-                        *message.params_mut() = params;
-                    }
-                    stream.send(message).await
-                }
-            });
-        }
+    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
         let stays_here = call.is_outgoing();
         match next.run(call).await {
             Ok(reply) => Ok(self.0.payload(&reply)?.map_or(reply, Reply::from)),

@@ -151,3 +151,24 @@ async fn a_request_for_input_is_not_kept() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_change_on_a_shared_upstream_reaches_every_callers_entries() {
+    let origin = numbered().tool("write", "", |(), cx: mcp_extend::Context| async move {
+        cx.notifier().resource_updated("n:a");
+        Ok(String::new())
+    });
+    let origin = origin.build().unwrap();
+    let upstream = mcp_extend::Upstream::builder(move || mcp_extend::Transport::from(&origin))
+        .connect()
+        .await
+        .unwrap();
+    let proxy = server().extension(Cache::new()).mount(upstream).build().unwrap();
+    let ann = Way::STATELESS[1].connect_as("ann", client(), &proxy).await;
+    let bob = Way::STATELESS[1].connect_as("bob", client(), &proxy).await;
+    let mut changes = bob.listen(json!({"resourceSubscriptions": ["n:a"]})).await.unwrap();
+    assert_eq!([number(&ann, "n:a").await, number(&ann, "n:a").await], ["1", "1"]);
+    call(&ann, "write").await.unwrap();
+    changes.message().await.unwrap();
+    assert_eq!(number(&ann, "n:a").await, "2");
+}

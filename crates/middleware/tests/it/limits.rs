@@ -132,3 +132,66 @@ async fn tower_times_out_and_cancels_through_a_service_that_is_not_clone() {
     assert_eq!(error.kind(), ErrorKind::Cancelled(Reason::TimedOut));
     assert!(seen.recv().await.unwrap().reason().is_some());
 }
+
+fn ask_for_roots(cx: &Context, key: &str) -> Result<(), mcp_extend::Error> {
+    cx.input::<mcp_extend::method::ListRoots>(key, ()).map(drop)
+}
+
+fn with_roots() -> mcp_extend::Builder<mcp_extend::Client> {
+    client().on_roots(|(), _| async { Ok(serde_json::from_value(json!({"roots": []}))?) })
+}
+
+#[tokio::test]
+async fn a_call_with_input_rounds_counts_once_on_either_side() {
+    for (way, on_server) in Way::ALL.into_iter().flat_map(|way| [(way, true), (way, false)]) {
+        let server = tools().tool("ask", "", |(), cx: Context| async move {
+            ask_for_roots(&cx, "first")?;
+            ask_for_roots(&cx, "second")?;
+            Ok("asked".to_owned())
+        });
+        let limit = RateLimit::per_second(1000).method("tools/call", 1, HOUR);
+        let (client, server) = match on_server {
+            true => (with_roots(), server.receiving("limit", limit)),
+            false => (with_roots().sending("limit", limit), server),
+        };
+        let client = way.connect(client, &server.build().unwrap()).await;
+        assert_eq!(call(&client, "ask").await.unwrap()["content"][0]["text"], "asked");
+        assert_eq!(call(&client, "quick").await.unwrap_err().code(), code::OVERLOADED);
+    }
+}
+
+#[tokio::test]
+async fn a_faked_or_replayed_round_counts() {
+    let server = tools().tool("ask", "", |(), cx: Context| async move {
+        ask_for_roots(&cx, "roots").map(|()| String::new())
+    });
+    let server = server.receiving("limit", RateLimit::new(1, HOUR)).build().unwrap();
+    let client = PIPE.connect(with_roots(), &server).await;
+    let asked = client.call_tool("ask", ()).single_round().await.unwrap();
+    let round = |name: &str, state: &Value| {
+        let responses = json!({"roots": {"roots": []}});
+        let params = json!({"name": name, "arguments": {}, "requestState": state, "inputResponses": responses});
+        ask(&client, "tools/call", params)
+    };
+    let state: Value = asked["requestState"].decode().unwrap();
+    assert_eq!(round("quick", &state).await.unwrap_err().code(), code::OVERLOADED);
+    assert_eq!(round("ask", &json!("forged")).await.unwrap_err().code(), code::OVERLOADED);
+    round("ask", &state).await.unwrap();
+    assert_eq!(round("ask", &state).await.unwrap_err().code(), code::OVERLOADED);
+}
+
+#[tokio::test]
+async fn a_round_that_an_outer_layer_asked_for_is_no_way_past_the_limit() {
+    for way in Way::ALL {
+        let approve = |call: Call, next: Next| async move {
+            ask_for_roots(&call, "roots")?;
+            next.run(call).await
+        };
+        let approve = mcp_extend::Layer::new(approve).only_named("tools/call");
+        let limit = RateLimit::per_second(1000).method("tools/call", 1, HOUR);
+        let server = tools().receiving("approve", approve).receiving("limit", limit);
+        let client = way.connect(with_roots(), &server.build().unwrap()).await;
+        call(&client, "quick").await.unwrap();
+        assert_eq!(call(&client, "quick").await.unwrap_err().code(), code::OVERLOADED);
+    }
+}

@@ -146,3 +146,26 @@ async fn a_question_to_the_client_is_redacted_in_both_eras() {
         assert_eq!(call(&client, "ask").await.unwrap()["content"][0]["text"], "asked");
     }
 }
+
+#[tokio::test]
+async fn a_mounted_server_redacts_its_own_questions() {
+    for way in Way::ALL {
+        let inner = server().extension(Redact::new().literal("hunter2"));
+        let inner = inner.tool("ask", "", |(), cx: Context| async move {
+            let form = json!({"message": "hunter2", "requestedSchema": {"type": "object", "properties": {}}});
+            let form = serde_json::from_value(form)?;
+            match cx.revision().has_handshake() {
+                true => drop(cx.peer().call::<mcp_extend::method::Elicit>(form).await?),
+                false => drop(cx.input::<mcp_extend::method::Elicit>("q", form)?),
+            }
+            Ok("asked".to_owned())
+        });
+        let client = client().on_elicitation(|_, cx: Context| async move {
+            assert_eq!(cx.params()["message"], "[redacted]");
+            Ok(serde_json::from_value(json!({"action": "decline"}))?)
+        });
+        let client =
+            way.connect(client, &server().mount(inner.build().unwrap()).build().unwrap()).await;
+        assert_eq!(call(&client, "ask").await.unwrap()["content"][0]["text"], "asked");
+    }
+}
