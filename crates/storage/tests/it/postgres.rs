@@ -1,4 +1,5 @@
-//! What only PostgreSQL has: links that fail, roles and TLS. `.ci/checks/storage` runs these.
+//! What only PostgreSQL has: links that fail, roles and TLS. `.ci/checks/storage` runs these,
+//! and then again behind PgBouncer, but for those named `direct_`.
 
 use std::{process::Command, time::Duration};
 

@@ -260,3 +260,14 @@ impl Courier {
 fn with_jitter(delay: Duration) -> Duration {
     delay.saturating_add(delay.mul_f64(rand::random_range(0.0..0.25)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jitter_spreads_a_delay_over_a_further_quarter() {
+        let delays = (0..1000).map(|_| with_jitter(Duration::from_secs(40)).as_secs());
+        assert_eq!(delays.collect::<BTreeSet<_>>(), (40..50).collect());
+    }
+}
