@@ -113,7 +113,7 @@ pub mod method {
 pub(crate) fn declare<R: Role>(setup: &mut Setup<R>) {
     setup.revisions(Revision::V2026_07_28..).advertise(()).result_type::<CallTool>(HANDLE);
     for method in [GetTask::METHOD, UpdateTask::METHOD, CancelTask::METHOD] {
-        setup.rules(method, Rules::new().name_header(TASK_ID));
+        setup.rules(method, Rules::new().name_header(TASK_ID).while_draining());
     }
 }
 

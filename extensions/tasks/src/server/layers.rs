@@ -57,7 +57,7 @@ pub(super) async fn own(
     }
 
     let (answer, answered) = oneshot::channel();
-    let work = Work { job: Arc::clone(&job), call, next };
+    let work = Work { job: Arc::clone(&job), _delay: call.delay_shutdown(), call, next };
     job.runner.tracker.spawn(work.run(round, answer));
     let outcome = request.run(answered).await.inspect_err(|why| job.cancellation.cancel(*why))?;
     tether.0 = None;

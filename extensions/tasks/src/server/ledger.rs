@@ -4,6 +4,7 @@ use mcp_extend::{Caller, Context, Error, Notifier, Payload, code};
 
 use super::{
     Options,
+    reserve::{Reserve, Running},
     state::{State, now, random_id},
 };
 use crate::{
@@ -17,21 +18,34 @@ pub(super) struct Ledger {
     pub(super) options: Options,
     /// Stands for this server until it stops.
     pub(super) runner: String,
+    pub(super) reserve: Reserve,
     notifier: Notifier,
 }
 
 impl Ledger {
     pub(super) fn new(store: Box<dyn Store>, options: Options, notifier: Notifier) -> Self {
-        Self { store, options, runner: random_id(), notifier }
+        Self { store, options, runner: random_id(), reserve: Reserve::default(), notifier }
     }
 
-    /// Stores a new task of the caller's, if its quota allows.
-    pub(super) async fn create(&self, state: &State, cx: &Context) -> Result<(), Error> {
+    /// Stores a new task of the caller's, if its quota allows. Keep the result while the task runs.
+    pub(super) async fn create(
+        &self,
+        state: &State,
+        cx: &Context,
+    ) -> Result<Option<Running>, Error> {
         let Options { lease, max_running: running, max_kept: kept, .. } = self.options;
         let record = record(state, owner(cx), self.runner.clone(), 0)?;
-        let admission = self.store.insert(&record, lease, Quota { running, kept }, now());
+        let quota = Quota { running, kept };
+        let (widened, held) =
+            cx.caller().is_none().then(|| self.reserve.claim(cx.tenant(), quota)).unzip();
+        let admission = self.store.insert(&record, lease, widened.unwrap_or(quota), now());
         let (what, limit) = match admission.await.map_err(Error::internal)? {
-            Admission::Admitted => return Ok(()),
+            Admission::Admitted => {
+                if held.is_some() {
+                    self.reserve.record(cx.tenant(), now());
+                }
+                return Ok(held);
+            }
             Admission::TooManyRunning => ("unfinished", running),
             Admission::TooManyKept => ("unexpired", kept),
         };

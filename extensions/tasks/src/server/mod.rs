@@ -6,6 +6,7 @@ mod ledger;
 mod listen;
 mod methods;
 mod options;
+mod reserve;
 mod runner;
 mod state;
 mod work;

@@ -43,7 +43,8 @@ pub struct Options {
     /// Give all replicas the same.
     #[serde(rename = "lease_ms", deserialize_with = "from_millis")]
     pub lease: Duration,
-    /// Unfinished tasks for each caller: 100. Anonymous callers count as one.
+    /// Unfinished tasks for each caller: 100. Anonymous callers share it, and past it a connection
+    /// that holds less than a tenth is served from a reserve of the same size. So too for `max_kept`.
     pub max_running: usize,
     /// Unexpired tasks for each caller, finished or not: 10,000.
     pub max_kept: usize,

@@ -99,6 +99,7 @@ impl Runner {
         let (mut last_contact, mut patient_until) = (now(), 0);
         loop {
             sleep(lease / 4).await;
+            self.ledger.reserve.forget_before(now() - millis(self.ledger.options.ttl));
             if let Err(cause) = self.ledger.store.purge(now()).await {
                 tracing::warn!(%cause, "cannot delete expired tasks");
                 continue;

@@ -3,7 +3,9 @@
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::maybe_done;
-use mcp_extend::{Call, Cancellation, Error, Next, Payload, Reason, Reply, method::CallTool};
+use mcp_extend::{
+    Call, Cancellation, Error, Next, Payload, Reason, Reply, ShutdownDelay, method::CallTool,
+};
 use tokio::{
     sync::{oneshot, watch},
     time::sleep,
@@ -28,6 +30,8 @@ pub(super) struct Work {
     pub(super) job: Arc<Job>,
     pub(super) call: Call<CallTool>,
     pub(super) next: Next<CallTool>,
+    /// Gives a task the same grace at shutdown as a direct call.
+    pub(super) _delay: ShutdownDelay,
 }
 
 impl Work {
@@ -53,14 +57,17 @@ impl Work {
             round.as_mut().take_output().expect("the round has ended")
         };
 
-        if let Err(error) = created {
-            tracing::warn!(?error, "a call could not become a task");
-            drop(enlisted);
-            self.job.settle(Phase::Refused(error));
-            let outcome = cancellation.run(round).await;
-            let _ = answer.send(outcome.unwrap_or_else(|reason| Err(reason.into())));
-            return;
-        }
+        let _running = match created {
+            Ok(running) => running,
+            Err(error) => {
+                tracing::warn!(?error, "a call could not become a task");
+                drop(enlisted);
+                self.job.settle(Phase::Refused(error));
+                let outcome = cancellation.run(round).await;
+                let _ = answer.send(outcome.unwrap_or_else(|reason| Err(reason.into())));
+                return;
+            }
+        };
         self.job.settle(Phase::Task(enlisted.id.clone()));
         let handle = Payload::encode(&state.task).map(|task| task.with("resultType", HANDLE));
         let _ = answer.send(handle.map(Reply::from));
@@ -93,6 +100,7 @@ impl Work {
         mut states: watch::Receiver<State>,
     ) -> Ending {
         let (mut outcome, mut round) = (first.await, 0);
+        let mut call = self.call.clone();
         loop {
             let reply: Reply = match self.call.to_answer(outcome.map(|it| it.into_payload().into()))
             {
@@ -103,25 +111,19 @@ impl Work {
                 return Ending::Completed(reply.into_payload());
             }
             round += 1;
-            let mut call = self.call.clone();
-            let params = call.params_mut();
-            params.remove("inputResponses");
-            params.remove("requestState");
-            if let Some(state) = reply.get("requestState") {
-                params.set("requestState", self.call.keep_state(state));
-            }
-
+            let state = reply.get("requestState").map(|state| self.call.keep_state(state));
             let requests = &reply["inputRequests"];
-            if requests.members().len() == 0 {
+            let responses = if requests.members().len() == 0 {
                 sleep(self.ledger().options.poll_interval).await;
+                None
             } else if self.persist(id, |state| state.ask(round, requests)).await {
                 let answered = states.wait_for(|state| state.responses(round).is_some()).await;
-                let responses = answered.ok().and_then(|state| state.responses(round).cloned());
-                params.set("inputResponses", responses.expect("the observer outlives the rounds"));
+                answered.expect("the observer outlives the rounds").responses(round).cloned()
             } else {
                 return Ending::fault("The task's input requests could not be stored");
-            }
-            outcome = self.next.clone().run(call).await;
+            };
+            call.next_round(state, responses);
+            outcome = self.next.clone().run(call.clone()).await;
         }
     }
 

@@ -94,3 +94,19 @@ async fn a_layer_learns_which_task_its_call_became() {
         assert_eq!([soon(seen.recv()).await, soon(seen.recv()).await], [Some(None), Some(None)]);
     }
 }
+
+#[tokio::test]
+async fn the_input_rounds_of_a_task_continue_one_call() {
+    let (sender, mut seen) = tokio::sync::mpsc::unbounded_channel();
+    let layer = Layer::new(move |call: Call<CallTool>, next: Next<CallTool>| {
+        sender.send(call.is_continuation()).unwrap();
+        next.run(call)
+    });
+    let server = tools(kit::server(), &Gate::new()).extension(tasks()).receiving("mine", layer);
+    let client = Way::STATELESS[1].connect(client(), &server.build().unwrap()).await;
+    start(&client, "ask_then_work").await.result().await.unwrap();
+    assert_eq!(
+        std::iter::from_fn(|| seen.try_recv().ok()).collect::<Vec<_>>(),
+        [false, true, true]
+    );
+}

@@ -161,10 +161,36 @@ async fn an_expired_task_is_stopped_forgotten_and_deleted() {
 }
 
 #[tokio::test]
-async fn a_server_that_shuts_down_fails_its_running_tasks() {
+async fn tasks_have_the_grace_of_a_shutdown_and_can_be_reached_meanwhile() {
+    for way in Way::STATELESS {
+        let (store, gate) = (MemoryStore::default(), Gate::new());
+        let old = tools(kit::server(), &gate).extension(tasks_on(store.clone()));
+        let old = old.limits(|it| it.shutdown_grace = Duration::from_secs(3600)).build().unwrap();
+        let before = way.connect(client(), &old).await;
+        let (held, asking) = (start(&before, "hold").await, start(&before, "ask").await);
+        let key = keys(&reaches(&asking, TaskStatus::InputRequired).await).remove(0);
+        let meanwhile = async {
+            assert!(before.start_tool("quick", ()).await.is_err(), "new work is refused");
+            asking.answer(Payload::object().with(&key, answer("Ann"))).await.unwrap();
+            assert_eq!(text(&asking.result().await.unwrap()), "Ann");
+            assert_eq!(held.get().await.unwrap().status, TaskStatus::Working);
+            gate.open();
+        };
+        soon(futures_util::future::join(old.shutdown(), meanwhile)).await;
+
+        let (new, _) = server(tasks_on(store));
+        let after = way.connect(client(), &new).await;
+        assert_eq!(text(&after.task(held.id()).result().await.unwrap()), "released");
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_outlasts_the_grace_is_failed() {
     for way in Way::STATELESS {
         let store = MemoryStore::default();
-        let (old, gate) = server(tasks_on(store.clone()));
+        let gate = Gate::new();
+        let old = tools(kit::server(), &gate).extension(tasks_on(store.clone()));
+        let old = old.limits(|it| it.shutdown_grace = Duration::from_secs(1)).build().unwrap();
         let task = start(&way.connect(client(), &old).await, "hold").await;
         gate.entered().await;
         old.shutdown().await;

@@ -110,6 +110,26 @@ async fn each_caller_has_a_quota() {
 }
 
 #[tokio::test]
+async fn one_anonymous_client_cannot_use_up_the_quota_of_all() {
+    for (max_running, max_kept) in [(20, 1000), (1000, 20)] {
+        let limits = |it: &mut Options| (it.max_running, it.max_kept) = (max_running, max_kept);
+        let (server, _) = server(tasks().options(limits));
+        // Each client takes all that it can get.
+        let (mut taken, mut clients) = (Vec::new(), Vec::new());
+        for _ in 0..12 {
+            let client = Way::STATELESS[0].connect(client(), &server).await;
+            let mut count = 0;
+            while client.start_tool("hold", ()).await.is_ok() {
+                count += 1;
+            }
+            taken.push(count);
+            clients.push(client);
+        }
+        assert_eq!(taken, [20, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 0]);
+    }
+}
+
+#[tokio::test]
 async fn work_that_has_begun_is_not_lost_to_the_quota() {
     for way in Way::STATELESS {
         let tasks = tasks().tool("late", Mode::After(Duration::ZERO));

@@ -112,6 +112,7 @@ async fn serve(settings: Settings) {
             cx.notifier().publish::<ToolsChanged>(()).map(|()| String::new())
         })
         .state_key([7; 32])
+        .limits(|limits| limits.shutdown_grace = Duration::from_secs(2))
         .extension(tasks)
         .extension(Relay::new(storage))
         .build()
