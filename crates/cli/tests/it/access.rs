@@ -89,3 +89,20 @@ async fn pin_shows_the_difference_and_a_running_proxy_follows() {
             && shown.contains("+  \"description\": \"Shouts")
     );
 }
+
+#[tokio::test]
+async fn an_approved_call_counts_once_and_can_be_a_task() {
+    let folder = configured(format!(
+        "[[layer]]\nuse = 'rate-limit'\ncalls = 1000\nperiod_ms = 1000\n\
+         methods = {{ 'tools/call' = {{ calls = 1, period_ms = 3_600_000 }} }}\n{}\
+         [[layer]]\nuse = 'tasks'\nstorage = 'tasks.db'\ntools = {{ say = 'optional' }}\n",
+        access("{ effect = 'ask', tools = ['say'] }")
+    ));
+    let url = serve(origin()).await;
+    let proxy = Proxy::start(&mut proxy_command(folder.path()), &["--url", &url]).await;
+    let user = Layer::new(|_: Call, _: Next| async { Reply::new(json!({"action": "accept"})) });
+    let client = testkit::client().extension(mcp_extend_tasks::TasksHost);
+    let client = client.capability("elicitation", ()).receiving("user", user.only::<Elicit>());
+    let client = client.build().unwrap().connect(testkit::transport(&proxy.url)).await.unwrap();
+    assert_eq!(say(&client, "hi").await.unwrap(), "hi");
+}

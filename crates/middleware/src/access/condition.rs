@@ -6,6 +6,7 @@ use super::{
     path::{self, Links, SEPARATORS, fold_path, is_absolute, is_within},
     pattern::{Fit, covers, fold, is_regex, is_same_key, matches},
 };
+use crate::common::json;
 
 /// Up to here, a float holds every integer.
 const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
@@ -81,9 +82,7 @@ impl Condition {
                 value.as_str().map_or(Fit::Unsure, |text| like(patterns, &text, links))
             }
             Test::OneOf(options) => Fit::any(options.iter().map(|option| equal(option, value))),
-            Test::Each(inner) => {
-                Fit::unanimous(value.items().iter().map(|it| inner.fit(it, links)))
-            }
+            Test::Each(inner) => each(value, |item| inner.fit(item, links)),
             Test::Member(name, inner) => member(value, name, |it| inner.fit(it, links)),
             Test::Both(both) => Fit::all(both.iter().map(|it| it.fit(value, links))),
         }
@@ -129,6 +128,16 @@ pub(super) fn member(object: &Payload, name: &str, fit: impl Fn(&Payload) -> Fit
     }
     let alike = object.members().filter(|(key, _)| is_same_key(key, name));
     Fit::unanimous(alike.map(|(_, value)| fit(value)))
+}
+
+/// Takes one item at a time, since an index of a long list is many times its size.
+fn each(list: &Payload, fit: impl Fn(&Payload) -> Fit) -> Fit {
+    if !list.is_array() {
+        return Fit::Unsure;
+    }
+    let text = list.to_json();
+    let items = json::items(text.as_bytes(), 0).map(|range| Payload::parse(&text[range]));
+    Fit::unanimous(items.map(|item| item.map_or(Fit::Unsure, |item| fit(&item))))
 }
 
 fn under(folders: &[String], path: &str, links: Links) -> Fit {

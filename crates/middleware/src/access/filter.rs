@@ -8,6 +8,7 @@ use super::{
     uri,
     view::{Verdict, View},
 };
+use crate::common::json;
 
 /// Members that hold the application's data, or what the client is asked, and name nothing of ours.
 const OPAQUE: [&str; 8] = [
@@ -20,6 +21,11 @@ const OPAQUE: [&str; 8] = [
     "outputSchema",
     "structuredContent",
 ];
+
+/// The keys under which entries are named or listed, and the most that one takes with escapes.
+const KEYS: [&str; 6] =
+    ["prompts", "resourceTemplates", "resources", "tools", "uri", "uriTemplate"];
+const LONGEST_KEY: usize = 128;
 
 const NOTICE: &str = "[A resource was withheld here by an access rule.]";
 
@@ -160,15 +166,20 @@ fn fail_if_incomplete(original: &Payload, result: &mut Payload) {
     }
 }
 
-/// A search of the text, which spares parsing a large value that has none of the keys we look for.
+/// One pass over the text, which spares indexing a large value that has none of the [`KEYS`].
 fn may_name_entries(value: &Payload) -> bool {
     if !(value.is_object() || value.is_array()) {
         return false;
     }
-    let json = value.to_json();
-    // The last two are how an escaped letter starts.
-    let signs = ["\"uri", "\"tools\"", "\"prompts\"", "\"resource", "\\u006", "\\u007"];
-    signs.iter().any(|sign| json.contains(sign))
+    let text = value.to_json();
+    let (text, mut at) = (text.as_bytes(), 0);
+    while let Some(start) = memchr::memchr(b'"', &text[at..]).map(|offset| at + offset) {
+        at = json::string_end(text, start);
+        if at - start <= LONGEST_KEY && KEYS.contains(&&*json::unquote(&text[start..at])) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Copies `list` if `replace` gives something for an item: another item, or `None` to drop it.

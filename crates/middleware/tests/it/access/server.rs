@@ -122,3 +122,25 @@ async fn a_withheld_resource_leaves_a_notice_or_an_error() {
     let read = through(access(), "resources/read", json!({"contents": [body(&secret)]})).await;
     assert!(read.unwrap_err().message().contains("withhold"));
 }
+
+#[tokio::test]
+async fn the_rules_of_a_mounted_server_cover_what_it_sends() {
+    let rule = Rule::deny().method("roots/list").method("com.example/*");
+    let inner = curious().extension(Access::allow_by_default().rule(rule)).build().unwrap();
+    let outer = server().mount(inner).build().unwrap();
+    for way in Way::ALL {
+        let seen = Counter::default();
+        let client = counting(client(), "roots/list", &seen);
+        let count = seen.clone();
+        let client = client.on_named_notification("com.example/note", move |(), _| {
+            count.next();
+            async { Ok(()) }
+        });
+        let client = way.connect(client, &outer).await;
+        call(&client, "input").await.unwrap_err();
+        call(&client, "request").await.unwrap_err();
+        call(&client, "notify").await.unwrap();
+        client.caught_up().await;
+        assert_eq!(seen.get(), 0);
+    }
+}
