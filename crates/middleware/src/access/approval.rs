@@ -3,7 +3,13 @@
 //! The question is an `input_required` result whose sealed state holds a ticket. The library binds
 //! that state to the caller, we bind it to what was shown, and the ticket can be spent once.
 
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use mcp_extend::{
     Call, Context, Error, InputRequired, Next, Payload, Reply, Request, code, method::Elicit,
@@ -28,9 +34,14 @@ pub(super) struct Approvals {
     mark: String,
 }
 
-/// In the typed map of a call that was approved with this name and these arguments.
-#[derive(Clone, PartialEq)]
-struct Approved(Payload, Payload);
+/// Tells the inner guard, through the call's typed map, what the outer one had approved.
+#[derive(Clone)]
+struct Approved {
+    /// Whose approval it is: the rules of a mounted server want their own.
+    mark: String,
+    call: Payload,
+    has_run: Arc<AtomicBool>,
+}
 
 impl Approvals {
     pub(super) fn new(ledger: Option<Ledger>) -> Self {
@@ -43,20 +54,27 @@ impl Approvals {
 
     /// Runs the call if it is approved, and otherwise asks or refuses.
     pub(super) async fn run(&self, call: Call, next: Next, rule: usize) -> Result<Reply, Error> {
-        let approved = Approved(call.params()["name"].clone(), call.params()["arguments"].clone());
-        if call.extensions().get() == Some(&approved) {
-            return next.run(call).await;
-        }
         let refuse = |answer: &str, error| {
             note(&call, "approval", answer);
             refused(error, Some(rule))
         };
         check_askable(&call).map_err(|error| refuse("unavailable", error))?;
 
+        let digest = digest(&call);
+        let approved = call.extensions().get::<Approved>();
+        if let Some(approved) = approved.filter(|it| it.mark == self.mark && it.call == digest) {
+            if approved.has_run.swap(true, Ordering::Relaxed) {
+                let text =
+                    "The approved call has been tried once, and is not repeated. Call again.";
+                return Err(refused(Error::invalid_params(text), Some(rule)));
+            }
+            return next.run(call).await;
+        }
+
         let state = call.request_state::<Payload>()?.unwrap_or_default();
         let (state, answer) = (&state[KEY], &call.params()["inputResponses"][KEY]["action"]);
         let is_running = state.get("running").is_some();
-        let is_answered = state["call"] == digest(&call) && (is_running || answer.is_string());
+        let is_answered = state["call"] == digest && (is_running || answer.is_string());
         let Some(ticket) = state["ticket"].as_str().filter(|_| is_answered) else {
             note(&call, "approval", "asked");
             return self.ask(&call);
@@ -67,15 +85,14 @@ impl Approvals {
         }
         if !is_running && answer != "accept" {
             let answer = if answer == "decline" { "declined" } else { "cancelled" };
-            return Err(refuse(
-                answer,
-                Error::invalid_params("The user did not approve this call"),
-            ));
+            let error = Error::invalid_params("The user did not approve this call");
+            return Err(refuse(answer, error));
         }
         note(&call, "approval", "accepted");
 
         // The tool gets its own rounds, and nothing of ours.
         let mut inner = call.clone();
+        let approved = Approved { mark: self.mark.clone(), call: digest, has_run: Arc::default() };
         inner.extensions_mut().insert(approved);
         inner.params_mut().remove("requestState");
         if !is_running {
@@ -85,9 +102,8 @@ impl Approvals {
         }
         let mut reply = next.run(inner).await?;
         if reply.is_input_required() {
-            let state =
-                self.seal(&call, Payload::object().with("running", reply["requestState"].clone()))?;
-            reply.payload_mut().set("requestState", state);
+            let running = Payload::object().with("running", reply["requestState"].clone());
+            reply.payload_mut().set("requestState", self.seal(&call, running)?);
         }
         Ok(reply)
     }

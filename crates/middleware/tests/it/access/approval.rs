@@ -161,6 +161,18 @@ async fn a_call_that_a_layer_edits_is_shown_again() {
 }
 
 #[tokio::test]
+async fn a_layer_cannot_repeat_an_approved_call() {
+    let twice = Layer::new(|call: Call, next: Next| async move {
+        next.clone().run(call.clone()).await?;
+        next.run(call).await
+    });
+    let runs = Counter::default();
+    let server = origin(&runs).extension(asking()).receiving("twice", twice.only::<CallTool>());
+    let client = PIPE.connect(person("accept").0, &server.build().unwrap()).await;
+    assert!(call(&client, "write").await.is_err() && runs.get() == 1);
+}
+
+#[tokio::test]
 async fn an_unclear_argument_is_asked_about_only_where_it_would_be_allowed() {
     let rule = Rule::ask().tool("write").argument("path", Condition::under(["/a"]));
     for (access, expected) in [(Access::allow_by_default(), 1), (Access::deny_by_default(), 0)] {
