@@ -11,7 +11,7 @@ pub(crate) enum Escape {
     Percent,
     /// `&amp;` and `&#47;`, as in HTML and XML.
     Entity,
-    /// `\/`, `\u002f` and `\x2f`, as in JSON and the literals of most languages.
+    /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages.
     Backslash,
 }
 
@@ -82,7 +82,7 @@ impl Escape {
             Self::Wide => {
                 Some((text.iter().take_while(|byte| **byte == 0).count(), Meaning::Nothing))
             }
-            Self::Percent => Some((3, byte(text.get(1..3)?)?)),
+            Self::Percent => Some((3, byte(text.get(1..3)?, 16)?)),
             Self::Entity => entity(text),
             Self::Backslash => backslash(text),
         }
@@ -96,29 +96,39 @@ fn number(digits: &[u8], radix: u32) -> Option<u32> {
     })
 }
 
-fn byte(hex: &[u8]) -> Option<Meaning> {
-    Some(Meaning::Byte(number(hex, 16)?.try_into().ok()?))
+fn byte(digits: &[u8], radix: u32) -> Option<Meaning> {
+    Some(Meaning::Byte(number(digits, radix)?.try_into().ok()?))
+}
+
+fn character(digits: &[u8], radix: u32) -> Option<Meaning> {
+    Some(Meaning::Char(char::from_u32(number(digits, radix)?)?))
 }
 
 fn entity(text: &[u8]) -> Option<(usize, Meaning)> {
     let end = text.iter().take(12).position(|byte| *byte == b';')?;
-    let character = match &text[1..end] {
-        b"amp" => '&',
-        b"apos" => '\'',
-        b"gt" => '>',
-        b"lt" => '<',
-        b"quot" => '"',
-        [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, 16)?)?,
-        [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
+    let meaning = match &text[1..end] {
+        b"amp" => Meaning::Byte(b'&'),
+        b"apos" => Meaning::Byte(b'\''),
+        b"gt" => Meaning::Byte(b'>'),
+        b"lt" => Meaning::Byte(b'<'),
+        b"quot" => Meaning::Byte(b'"'),
+        [b'#', b'x' | b'X', digits @ ..] => character(digits, 16)?,
+        [b'#', digits @ ..] => character(digits, 10)?,
         _ => return None,
     };
-    Some((end + 1, Meaning::Char(character)))
+    Some((end + 1, meaning))
 }
 
 fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {
     let byte = match *text.get(1)? {
+        b'u' if text.get(2) == Some(&b'{') => {
+            let end = text.iter().take(10).position(|byte| *byte == b'}')?;
+            return Some((end + 1, character(&text[3..end], 16)?));
+        }
         b'u' => return unicode(text),
-        b'x' => return Some((4, byte(text.get(2..4)?)?)),
+        b'U' => return Some((10, character(text.get(2..10)?, 16)?)),
+        b'0'..=b'3' => return Some((4, byte(text.get(1..4)?, 8)?)),
+        b'x' => return Some((4, byte(text.get(2..4)?, 16)?)),
         b'b' => 0x08,
         b'f' => 0x0c,
         b'n' => b'\n',

@@ -22,7 +22,7 @@
 //!
 //! | Encoding | Forms |
 //! | --- | --- |
-//! | Escapes | Those of JSON, `\x2f`, `%2F`, `&amp;` and `&#47;` |
+//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;` and `&#47;` |
 //! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
 //! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image or amid text |
 //! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |

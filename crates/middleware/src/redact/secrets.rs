@@ -122,6 +122,8 @@ fn forms(literal: &str) -> Vec<Vec<u8>> {
     texts.extend(long.map(String::from));
     // In an HTML form.
     texts.push(literal.replace(' ', "+"));
+    texts.push(data_encoding::HEXLOWER.encode(literal.as_bytes()));
+    texts.push(data_encoding::HEXUPPER.encode(literal.as_bytes()));
     // UTF-8 that was read as Latin-1.
     texts.push(literal.bytes().map(char::from).collect());
 

@@ -57,6 +57,7 @@ async fn only_the_secret_is_taken_from_text() {
         ("<p>wJalr&#x2F;K7MDENG&#43;bPxRfiCY &amp;</p>", "<p>[redacted] &amp;</p>"),
         (r"b'p\xc3\xa4ssw\xc3\xb6rd 1' pÃ¤sswÃ¶rd 1", "b'[redacted]' [redacted]"),
         ("=\0t\0o\0k\0-\x001\x002\x003\x004\x005\0;\0", "=\0[\0r\0e\0d\0a\0c\0t\0e\0d\0]\0;\0"),
+        (r"p\303\244ssw\u{f6}rd\U000000201 746f6b2d3132333435", "[redacted] [redacted]"),
         ("Basic dTp0b2stMTIzNDU=\nNEXT=1", "Basic dTpbcmVkYWN0ZWRd\nNEXT=1"),
         ("https://example.com/v1/dG9rLTEyMzQ1?a", "https://example.[redacted]?a"),
     ] {
