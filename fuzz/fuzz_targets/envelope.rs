@@ -68,8 +68,7 @@ fn check(line: &[u8], replies: &[String]) {
     assert!(replies.len() <= 1, "one line got {replies:?}");
     let reply = replies.first().map(|reply| Json::read(reply));
     assert_ne!(reply, Some(Err(Unread::NotJson)));
-    let text = str::from_utf8(line).map(|text| text.trim_start_matches('\u{feff}'));
-    let sent = text.map_or(Err(Unread::NotJson), Json::read);
+    let sent = Json::read(String::from_utf8_lossy(line).trim_start_matches('\u{feff}'));
     if sent == Err(Unread::Surrogate) {
         return;
     }

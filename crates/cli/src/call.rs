@@ -1,9 +1,9 @@
 //! `mcp-extend call`: one request, with its messages and its result as JSON lines.
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use mcp_extend::{Call, Client, Error, ErrorKind, Message, Next, Payload, Revision};
+use mcp_extend::{Call, Client, Error, ErrorKind, Message, Next, Payload};
 
 use crate::{target, terminal};
 
@@ -27,14 +27,8 @@ pub(crate) struct Args {
     /// Ask for log messages from this level up
     #[arg(long, value_name = "LEVEL", value_parser = LEVELS)]
     log_level: Option<String>,
-    /// Give up on the call after this long [default: never]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<u64>,
-    /// Speak this protocol version [default: the newest in common]
-    #[arg(long, value_name = "VERSION")]
-    protocol: Option<Revision>,
     #[command(flatten)]
-    target: target::Args,
+    connection: target::Connection,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -47,12 +41,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for (name, settings) in object("--capabilities", &args.capabilities)?.members() {
         client = client.capability(&name, settings);
     }
-    let client = args.target.resolve()?.connect(client, args.protocol).await?;
-    let outcome = send(&client, message, args.log_level, args.timeout).await;
-    client.caught_up().await;
-    let status = report(outcome);
-    client.close().await;
-    status
+    // The result is printed before closing, which a slow server can drag out.
+    let work = async |client: &Client| report(send(client, message, args.log_level).await);
+    args.connection.run(client, work).await?
 }
 
 fn object(what: &str, json: &str) -> anyhow::Result<Payload> {
@@ -64,27 +55,16 @@ fn object(what: &str, json: &str) -> anyhow::Result<Payload> {
 
 async fn send(
     client: &Client,
-    mut message: Message,
+    message: Message,
     log_level: Option<String>,
-    timeout: Option<u64>,
 ) -> Result<Payload, Error> {
-    match log_level {
-        Some(level) if client.revision().has_handshake() => {
-            let params = Payload::object().with("level", level);
-            client.request(Message::raw("logging/setLevel", params)).await?;
-        }
-        Some(level) => {
-            message.params_mut().entry("_meta").set("io.modelcontextprotocol/logLevel", level);
-        }
-        None => {}
+    if let Some(level) = log_level {
+        client.set_log_level(Payload::from(level).decode()?).await?;
     }
     let lacks_token = message.meta()["progressToken"].is_null();
-    let request = client.request(message).progress(lacks_token).single_round();
-    let request = match timeout {
-        Some(seconds) => request.timeout(Duration::from_secs(seconds)),
-        None => request.no_timeout(),
-    };
-    Ok(request.await?.into_inner())
+    let outcome = client.request(message).progress(lacks_token).single_round().no_timeout().await;
+    client.caught_up().await;
+    Ok(outcome?.into_inner())
 }
 
 async fn print_notification(call: Call, next: Next) -> Result<mcp_extend::Reply, Error> {

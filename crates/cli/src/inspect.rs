@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, process::ExitCode};
 
-use mcp_extend::{Client, Error, Payload, Revision};
+use mcp_extend::{Client, Error, Payload};
 
 use crate::{
     target,
@@ -19,25 +19,20 @@ pub(crate) struct Args {
     /// Print one JSON object, with each tool's whole definition
     #[arg(long)]
     json: bool,
-    /// Speak this protocol version [default: the newest in common]
-    #[arg(long, value_name = "VERSION")]
-    protocol: Option<Revision>,
     #[command(flatten)]
-    target: target::Args,
+    connection: target::Connection,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = args.target.resolve()?.connect(target::client(), args.protocol).await?;
-    let report = report(&client).await;
-    client.close().await;
+    let report = args.connection.run(target::client(), report).await?;
     let report = report.map_err(target::unreachable)?;
     terminal::print(if args.json { one_line(report) + "\n" } else { table(&report) })?;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn report(client: &Client) -> Result<Payload, Error> {
-    let (version, greeting) = (client.revision().as_str(), client.greeting());
-    let supported = greeting.get("supportedVersions").cloned();
+    let (version, description) = (client.revision().as_str(), client.greeting());
+    let supported = description.get("supportedVersions").cloned();
     let mut capabilities = client.capabilities().clone();
     let extensions = capabilities.remove("extensions").unwrap_or_else(Payload::object);
     let tools = match capabilities.get("tools") {
@@ -48,7 +43,7 @@ async fn report(client: &Client) -> Result<Payload, Error> {
         .with("serverInfo", client.info().clone())
         .with("protocolVersion", version)
         .with("supportedVersions", supported.unwrap_or_else(|| Payload::from_iter([version])))
-        .with("instructions", greeting["instructions"].clone())
+        .with("instructions", description["instructions"].clone())
         .with("capabilities", capabilities)
         .with("extensions", extensions)
         .with("tools", tools))

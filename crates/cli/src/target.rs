@@ -5,14 +5,15 @@ use std::{
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
-    process::Command,
     process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
 use mcp_extend::{
     Builder, Client, Error, ErrorKind, Reason, Revision, Rules, Transport, http::HttpTransport,
 };
+use tokio::time::{Instant, timeout};
 
 use crate::terminal;
 
@@ -20,7 +21,7 @@ use crate::terminal;
 #[command(next_help_heading = "Target")]
 #[group(id = "target")]
 pub(crate) struct Args {
-    /// The server's Streamable HTTP endpoint
+    /// The server's HTTP endpoint
     #[arg(long, conflicts_with = "command")]
     pub(crate) url: Option<String>,
     /// The environment variable that holds a bearer token for --url
@@ -42,10 +43,11 @@ impl Args {
                 let is_http = reqwest::Url::parse(&url)
                     .is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
                 ensure!(is_http, "the URL is invalid; write it like http://127.0.0.1:8000/mcp");
-                let token = self.bearer_env.as_deref().map(secret).transpose()?;
-                Ok(Target::Http(
-                    token.into_iter().fold(HttpTransport::new(url), HttpTransport::bearer),
-                ))
+                let mut transport = HttpTransport::new(url);
+                if let Some(variable) = &self.bearer_env {
+                    transport = transport.bearer(secret(variable)?);
+                }
+                Ok(Target::Http(transport))
             }
             (None, Some((program, args))) => Ok(Target::Child {
                 program: program.clone(),
@@ -90,7 +92,7 @@ impl Target {
         match self {
             Self::Http(transport) => transport.clone().into(),
             Self::Child { program, args, hidden, folder } => {
-                let mut command = Command::new(program);
+                let mut command = Transport::command(program);
                 command
                     .args(args)
                     .stderr(terminal::child_stderr().unwrap_or_else(|_| Stdio::null()));
@@ -104,17 +106,51 @@ impl Target {
             }
         }
     }
+}
 
-    /// Connects in `revision`, or else in the newest that both sides speak.
-    pub(crate) async fn connect(
-        &self,
-        client: Builder<Client>,
-        revision: Option<Revision>,
-    ) -> anyhow::Result<Client> {
-        let client =
-            revision.into_iter().fold(client, |client, only| client.revisions(only..=only));
-        client.build()?.connect(self.transport()).await.map_err(unreachable)
+/// The options of a subcommand that connects, does one thing, and closes.
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Connection {
+    /// Give up after this long, connecting included [default: 60 for each answer, but a call's own
+    /// result may take any time]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+    /// Speak this protocol version [default: the newest in common]
+    #[arg(long, value_name = "VERSION")]
+    protocol: Option<Revision>,
+    #[command(flatten)]
+    target: Args,
+}
+
+impl Connection {
+    /// Connects, runs `work`, and closes.
+    pub(crate) async fn run<T>(
+        self,
+        mut client: Builder<Client>,
+        work: impl AsyncFnOnce(&Client) -> T,
+    ) -> anyhow::Result<T> {
+        let (started, limit) =
+            (Instant::now(), self.timeout.map_or(Duration::MAX, Duration::from_secs));
+        if let Some(revision) = self.protocol {
+            client = client.revisions(revision..=revision);
+        }
+        if self.timeout.is_some() {
+            client =
+                client.limits(|limits| limits.request_timeout = limits.request_timeout.max(limit));
+        }
+        let (connector, transport) = (client.build()?, self.target.resolve()?.transport());
+        let client = within(limit, connector.connect(transport)).await?.map_err(unreachable)?;
+        let outcome = within(limit.saturating_sub(started.elapsed()), work(&client)).await;
+        // A server that is stuck gets time to read the cancellation, but not to exit at its leisure.
+        let closing = limit.saturating_sub(started.elapsed()).max(Duration::from_secs(1));
+        let _ = timeout(closing, client.close()).await;
+        outcome
     }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> anyhow::Result<T> {
+    timeout(limit, work).await.map_err(|_| unreachable(Reason::TimedOut.into()))
 }
 
 pub(crate) fn client() -> Builder<Client> {

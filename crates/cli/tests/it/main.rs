@@ -4,6 +4,7 @@
 mod access;
 mod config;
 mod conformance;
+mod connecting;
 mod layers;
 mod logs;
 mod processes;

@@ -63,7 +63,7 @@ async fn the_exit_code_tells_who_failed() {
         (
             &["inspect", "--", "echo", "Starting up"],
             3,
-            "11 bytes from the server that are not JSON",
+            r#"invalid JSON at byte 0 of "Starting up""#,
         ),
         (&["proxy", "--http", "8000", "--url", &url], 2, "such as 127.0.0.1:8000"),
     ];

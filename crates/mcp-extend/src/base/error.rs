@@ -189,7 +189,7 @@ impl Error {
         &mut self.0.object
     }
 
-    /// The HTTP status, where a server refused the request without a JSON-RPC error.
+    /// The HTTP status, where a server refused the request with one other than 2xx.
     pub fn http_status(&self) -> Option<http::StatusCode> {
         self.0.status
     }

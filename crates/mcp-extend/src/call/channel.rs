@@ -10,9 +10,9 @@ use rmcp::model::RequestId;
 
 use super::deferred::Deferred;
 use crate::{
-    base::{Cancellation, Error, Reason, lock},
+    base::{Cancellation, Error, Payload, Reason, lock},
     call::{Call, Listeners, Outbox, Peer, Reply},
-    protocol::PeerInfo,
+    protocol::{Message, PeerInfo},
 };
 
 /// A connection, as the calls on it see it.
@@ -31,6 +31,10 @@ pub(crate) trait Channel: Send + Sync {
     /// Ends one of our requests with `error`, and cancels it at the peer.
     fn fail(&self, id: &RequestId, error: Error, reason: Reason);
 
+    /// Takes note of a successful request that set up the session, as it was before the sending
+    /// chain, so that a session which the server forgets can be set up again.
+    fn remember(&self, request: Message);
+
     /// Waits until the notifications that have arrived so far have been handled.
     fn caught_up(&self) -> BoxFuture<'_, ()>;
 
@@ -45,6 +49,8 @@ pub(crate) struct ConnectionState {
     next_request_id: AtomicI64,
     /// The least severity that a handshake client wants.
     pub(crate) log_level: AtomicUsize,
+    /// The level that a stateless client puts into each of its requests.
+    pub(crate) requested_log_level: Mutex<Option<Payload>>,
     /// Our subscriptions in a handshake session, which has no listen streams.
     pub(crate) listeners: Listeners,
     pub(crate) deferred: Deferred,
@@ -60,6 +66,7 @@ impl ConnectionState {
             peer: Mutex::default(),
             next_request_id: AtomicI64::new(1),
             log_level: AtomicUsize::new(0),
+            requested_log_level: Mutex::default(),
             listeners: Listeners::default(),
             deferred: Deferred::new(),
             closing: Cancellation::new(),

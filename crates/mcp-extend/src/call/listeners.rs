@@ -164,6 +164,11 @@ impl Listeners {
     }
 
     #[cfg(feature = "http-client")]
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
+    #[cfg(feature = "http-client")]
     pub(crate) fn end_all(&self, reason: Reason) {
         lock(&self.0).values().for_each(|mailbox| mailbox.broken.cancel(reason));
     }

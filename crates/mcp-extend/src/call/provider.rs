@@ -1,4 +1,8 @@
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
 
 use futures_util::future::BoxFuture;
 
@@ -191,18 +195,28 @@ where
     F: Future<Output = Result<Payload, Error>>,
 {
     let (mut items, mut params) = (Vec::new(), Payload::object());
+    let (hasher, mut seen) = (RandomState::new(), HashSet::new());
     for _ in 0..limit {
-        let result = page(params).await?;
+        let result = page(params.clone()).await?;
+        // A cursor alone says nothing, since a server may keep the position behind one that stays.
+        let cursor = &result["nextCursor"];
+        if cursor.is_string()
+            && !seen.insert(hasher.hash_one((cursor.to_json(), result[key].to_json())))
+        {
+            // Some servers end a list with an empty cursor, and start over when they get it back.
+            if params["cursor"] == "" {
+                return Ok(items);
+            }
+            return Err(Error::invalid(format!("the list `{key}` repeats a page")));
+        }
         if !result[key].is_array() {
             return Err(Error::invalid(format!("a page has no list `{key}`")));
         }
         items.extend_from_slice(result[key].items());
-        match &result["nextCursor"] {
-            cursor if cursor.is_string() => {
-                params = Payload::object().with("cursor", cursor.clone())
-            }
-            _ => return Ok(items),
+        if !cursor.is_string() {
+            return Ok(items);
         }
+        params = Payload::object().with("cursor", cursor.clone());
     }
     Err(Error::invalid(format!("the list `{key}` has more than {limit} pages")))
 }

@@ -1,8 +1,8 @@
-//! Finds out which era a server speaks, and greets it that way.
+//! Finds out which era a server speaks, and opens the connection in that one.
 
 use std::{fmt, sync::Arc};
 
-use futures_util::future::BoxFuture;
+use http::StatusCode;
 
 use super::{Client, Connected};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         Message, Notification, PeerInfo, Request, Revision, Revisions,
         method::{Discover, Initialize, Initialized},
     },
-    transport::{Transport, is_passing},
+    transport::{Transport, is_transient},
 };
 
 /// A built client that is not connected. It can connect any number of times.
@@ -39,23 +39,26 @@ impl Connector {
     pub async fn connect(&self, transport: impl Into<Transport>) -> Result<Client, Error> {
         let (endpoint, mut transport) = (&self.0.0, transport.into());
         endpoint.lifecycle.start().await?;
-        let mut opened = transport.open(endpoint, reinitialize).await?;
-        let mut greeting = negotiate(&opened.connection).await;
+        let mut opened = transport.open(endpoint).await?;
+        let mut negotiated = negotiate(&opened.connection).await;
 
         // Some handshake servers exit when their first message is not `initialize`.
-        let has_exited = greeting
+        let has_exited = negotiated
             .as_ref()
             .is_err_and(|error| error.kind() == ErrorKind::Cancelled(Reason::Disconnected));
         let can_retry = transport.can_reopen() && endpoint.revisions.contains(Revision::LATEST);
         if let Some(revision) = handshake_revision(endpoint).filter(|_| has_exited && can_retry) {
             opened.close().await;
-            opened = transport.open(endpoint, reinitialize).await?;
-            greeting = initialize(&opened.connection, revision).await;
+            opened = transport.open(endpoint).await?;
+            negotiated = initialize(&opened.connection, revision).await;
         }
-        match greeting {
-            Ok((peer, greeting)) => {
-                Ok(Client(Arc::new(Connected { peer, greeting, opened, connector: self.clone() })))
-            }
+        match negotiated {
+            Ok((peer, description)) => Ok(Client(Arc::new(Connected {
+                peer,
+                description,
+                opened,
+                connector: self.clone(),
+            }))),
             Err(error) => Err(opened.explain(error).await),
         }
     }
@@ -67,19 +70,20 @@ impl fmt::Debug for Connector {
     }
 }
 
-type Greeted = Result<(Peer, Payload), Error>;
+/// The server, and its answer to `server/discover` or `initialize`.
+type Negotiated = Result<(Peer, Payload), Error>;
 
 fn handshake_revision(endpoint: &Endpoint) -> Option<Revision> {
     endpoint.revisions.and(Revisions::HANDSHAKE).latest()
 }
 
 /// From here on, what arrives is read as coming from this peer.
-fn assume(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
+fn set_peer(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
     connection.state.set_peer(peer.clone());
     Peer::new(Exchange::root(&connection.endpoint, Some(connection.clone()), peer))
 }
 
-async fn negotiate(connection: &Arc<Connection>) -> Greeted {
+async fn negotiate(connection: &Arc<Connection>) -> Negotiated {
     let endpoint = &connection.endpoint;
     let fallback = handshake_revision(endpoint);
     if let Some(revision) = fallback.filter(|_| !endpoint.revisions.contains(Revision::LATEST)) {
@@ -87,32 +91,52 @@ async fn negotiate(connection: &Arc<Connection>) -> Greeted {
     }
     let error = match discover(connection, fallback.is_some()).await {
         Err(error) => error,
-        greeted => return greeted,
+        negotiated => return negotiated,
     };
-    let is_legacy = match (error.kind(), error.code()) {
+    if offered(endpoint, &error).is_some() {
+        return retry_with_offer(connection, error).await;
+    }
+    let Some(revision) = fallback.filter(|_| suggests_handshake(&error)) else { return Err(error) };
+    match initialize(connection, revision).await {
+        // A stateless server that was only slow to start says so now.
+        Err(refusal) if refusal.code() == code::UNSUPPORTED_VERSION => {
+            retry_with_offer(connection, refusal).await
+        }
+        // The first error says why a sign-in failed.
+        Err(_) if error.kind() == ErrorKind::Unauthorized => Err(error),
+        negotiated => negotiated,
+    }
+}
+
+/// Whether `server/discover` failed in a way that a server which knows only `initialize` may cause.
+pub(crate) fn suggests_handshake(error: &Error) -> bool {
+    // The transport has retried these. A 500 that lasts is how some servers meet an unknown method.
+    let is_outage = |status| is_transient(status) && status != StatusCode::INTERNAL_SERVER_ERROR;
+    if error.http_status().is_some_and(is_outage) {
+        return false;
+    }
+    match (error.kind(), error.code()) {
         (ErrorKind::Peer, code::UNSUPPORTED_VERSION) => {
-            return retry_with_offer(connection, error).await;
+            error.data().is_none_or(|data| !data["supported"].is_array())
         }
         (ErrorKind::Peer, code) => {
             !matches!(code, code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::OVERLOADED)
         }
-        (ErrorKind::Transport, _) => error.http_status().is_some_and(|status| !is_passing(status)),
+        // Some gateways refuse a method that they do not know as unauthorized.
+        (ErrorKind::Transport | ErrorKind::Unauthorized, _) => error.http_status().is_some(),
         (kind, _) => matches!(kind, ErrorKind::Invalid | ErrorKind::Cancelled(Reason::TimedOut)),
-    };
-    let Some(revision) = fallback.filter(|_| is_legacy) else { return Err(error) };
-    match initialize(connection, revision).await {
-        // A stateless server that was only slow to start says so now.
-        Err(error) if error.code() == code::UNSUPPORTED_VERSION => {
-            retry_with_offer(connection, error).await
-        }
-        greeted => greeted,
     }
 }
 
+/// The newest version in common that a refusal of ours names.
+fn offered(endpoint: &Endpoint, refusal: &Error) -> Option<Revision> {
+    let data = refusal.data().filter(|_| refusal.code() == code::UNSUPPORTED_VERSION)?;
+    common(endpoint, &data["supported"])
+}
+
 /// Tries once more, with the newest of the versions that a refusal names.
-async fn retry_with_offer(connection: &Arc<Connection>, refusal: Error) -> Greeted {
-    let offer = refusal.data().and_then(|data| common(&connection.endpoint, &data["supported"]));
-    match offer {
+async fn retry_with_offer(connection: &Arc<Connection>, refusal: Error) -> Negotiated {
+    match offered(&connection.endpoint, &refusal) {
         Some(revision) if revision.has_handshake() => initialize(connection, revision).await,
         Some(_) => discover(connection, false).await,
         None => Err(refusal),
@@ -126,9 +150,9 @@ fn common(endpoint: &Endpoint, theirs: &Payload) -> Option<Revision> {
         .find(|revision| theirs.items().iter().any(|version| version == revision.as_str()))
 }
 
-async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Greeted {
+async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Negotiated {
     let endpoint = &connection.endpoint;
-    let mut request = assume(connection, PeerInfo::unknown(Revision::LATEST))
+    let mut request = set_peer(connection, PeerInfo::unknown(Revision::LATEST))
         .request(Message::raw(Discover::METHOD, Payload::object()));
     // Over HTTP every server answers something, and authorization may take a person's time.
     if is_probe && connection.outbox().is_some() {
@@ -139,7 +163,7 @@ async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Greeted {
     match common(endpoint, versions) {
         Some(revision) if revision.has_handshake() => initialize(connection, revision).await,
         Some(revision) => Ok((
-            greeted(connection, revision, &result, &result.meta()[&*key::SERVER_INFO])?,
+            described_peer(connection, revision, &result, &result.meta()[&*key::SERVER_INFO])?,
             result,
         )),
         None => Err(Error::invalid(format!(
@@ -149,20 +173,13 @@ async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Greeted {
     }
 }
 
-fn reinitialize(
-    connection: &Arc<Connection>,
-    revision: Revision,
-) -> BoxFuture<'_, Result<Revision, Error>> {
-    Box::pin(async move { Ok(initialize(connection, revision).await?.0.revision()) })
-}
-
-async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Greeted {
+async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Negotiated {
     let endpoint = &connection.endpoint;
     let params = Payload::object()
         .with("protocolVersion", revision.as_str())
         .with("capabilities", endpoint.table(revision).capabilities.clone())
         .with("clientInfo", endpoint.info.clone());
-    let result = assume(connection, PeerInfo::unknown(revision))
+    let result = set_peer(connection, PeerInfo::unknown(revision))
         .request(Message::raw(Initialize::METHOD, params))
         .await?
         .into_inner();
@@ -175,12 +192,12 @@ async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Greeted
             "the server chose protocol version {chosen}, and this client speaks {ours}"
         ))
     })?;
-    let peer = greeted(connection, revision, &result, &result["serverInfo"])?;
+    let peer = described_peer(connection, revision, &result, &result["serverInfo"])?;
     peer.send(Message::raw(Initialized::METHOD, Payload::absent())).await?;
     Ok((peer, result))
 }
 
-fn greeted(
+fn described_peer(
     connection: &Arc<Connection>,
     revision: Revision,
     result: &Payload,
@@ -188,7 +205,7 @@ fn greeted(
 ) -> Result<Peer, Error> {
     let capabilities = result.get("capabilities").filter(|capabilities| capabilities.is_object());
     let capabilities = capabilities
-        .ok_or_else(|| Error::invalid("the server's greeting has no `capabilities`"))?
+        .ok_or_else(|| Error::invalid("the server did not state its `capabilities`"))?
         .clone();
-    Ok(assume(connection, Arc::new(PeerInfo { revision, capabilities, info: info.clone() })))
+    Ok(set_peer(connection, Arc::new(PeerInfo { revision, capabilities, info: info.clone() })))
 }

@@ -10,12 +10,14 @@ use serde::Serialize;
 
 pub use self::{connect::Connector, subscription::Subscription};
 use crate::{
-    base::{Error, Payload, key},
+    base::{Error, Payload, key, lock},
     call::{Outgoing, Peer, Response},
     config::Config,
     protocol::{
         Body, Kind, Message, Request,
-        method::{CallTool, Complete, GetPrompt, ReadResource},
+        method::{
+            CallTool, Complete, Discover, GetPrompt, Ping, ReadResource, RootsChanged, SetLevel,
+        },
     },
     transport::Opened,
 };
@@ -39,7 +41,8 @@ pub struct Client(Arc<Connected>);
 
 struct Connected {
     peer: Peer,
-    greeting: Payload,
+    /// The answer to `server/discover` or `initialize`.
+    description: Payload,
     opened: Opened,
     connector: Connector,
 }
@@ -52,7 +55,7 @@ impl Client {
 
     /// The server's whole answer to `server/discover` or `initialize`, with its `instructions`.
     pub fn greeting(&self) -> &Payload {
-        &self.0.greeting
+        &self.0.description
     }
 
     /// Calls a tool. `arguments` is an object, or `()` for none.
@@ -128,6 +131,34 @@ impl Client {
             }
         });
         Ok(typed.collect())
+    }
+
+    /// Checks that the server answers. 2026-07-28 has no `ping`, so there it sends `server/discover`.
+    pub fn ping(&self) -> Outgoing<()> {
+        let method = if self.revision().has_handshake() { Ping::METHOD } else { Discover::METHOD };
+        self.request(Message::raw(method, Payload::object())).result_as()
+    }
+
+    /// Asks for log messages from `level` up. In a handshake session this is `logging/setLevel`. On
+    /// 2026-07-28 each later request carries the level, unless its own `_meta` has one.
+    #[expect(deprecated, reason = "logging is deprecated, and still served")]
+    pub async fn set_log_level(&self, level: model::LoggingLevel) -> Result<(), Error> {
+        if self.revision().has_handshake() {
+            self.call::<SetLevel>(model::SetLevelRequestParams::new(level)).await?;
+        } else {
+            *lock(&self.0.opened.connection.state.requested_log_level) =
+                Some(Payload::encode(&level)?);
+        }
+        Ok(())
+    }
+
+    /// Tells the server that [`on_roots`](crate::Builder::on_roots) now gives other roots. On
+    /// 2026-07-28 nothing is sent, because there a server asks for them in each call that needs them.
+    pub async fn notify_roots_changed(&self) -> Result<(), Error> {
+        if self.revision().has_handshake() {
+            self.notify::<RootsChanged>(()).await?;
+        }
+        Ok(())
     }
 
     /// Cancels the calls in flight and closes the connection, for every clone. It returns once a

@@ -129,6 +129,7 @@ impl Connection {
         };
         if !is_owed && error.code() == code::PARSE_ERROR {
             return tracing::warn!(
+                cause = %error.message(),
                 "ignored output that is not JSON. On stdio a server must print nothing else to its standard output"
             );
         } else if !is_owed {
@@ -255,6 +256,12 @@ impl Channel for Connection {
         if let Some(entry) = self.pending.remove(id) {
             self.cancel_at_peer(&entry, reason);
             let _ = entry.caller.send(Err(error));
+        }
+    }
+
+    fn remember(&self, request: Message) {
+        if let Sink::Post(post) = &self.sink {
+            post.remember(request);
         }
     }
 

@@ -16,7 +16,11 @@ use crate::{
     base::{Error, task},
     call::{Attempt, Call, Context, Endpoint, Exchange, ExchangeKind, Origin, Outbox, Peer},
     engine::{Admitted, Connection},
-    protocol::{Message, Negotiation, PeerInfo, frame::Frame, method::Cancelled},
+    protocol::{
+        Message, Negotiation, PeerInfo,
+        frame::{Frame, as_issued, no_method, no_outcome},
+        method::Cancelled,
+    },
 };
 
 /// Where a frame came in.
@@ -70,6 +74,13 @@ pub(crate) async fn receive(source: Source<'_>, frame: Frame, size: usize) -> Re
             }
             Received::Nothing
         }
+        Frame::Empty(id) => match (source.connection, as_issued(id.clone())) {
+            (Some(connection), ours) if connection.pending.contains(&ours) => {
+                connection.take_answer(&ours, Err(no_outcome()));
+                Received::Nothing
+            }
+            _ => Received::Refused(Some(id), no_method()),
+        },
         Frame::Refused(id, error) => Received::Refused(id, error),
         Frame::Ignored(error) => {
             tracing::warn!(?error, "ignored a message");

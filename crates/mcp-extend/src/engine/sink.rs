@@ -8,7 +8,7 @@ use crate::{
     base::{Error, Payload},
     call::{Attempt, Call, Outbox},
     engine::Connection,
-    protocol::frame::Outbound,
+    protocol::{Message, frame::Outbound},
 };
 
 /// Where the messages go that belong to no HTTP response.
@@ -30,6 +30,9 @@ pub(crate) trait Post: Any + Send + Sync {
         call: &'a Call,
         attempt: &'a Arc<Attempt>,
     ) -> Posted<'a, Payload>;
+
+    /// See [`Channel::remember`](crate::call::Channel::remember).
+    fn remember(&self, request: Message);
 
     fn notify<'a>(&'a self, connection: &'a Arc<Connection>, call: &'a Call) -> Posted<'a, ()>;
 

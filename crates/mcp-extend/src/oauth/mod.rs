@@ -11,8 +11,10 @@
 //! # Ok(()) }
 //! ```
 
+mod authorizer;
 mod flow;
-mod keeper;
+mod http;
+mod registration;
 mod store;
 mod target;
 mod unattended;
@@ -29,8 +31,8 @@ pub use rmcp::transport::auth::{
 };
 
 use self::{
+    authorizer::Authorizer,
     flow::Flow,
-    keeper::Keeper,
     target::{Settings, Target},
     unattended::{ClientCredentials, Enterprise},
     user::User,
@@ -139,7 +141,7 @@ impl OAuth {
             ));
         }
         let target = Target::new(url, self.settings).map_err(unauthorized)?;
-        Ok(HttpTransport::new(url).credentials(Keeper::new(target, self.flow)))
+        Ok(HttpTransport::new(url).credentials(Authorizer::new(target, self.flow)))
     }
 }
 

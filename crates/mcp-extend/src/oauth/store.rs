@@ -1,6 +1,6 @@
 //! The application's store, tied to one MCP server.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
 use rmcp::transport::auth::{
@@ -8,21 +8,36 @@ use rmcp::transport::auth::{
 };
 use tokio::sync::Mutex;
 
+use crate::base::lock;
+
 /// The member of a stored token response that names its server. `rmcp` records only the issuer,
 /// which many servers may share.
 const RESOURCE: &str = "mcp-extend/resource/1";
+/// The member that holds the secret of a dynamically registered client, for which `rmcp` has no field.
+const CLIENT_SECRET: &str = "mcp-extend/client-secret/1";
 
 #[derive(Clone)]
 pub(super) struct Store {
     inner: Arc<dyn CredentialStore>,
     resource: String,
     refreshing: Arc<Mutex<()>>,
+    /// Secrets by client id.
+    client_secrets: Arc<std::sync::Mutex<HashMap<String, String>>>,
 }
 
 impl Store {
     pub(super) fn new(inner: Arc<dyn CredentialStore>, resource: String) -> Self {
-        Self { inner, resource, refreshing: Arc::default() }
+        Self { inner, resource, refreshing: Arc::default(), client_secrets: Arc::default() }
     }
+
+    /// Saves `secret` with this client's tokens from now on.
+    pub(super) fn keep_client_secret(&self, client_id: &str, secret: &str) {
+        lock(&self.client_secrets).insert(client_id.to_owned(), secret.to_owned());
+    }
+}
+
+pub(super) fn client_secret(stored: &StoredCredentials) -> Option<&str> {
+    stored.token_response.as_ref()?.extra_fields().0.get(CLIENT_SECRET)?.as_str()
 }
 
 #[async_trait]
@@ -39,6 +54,9 @@ impl CredentialStore for Store {
         if let Some(response) = &mut credentials.token_response {
             let mut members = response.extra_fields().clone();
             members.0.insert(RESOURCE.to_owned(), self.resource.clone().into());
+            if let Some(secret) = lock(&self.client_secrets).get(&credentials.client_id) {
+                members.0.insert(CLIENT_SECRET.to_owned(), secret.clone().into());
+            }
             response.set_extra_fields(members);
         }
         self.inner.save(credentials).await

@@ -1,12 +1,22 @@
 //! The MCP server that tokens are for, and the way to its authorization server.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::{Arc, Mutex};
 
 use reqwest::Url;
-use rmcp::transport::auth::{AuthorizationManager, CredentialStore};
+use rmcp::transport::{
+    OAuthAddressPolicy,
+    auth::{AuthorizationManager, AuthorizationMetadataResolution, CredentialStore},
+};
 
-use super::{flow::Need, store::Store};
-use crate::base::BoxError;
+use super::{
+    flow::Need,
+    http::{DirectLoopback, has_web_proxy},
+    store::Store,
+};
+use crate::{
+    base::{BoxError, lock},
+    transport::http::client::{Secrets, is_loopback},
+};
 
 type Configure = Box<dyn Fn(&mut AuthorizationManager) -> Result<(), BoxError> + Send + Sync>;
 
@@ -21,12 +31,29 @@ pub(super) struct Target {
     url: Url,
     settings: Settings,
     pub(super) store: Store,
+    /// What the flows have sent, and an authorization server may quote in an error.
+    secrets: Mutex<Secrets>,
 }
 
 impl Target {
     pub(super) fn new(url: &str, settings: Settings) -> Result<Self, BoxError> {
         let url = secure("the server's URL", url)?;
-        Ok(Self { store: Store::new(settings.store.clone(), resource(&url)), url, settings })
+        let store = Store::new(settings.store.clone(), resource(&url));
+        Ok(Self { store, secrets: Secrets::of_url(&url).into(), url, settings })
+    }
+
+    pub(super) fn add_secret(&self, secret: Option<&str>) {
+        lock(&self.secrets).add(secret.unwrap_or_default());
+    }
+
+    /// The error itself, or else its text without the secrets in it.
+    pub(super) fn redact(&self, error: BoxError) -> BoxError {
+        let (secrets, details) = (lock(&self.secrets), format!("{error} {error:?}"));
+        if secrets.redact(&details) == details {
+            error
+        } else {
+            secrets.redact(&error.to_string()).into()
+        }
     }
 
     pub(super) fn url(&self) -> &Url {
@@ -38,24 +65,39 @@ impl Target {
     }
 
     /// A manager for the authorization server that the MCP server names now, which may have changed.
-    pub(super) async fn discover(&self, need: &Need) -> Result<AuthorizationManager, BoxError> {
-        let mut manager = match self.settings.allows_private_addresses {
-            true => AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?,
-            false => AuthorizationManager::new(self.url.clone()).await?,
-        };
+    pub(super) async fn discover(
+        &self,
+        need: &Need,
+    ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), BoxError> {
+        let mut manager = self.new_manager().await?;
         (self.settings.configure)(&mut manager)?;
         if let Some(issuer) = &self.settings.issuer {
             manager.set_expected_issuer(issuer)?;
         }
-        let metadata =
-            manager.resolve_metadata_from_challenge(need.challenge.as_deref()).await?.metadata;
+        let found = manager.resolve_metadata_from_challenge(need.challenge.as_deref()).await?;
+        let metadata = &found.metadata;
         secure("the authorization endpoint", &metadata.authorization_endpoint)?;
         secure("the token endpoint", &metadata.token_endpoint)?;
         if let Some(endpoint) = &metadata.registration_endpoint {
             secure("the registration endpoint", endpoint)?;
         }
-        manager.set_metadata(metadata);
-        Ok(manager)
+        manager.set_metadata(metadata.clone());
+        Ok((manager, found))
+    }
+
+    async fn new_manager(&self) -> Result<AuthorizationManager, BoxError> {
+        let (url, allows_private) = (self.url.clone(), self.settings.allows_private_addresses);
+        let manager = if is_loopback(&url) && has_web_proxy() {
+            let policy = OAuthAddressPolicy::new(&url);
+            let policy = if allows_private { policy.allowing_private_addresses() } else { policy };
+            let http = Arc::new(DirectLoopback::new(Some(policy))?);
+            AuthorizationManager::new_with_oauth_http_client(url, http).await
+        } else if allows_private {
+            AuthorizationManager::new_allowing_private_addresses(url).await
+        } else {
+            AuthorizationManager::new(url).await
+        };
+        Ok(manager?)
     }
 }
 
@@ -68,11 +110,9 @@ fn resource(url: &Url) -> String {
 /// Refuses a URL at which secrets would cross a network in the clear.
 fn secure(what: &str, url: &str) -> Result<Url, BoxError> {
     let url = Url::parse(url).map_err(|cause| format!("{what} is invalid: {cause}"))?;
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     match url.scheme() {
         "https" => Ok(url),
-        "http" if is_local => Ok(url),
+        "http" if is_loopback(&url) => Ok(url),
         _ => Err(format!("{what} must use HTTPS, unless it is on this machine").into()),
     }
 }

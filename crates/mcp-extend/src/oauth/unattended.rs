@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use rmcp::transport::auth::{
     ClientCredentialsConfig::{self, ClientSecret, PrivateKeyJwt},
-    default_oauth_http_client,
     enterprise::{EmaAuthorizationServer, EmaExchangeRequest},
 };
 use tokio::{runtime::Handle, task::spawn_blocking};
 
 use super::{
     flow::{Cause, Flow, Need, OFFLINE_ACCESS, Token, unlogged},
+    http::DirectLoopback,
     target::Target,
 };
 use crate::base::BoxError;
@@ -25,7 +25,10 @@ impl Flow for ClientCredentials {
         if need.cause == Cause::RefusedAgain {
             return Ok(None);
         }
-        let (mut manager, mut config) = (target.discover(need).await?, self.0.clone());
+        let (mut manager, mut config) = (target.discover(need).await?.0, self.0.clone());
+        if let ClientSecret { client_secret, .. } = &config {
+            target.add_secret(Some(client_secret));
+        }
         let (ClientSecret { scopes, resource, .. } | PrivateKeyJwt { scopes, resource, .. }) =
             &mut config
         else {
@@ -65,7 +68,8 @@ impl Flow for Enterprise {
             return Ok(None);
         }
         let (id_token, resource) = ((self.id_token)().await?, target.resource());
-        let (http, scopes) = (default_oauth_http_client()?, need.scopes(&[]));
+        target.add_secret(Some(&id_token));
+        let (http, scopes) = (DirectLoopback::new(None)?, need.scopes(&[]));
         let request = EmaExchangeRequest::new_with_id_token(
             self.identity_provider.clone(),
             self.authorization_server.clone(),

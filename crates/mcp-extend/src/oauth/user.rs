@@ -7,13 +7,15 @@ use std::{
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationCallback, AuthorizationManager, AuthorizationRequest,
-    AuthorizationSession, CredentialStore, OAuthClientConfig,
+    AuthError, AuthorizationCallback, AuthorizationManager, AuthorizationMetadataResolution,
+    AuthorizationRequest, AuthorizationSession, CredentialStore, OAuthClientConfig,
 };
 
 use super::{
     flow::{Cause, Flow, Need, Token, unlogged},
+    registration, store,
     target::Target,
 };
 use crate::base::BoxError;
@@ -41,6 +43,7 @@ impl Flow for User {
     }
 
     async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
+        target.add_secret(self.request.client_secret.as_deref());
         match need.cause {
             Cause::Expiring => return self.refresh(target, need).await,
             Cause::Refused => {
@@ -87,9 +90,13 @@ impl User {
         need: &Need,
     ) -> Result<Option<AuthorizationManager>, BoxError> {
         let Some(stored) = target.store.load().await? else { return Ok(None) };
-        let mut client = OAuthClientConfig::new(stored.client_id, &self.request.redirect_uri);
+        let mut client = OAuthClientConfig::new(&stored.client_id, &self.request.redirect_uri);
         client.client_secret.clone_from(&self.request.client_secret);
-        let mut manager = discover(target, need).await?;
+        if let Some(secret) = store::client_secret(&stored) {
+            target.store.keep_client_secret(&stored.client_id, secret);
+            client.client_secret = Some(secret.to_owned());
+        }
+        let (mut manager, _) = discover(target, need).await?;
         manager.configure_client(client)?;
         Ok(Some(manager))
     }
@@ -102,12 +109,23 @@ impl User {
                 (manager.clone(), manager.request_scope_upgrade(&scopes.join(" ")).await?)
             }
             _ => {
-                let manager = discover(target, need).await?;
+                let (mut manager, found) = discover(target, need).await?;
+                require_pkce(&found)?;
                 if scopes.is_empty() {
                     scopes = manager.select_initial_scopes(&[]).await;
                 }
-                let request =
+                let mut request =
                     self.request.clone().with_initial_scope_selection().with_scopes(&scopes);
+                if registration::is_needed(&request, &found.metadata) {
+                    let client =
+                        registration::register(&mut manager, &found.metadata, &request).await?;
+                    if let Some(secret) = &client.client_secret {
+                        target.store.keep_client_secret(&client.client_id, secret);
+                        target.add_secret(Some(secret));
+                    }
+                    request.client_id = Some(client.client_id);
+                    request.client_secret = client.client_secret;
+                }
                 let session = AuthorizationSession::new(manager, request).await;
                 let session = session.map_err(|(_, error)| error)?;
                 (Arc::new(session.auth_manager), session.auth_url)
@@ -115,7 +133,8 @@ impl User {
         };
 
         let AuthorizationCallback { code, csrf_token, issuer, .. } =
-            AuthorizationCallback::from_redirect_url(&(self.sign_in)(url).await?)?;
+            read_redirect(&url, &(self.sign_in)(url.clone()).await?)?;
+        target.add_secret(Some(&code));
         let exchange =
             manager.exchange_code_for_token_with_issuer(&code, &csrf_token, issuer.as_deref());
         let response = unlogged(exchange).await?;
@@ -125,8 +144,37 @@ impl User {
     }
 }
 
-async fn discover(target: &Target, need: &Need) -> Result<AuthorizationManager, BoxError> {
-    let mut manager = target.discover(need).await?;
+async fn discover(
+    target: &Target,
+    need: &Need,
+) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), BoxError> {
+    let (mut manager, found) = target.discover(need).await?;
     manager.set_credential_store(target.store.clone());
-    Ok(manager)
+    Ok((manager, found))
+}
+
+/// A server that does not state its support for PKCE may ignore the challenge. The default
+/// endpoints of 2025-03-26 come with no metadata in which to state it.
+fn require_pkce(found: &AuthorizationMetadataResolution) -> Result<(), BoxError> {
+    if found.source.is_discovered() && found.metadata.code_challenge_methods_supported.is_none() {
+        return Err("the authorization server does not state that it supports PKCE: its metadata has no `code_challenge_methods_supported`".into());
+    }
+    Ok(())
+}
+
+/// The authorization code in `redirect`, or the error with which the server answered `request`.
+fn read_redirect(request: &str, redirect: &str) -> Result<AuthorizationCallback, BoxError> {
+    let param = |url: &str, name: &str| {
+        let url = Url::parse(url).ok()?;
+        url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    };
+    let Some(error) = param(redirect, "error") else {
+        return Ok(AuthorizationCallback::from_redirect_url(redirect)?);
+    };
+    if param(redirect, "state").is_some_and(|state| Some(state) != param(request, "state")) {
+        return Err("the redirect belongs to another sign-in".into());
+    }
+    let description = param(redirect, "error_description").map(|text| format!(": {text:?}"));
+    let (error, description) = (error.escape_debug(), description.unwrap_or_default());
+    Err(format!("the authorization was refused with `{error}`{description}").into())
 }

@@ -140,6 +140,14 @@ pub(crate) fn is_cacheable(method: &str) -> bool {
     matches!(method, Discover::METHOD | ReadResource::METHOD) || Kind::listed_by(method).is_some()
 }
 
+/// Whether a request's effect lasts as long as its handshake session.
+pub(crate) fn sets_up_session(method: &str) -> bool {
+    matches!(
+        method,
+        Initialize::METHOD | SetLevel::METHOD | Subscribe::METHOD | Unsubscribe::METHOD
+    )
+}
+
 /// The client capability behind each request that a server may ask input with.
 pub(crate) fn input_capability(method: &str) -> Option<&'static str> {
     match method {

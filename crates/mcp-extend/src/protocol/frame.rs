@@ -2,7 +2,7 @@
 
 use rmcp::model::RequestId;
 
-use super::skim::Skim;
+use super::{repair, skim::Skim};
 use crate::{
     base::{
         Error, Payload, code,
@@ -18,6 +18,9 @@ pub(crate) enum Frame {
     Notification(Message),
     /// The id is missing where the peer could not read ours.
     Response(Option<RequestId>, Result<Payload, Error>),
+    /// An id and nothing else, which is what JavaScript writes for a result that is `undefined`. It
+    /// fails the request of ours that has this id. If there is none, it is an invalid request.
+    Empty(RequestId),
     /// An array, which only 2025-03-26 allows.
     Batch(Payload),
     /// Not usable. The sender is owed this error.
@@ -38,17 +41,20 @@ struct Envelope {
 
 impl Frame {
     /// Reads a message in one pass, which also indexes the top level of its params or result.
+    ///
+    /// Harmless slips are repaired here, so that every layer and the handler read the same message.
     pub(crate) fn parse(bytes: &[u8], nesting: usize) -> Self {
-        let unreadable = |error: Error| Skim::of(bytes).refuse(error);
         let Ok(text) = str::from_utf8(bytes) else {
-            return unreadable(Error::new(
-                code::PARSE_ERROR,
-                "Parse error: the message is not UTF-8",
-            ));
+            return Self::parse(String::from_utf8_lossy(bytes).as_bytes(), nesting);
         };
+        let text = text.trim_start_matches('\u{feff}');
+        Self::scan(text, nesting).unwrap_or_else(|fault| Self::recover(text, nesting, fault))
+    }
+
+    #[inline]
+    fn scan(text: &str, nesting: usize) -> Result<Self, Fault> {
         let mut envelope = Envelope::default();
-        let text = text.trim_start_matches('\u{feff}').into();
-        let scanned = scan::members(&text, nesting, |key, value| match key {
+        let other = scan::members(&text.into(), nesting, |key, value| match key {
             "jsonrpc" => envelope.jsonrpc = value == "2.0",
             "id" => envelope.id = Some(value),
             "method" => envelope.method = Some(value),
@@ -56,21 +62,65 @@ impl Frame {
             "result" => envelope.result = Some(value),
             "error" => envelope.error = Some(value),
             _ => {}
-        });
-        match scanned {
-            Ok(None) => envelope.classify(),
-            Ok(Some(batch)) if batch.is_array() => Self::Batch(batch),
-            Ok(Some(_)) => Self::Refused(None, not_an_object()),
-            Err(fault @ Fault::Syntax(_)) => {
-                unreadable(Error::new(code::PARSE_ERROR, format!("Parse error: {fault}")))
-            }
-            Err(fault) => unreadable(invalid(&fault.to_string())),
-        }
+        })?;
+        Ok(match other {
+            None => envelope.classify(),
+            Some(batch) if batch.is_array() => Self::Batch(batch),
+            Some(_) => Self::Refused(None, not_an_object()),
+        })
     }
+
+    /// Makes what it can of text that the scan refused.
+    #[cold]
+    fn recover(text: &str, nesting: usize, fault: Fault) -> Self {
+        if !matches!(fault, Fault::Syntax(_)) {
+            return Skim::of(text.as_bytes()).refuse(invalid(&fault.to_string()));
+        }
+        if let Some(response) = repair::find_response(text) {
+            return Self::scan(&repair::null_for_non_finite(response), nesting)
+                .unwrap_or_else(|fault| Skim::of(response.as_bytes()).refuse(parse_error(fault)));
+        }
+        // A broken message is not quoted, because its arguments may be confidential.
+        let error = if text.contains("\"jsonrpc\"") {
+            parse_error(fault)
+        } else {
+            parse_error(format_args!("{fault} of {}", quote(text)))
+        };
+        Skim::of(text.as_bytes()).refuse(error)
+    }
+}
+
+/// The start of a peer's text, quoted and escaped for an error message.
+pub(crate) fn quote(text: &str) -> String {
+    let text = text.trim();
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// A response's id as we issued it. Ours are integers, and some peers answer `1` with `"1"`.
+pub(crate) fn as_issued(id: RequestId) -> RequestId {
+    match &id {
+        RequestId::String(text) => text.parse().map_or(id, RequestId::Number),
+        RequestId::Number(_) => id,
+    }
+}
+
+fn parse_error(cause: impl std::fmt::Display) -> Error {
+    Error::new(code::PARSE_ERROR, format!("Parse error: {cause}"))
 }
 
 fn invalid(cause: &str) -> Error {
     Error::invalid_request(format!("Invalid request: {cause}"))
+}
+
+pub(crate) fn no_method() -> Error {
+    invalid("`method` must be a string")
+}
+
+pub(crate) fn no_outcome() -> Error {
+    Error::invalid("the peer's response has neither a result nor an error")
 }
 
 pub(crate) fn not_an_object() -> Error {
@@ -94,10 +144,20 @@ impl Envelope {
                     "the peer's response is not JSON-RPC 2.0 with one result object or error",
                 )),
             };
+            // A peer that reads all numbers as floats answers `1` with `1.0`.
+            let id = id.map(as_issued).or_else(|| {
+                let number = self.id?.as_f64().filter(|number| number.fract() == 0.0)?;
+                Some(RequestId::Number(number as i64))
+            });
             return Frame::Response(id, outcome);
         }
         let Some(method) = self.method.as_ref().and_then(Payload::as_shared_str) else {
-            return Frame::Refused(id, invalid("`method` must be a string"));
+            return match id {
+                Some(id) if self.jsonrpc && self.method.is_none() && self.params.is_none() => {
+                    Frame::Empty(id)
+                }
+                id => Frame::Refused(id, no_method()),
+            };
         };
         let params = self.params.filter(|params| !params.is_null()).unwrap_or_else(Payload::absent);
         let message = if !self.jsonrpc {
@@ -112,11 +172,16 @@ impl Envelope {
         match (id, message) {
             (Some(id), Ok(message)) => Frame::Request(id, message),
             (Some(id), Err(error)) => Frame::Refused(Some(id), error),
-            (None, _) if self.id.is_some() => {
-                Frame::Refused(None, invalid("`id` must be a string or a 64-bit integer"))
+            // Some JSON-RPC libraries write `"id": null` on a notification.
+            (None, Ok(message))
+                if self.id.as_ref().is_none_or(|id| {
+                    id.is_null() && message.method().starts_with("notifications/")
+                }) =>
+            {
+                Frame::Notification(message)
             }
-            (None, Ok(message)) => Frame::Notification(message),
-            (None, Err(error)) => Frame::Ignored(error),
+            (None, Err(error)) if self.id.is_none() => Frame::Ignored(error),
+            (None, _) => Frame::Refused(None, invalid("`id` must be a string or a 64-bit integer")),
         }
     }
 }

@@ -57,7 +57,9 @@ pub(crate) fn require_capability(
         "elicitation" if params["mode"] == "url" => Some("url"),
         // A client that names no mode at all supports forms.
         "elicitation" if declared.get("url").is_some() => Some("form"),
-        "sampling" if params.get("tools").is_some() => Some("tools"),
+        "sampling" if !(params["tools"].is_null() && params["toolChoice"].is_null()) => {
+            Some("tools")
+        }
         _ => None,
     };
     if declared.is_object() && feature.is_none_or(|feature| declared.get(feature).is_some()) {

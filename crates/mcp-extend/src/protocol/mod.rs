@@ -7,6 +7,7 @@ pub(crate) mod input;
 mod message;
 pub mod method;
 mod negotiation;
+mod repair;
 mod revision;
 pub(crate) mod skim;
 

@@ -2,7 +2,7 @@
 
 use rmcp::model::RequestId;
 
-use super::frame::Frame;
+use super::frame::{Frame, as_issued};
 use crate::base::{Error, Payload, code};
 
 /// Reads the top level of an envelope piece by piece, in constant memory.
@@ -15,6 +15,7 @@ pub(crate) struct Skim {
     token: Vec<u8>,
     reading_id: bool,
     id: Option<RequestId>,
+    has_version: bool,
     has_method: bool,
     has_outcome: bool,
     /// The top level has ended, or there never was an object.
@@ -28,6 +29,20 @@ impl Skim {
         let mut skim = Self::default();
         skim.feed(bytes);
         skim
+    }
+
+    /// Reads the object at the start of `bytes` to its end, and gives its length too.
+    pub(super) fn first_object(bytes: &[u8]) -> (Self, usize) {
+        let mut skim = Self::default();
+        let end = bytes.iter().position(|&byte| {
+            skim.step(byte);
+            skim.ended
+        });
+        (skim, end.map_or(bytes.len(), |end| end + 1))
+    }
+
+    pub(super) fn is_response(&self) -> bool {
+        self.has_version && self.id.is_some() && !self.has_method
     }
 
     /// Whether more bytes would change nothing.
@@ -67,6 +82,7 @@ impl Skim {
 
     fn end_key(&mut self) {
         self.reading_id = self.token == br#""id""#;
+        self.has_version |= self.token == br#""jsonrpc""#;
         self.has_method |= self.token == br#""method""#;
         self.has_outcome |= self.token == br#""result""# || self.token == br#""error""#;
         self.token.clear();
@@ -87,7 +103,7 @@ impl Skim {
         match (self.has_method, self.id) {
             (false, id) if self.has_outcome => {
                 let cause = format!("the peer's response cannot be read. {}", error.message());
-                Frame::Response(id, Err(Error::invalid(cause)))
+                Frame::Response(id.map(as_issued), Err(Error::invalid(cause)))
             }
             (true, None) if is_json && self.ended => Frame::Ignored(error),
             // JSON-RPC answers text that is not JSON without an id.

@@ -11,7 +11,7 @@ use crate::{
     },
     engine::{delivery, outbound, send},
     protocol::{
-        Notification, Request, Revision, Side,
+        Notification, Request, Revision, Side, input,
         method::{Initialized, Ping},
     },
     server::{CoreMethods, join_session},
@@ -22,6 +22,23 @@ use crate::{
 pub(super) enum Registered {
     Request(Erased, Check),
     Notification(Erased),
+}
+
+impl Registered {
+    /// Refuses an elicitation mode, or sampling with tools, that the client did not declare.
+    pub(super) fn only_as_declared(self) -> Self {
+        let Self::Request(handler, check) = self else { return self };
+        let checked = move |cx: Context| {
+            let asking_request = cx.exchange().related.as_ref().and_then(|related| related.sent());
+            let declared = asking_request.and_then(|request| request.capabilities.as_ref());
+            let declared = declared.unwrap_or(&cx.endpoint().table(cx.revision()).capabilities);
+            match input::require_capability(cx.method(), cx.params(), declared) {
+                Ok(()) => handler(cx),
+                Err(missing) => fail(Error::invalid_params(missing.message())),
+            }
+        };
+        Self::Request(Arc::new(checked), check)
+    }
 }
 
 /// All who could serve one method under one revision.

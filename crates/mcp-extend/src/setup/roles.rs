@@ -111,7 +111,7 @@ impl Setup<Client> {
         handler: impl Handler<ElicitRequestParams, ElicitResult>,
     ) -> &mut Self {
         self.capability("elicitation", Payload::object().with("form", Payload::object()));
-        self.claim(Elicit::METHOD, request_handler(handler), true)
+        self.claim(Elicit::METHOD, request_handler(handler).only_as_declared(), true)
     }
 
     /// Answers `sampling/createMessage`, and declares the capability.
@@ -119,12 +119,20 @@ impl Setup<Client> {
         &mut self,
         handler: impl Handler<CreateMessageRequestParams, CreateMessageResult>,
     ) -> &mut Self {
-        self.capability("sampling", ()).claim(CreateMessage::METHOD, request_handler(handler), true)
+        self.capability("sampling", ()).claim(
+            CreateMessage::METHOD,
+            request_handler(handler).only_as_declared(),
+            true,
+        )
     }
 
     /// Answers `roots/list`, and declares the capability.
     pub fn on_roots(&mut self, handler: impl Handler<(), ListRootsResult>) -> &mut Self {
-        self.capability("roots", ()).claim(ListRoots::METHOD, request_handler(handler), true)
+        self.capability("roots", Payload::object().with("listChanged", true)).claim(
+            ListRoots::METHOD,
+            request_handler(handler),
+            true,
+        )
     }
 }
 

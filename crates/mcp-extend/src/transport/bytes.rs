@@ -138,8 +138,10 @@ async fn read(
         }
         while let Some((frame, bytes)) = lines.next() {
             // A client that does not read its answers gets no further.
-            let is_owed_an_answer =
-                matches!(frame, Frame::Request(..) | Frame::Batch(_) | Frame::Refused(..));
+            let is_owed_an_answer = matches!(
+                frame,
+                Frame::Request(..) | Frame::Batch(_) | Frame::Refused(..) | Frame::Empty(_)
+            );
             if let (true, Side::Server, Some(outbox)) =
                 (is_owed_an_answer, connection.endpoint.side, connection.outbox())
             {

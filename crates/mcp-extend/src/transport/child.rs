@@ -1,90 +1,176 @@
 //! A server as a child process.
 
 use std::{
+    ffi::OsStr,
     process::{ExitStatus, Stdio},
     sync::Arc,
     time::Duration,
 };
 
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::{
-    process::{Child, Command},
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::{ChildStderr, Command},
     time::{sleep, timeout},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use super::bytes;
 use crate::{base::Error, call::Origin, engine::Connection};
 
-/// Starts the child. The future serves the connection, and then sees the child off.
-pub(super) fn spawn(
-    command: &mut Command,
-    connection: Arc<Connection>,
-) -> Result<impl Future<Output = Option<ExitStatus>> + use<>, Error> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-    // Launchers such as `npx` do not pass signals on to the server that they start.
+/// A longer line of standard error is given in pieces.
+const LONGEST_LINE: u64 = 64 << 10;
+
+type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// A command that can be started more than once.
+pub(super) struct ChildCommand {
+    command: CommandWrap,
+    on_stderr: OnLine,
+}
+
+impl ChildCommand {
+    pub(super) fn new(mut command: Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut command = CommandWrap::from(command);
+        command.wrap(KillOnDrop);
+        // Launchers such as `npx` do not pass signals on, so the whole tree must be reachable. A
+        // process group would do for that, but the kernel stops a background group that prompts on
+        // the terminal. A new session has no terminal, so the prompt fails at once.
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessSession);
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        Self { command, on_stderr: Arc::new(|line| tracing::info!(?line, "the server's stderr")) }
+    }
+
+    pub(super) fn on_stderr(mut self, on_line: OnLine) -> Self {
+        self.command.command_mut().stderr(Stdio::piped());
+        self.on_stderr = on_line;
+        self
+    }
+
+    /// Starts the child. The future serves the connection, and then stops the child.
+    pub(super) fn spawn(
+        &mut self,
+        connection: Arc<Connection>,
+    ) -> Result<impl Future<Output = Option<ExitStatus>> + use<>, Error> {
+        let mut child = self.command.spawn().map_err(|cause| {
+            let program = self.command.command().as_std().get_program();
+            Error::transport(format!("could not start {program:?}: {cause}"))
+        })?;
+        let stdin = child.stdin().take().expect("it is piped");
+        let mut stdout = child.stdout().take().expect("it is piped");
+        let stderr = child.stderr().take().map(|stderr| {
+            AbortOnDropHandle::new(tokio::spawn(read_lines(stderr, self.on_stderr.clone())))
+        });
+        let mut tree = ProcessTree::new(child);
+
+        Ok(async move {
+            let grace = connection.endpoint.limits.shutdown_grace;
+            // Something that the child started may keep its output open after it has exited.
+            let exited = async {
+                tree.wait().await;
+                sleep(grace).await;
+            };
+            tokio::select! {
+                _ = bytes::run(connection, &mut stdout, stdin, Origin::default()) => {}
+                () = exited => {}
+            }
+            // Its output is still read, or a write would kill it with a broken pipe.
+            let discard = async {
+                let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
+                std::future::pending().await
+            };
+            let status = tokio::select! {
+                status = tree.stop(grace) => status,
+                status = discard => status,
+            };
+            drop(tree);
+            // The last lines often say why it exited.
+            if let Some(stderr) = stderr {
+                let _ = timeout(grace, stderr).await;
+            }
+            status
+        })
+    }
+}
+
+/// The command for `program`. Windows itself looks only for `.exe` files, and `npx` is `npx.cmd`.
+pub(super) fn command(program: &OsStr) -> std::process::Command {
+    #[cfg(windows)]
+    if let Ok(path) = which::which(program) {
+        return std::process::Command::new(path);
+    }
+    std::process::Command::new(program)
+}
+
+async fn read_lines(stderr: ChildStderr, on_line: OnLine) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while let Ok(1..) = (&mut stderr).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+        on_line(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']));
+        line.clear();
+    }
+}
+
+/// The child and all that it starts. Dropping it kills them.
+struct ProcessTree {
+    child: Box<dyn ChildWrapper>,
     #[cfg(unix)]
-    command.process_group(0);
-    let program = command.as_std().get_program().to_owned();
-    let mut child = command
-        .spawn()
-        .map_err(|cause| Error::transport(format!("could not start {program:?}: {cause}")))?;
-    let (stdin, mut stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-    let mut process = Process { id: child.id(), child };
-
-    Ok(async move {
-        let grace = connection.endpoint.limits.shutdown_grace;
-        // Something that the child started may keep its output open after it has gone.
-        let gone = async {
-            let _ = process.child.wait().await;
-            sleep(grace).await;
-        };
-        tokio::select! {
-            _ = bytes::run(connection, &mut stdout, stdin, Origin::default()) => {}
-            () = gone => {}
-        }
-        // Its last words are read, or writing them would kill it with a broken pipe.
-        let discard = async {
-            let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
-            std::future::pending().await
-        };
-        tokio::select! {
-            status = process.stop(grace) => status,
-            status = discard => status,
-        }
-    })
+    _watchdog: Option<tokio::process::Child>,
 }
 
-struct Process {
-    child: Child,
-    #[cfg_attr(not(unix), expect(dead_code))]
-    id: Option<u32>,
-}
+impl ProcessTree {
+    fn new(child: Box<dyn ChildWrapper>) -> Self {
+        Self {
+            #[cfg(unix)]
+            _watchdog: child.id().and_then(watchdog),
+            child,
+        }
+    }
 
-impl Process {
+    /// Waits for the child itself, and not for what it started.
+    async fn wait(&mut self) -> Option<ExitStatus> {
+        self.child.inner_mut().wait().await.ok()
+    }
+
     /// Its input is closed already, which is how a server is asked to exit.
     async fn stop(&mut self, grace: Duration) -> Option<ExitStatus> {
         #[cfg(unix)]
-        if timeout(grace, self.child.wait()).await.is_err() {
-            self.signal(rustix::process::Signal::TERM);
+        if timeout(grace, self.wait()).await.is_err() {
+            let _ = self.child.signal(rustix::process::Signal::TERM.as_raw());
         }
-        if timeout(grace, self.child.wait()).await.is_err() {
+        if timeout(grace, self.wait()).await.is_err() {
             let _ = self.child.start_kill();
         }
-        self.child.wait().await.ok()
-    }
-
-    #[cfg(unix)]
-    fn signal(&self, signal: rustix::process::Signal) {
-        if let Some(group) =
-            self.id.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
-        {
-            let _ = rustix::process::kill_process_group(group, signal);
-        }
+        self.wait().await
     }
 }
 
-#[cfg(unix)]
-impl Drop for Process {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        self.signal(rustix::process::Signal::KILL);
+        let _ = self.child.start_kill();
     }
+}
+
+/// Starts a shell that ends the process group if this process dies without doing so, as it does on
+/// SIGKILL. The shell learns of that from the end of its input. On Windows the job object does this.
+///
+/// Linux's parent-death signal would reach only the launcher, and not the server that it started.
+#[cfg(unix)]
+fn watchdog(group: u32) -> Option<tokio::process::Child> {
+    const SCRIPT: &str = r#"read _; kill -s TERM -- "-$1" || exit; sleep 1; kill -s KILL -- "-$1""#;
+    Command::new("/bin/sh")
+        .args(["-c", SCRIPT, "mcp-watchdog", &group.to_string()])
+        .env_clear()
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // Out of reach of a signal to our own group.
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()
+        .inspect_err(|error| tracing::debug!(%error, "the child has no watchdog"))
+        .ok()
 }

@@ -4,13 +4,14 @@ mod bytes;
 mod child;
 #[cfg(any(feature = "http-client", feature = "http-server"))]
 pub mod http;
+mod messages;
 #[cfg(target_os = "linux")]
 mod socket;
 
-use std::{fmt, io, process::ExitStatus, sync::Arc};
+use std::{ffi::OsStr, fmt, io, process::ExitStatus, sync::Arc};
 
 use futures_util::{
-    FutureExt,
+    FutureExt, Stream,
     future::{BoxFuture, Shared},
 };
 use tokio::{
@@ -19,28 +20,24 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use self::child::ChildCommand;
 use crate::{
-    base::{Caller, Error, ErrorKind, Reason},
+    base::{BoxError, Caller, Error, ErrorKind, Reason},
     call::{Channel, Endpoint, Framing, Origin, Outbox},
     engine::{Connection, Sink},
-    protocol::Revision,
     server::Server,
 };
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Starts a new handshake session on a connection, and gives the revision that the server chose.
-pub(crate) type Reinitialize =
-    for<'a> fn(&'a Arc<Connection>, Revision) -> BoxFuture<'a, Result<Revision, Error>>;
-
 /// How a client reaches a server. It converts from a `Command`, a `&Server` and an
 /// [`HttpTransport`](crate::http::HttpTransport).
-pub struct Transport(Way);
+pub struct Transport(Inner);
 
-enum Way {
+enum Inner {
     Io(Option<(Reader, Writer)>),
-    Child(Box<Command>),
+    Child(Box<ChildCommand>),
     InProcess(Server),
     #[cfg(feature = "http-client")]
     Http(Box<http::HttpTransport>),
@@ -52,37 +49,62 @@ impl Transport {
         reader: impl AsyncRead + Send + Unpin + 'static,
         writer: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Self {
-        Self(Way::Io(Some((Box::new(reader), Box::new(writer)))))
+        Self(Inner::Io(Some((Box::new(reader), Box::new(writer)))))
+    }
+
+    /// Any stream and sink of whole messages, such as the two halves of a WebSocket. Each item is
+    /// the text of one JSON-RPC message. [`Server::serve_messages`] is the other end.
+    pub fn messages<E: Into<BoxError> + 'static>(
+        incoming: impl Stream<Item = Result<String, E>> + Send + 'static,
+        outgoing: impl futures_util::Sink<String, Error: Into<BoxError>> + Send + 'static,
+    ) -> Self {
+        Self::io(messages::reader(incoming), messages::writer(outgoing))
+    }
+
+    /// A child process whose standard error is given to `on_line`, line by line and without line
+    /// ends. `on_line` runs on the async runtime, so it must not block.
+    ///
+    /// ```no_run
+    /// use mcp_extend::Transport;
+    ///
+    /// let command = Transport::command("my-server");
+    /// let transport = Transport::with_stderr(command, |line| tracing::info!("server: {line}"));
+    /// ```
+    pub fn with_stderr(
+        command: impl Into<Command>,
+        on_line: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
+        Self(Inner::Child(Box::new(ChildCommand::new(command.into()).on_stderr(Arc::new(on_line)))))
+    }
+
+    /// Like `Command::new`, but on Windows it also finds the scripts that a shell would, such as
+    /// `npx.cmd` for `npx`.
+    pub fn command(program: impl AsRef<OsStr>) -> std::process::Command {
+        child::command(program.as_ref())
     }
 
     pub(crate) fn can_reopen(&self) -> bool {
-        matches!(self.0, Way::Child(_))
+        matches!(self.0, Inner::Child(_))
     }
 
-    #[cfg_attr(not(feature = "http-client"), expect(unused_variables))]
-    pub(crate) async fn open(
-        &mut self,
-        endpoint: &Arc<Endpoint>,
-        reinitialize: Reinitialize,
-    ) -> Result<Opened, Error> {
+    pub(crate) async fn open(&mut self, endpoint: &Arc<Endpoint>) -> Result<Opened, Error> {
         let (reader, writer) = match &mut self.0 {
-            Way::Io(io) => io.take().expect("a byte stream is opened once"),
-            Way::InProcess(server) => {
+            Inner::Io(io) => io.take().expect("a byte stream is opened once"),
+            Inner::InProcess(server) => {
                 server.start().await?;
                 let (reader, writer) = tokio::io::split(server.serve_in_process(None));
                 (Box::new(reader) as Reader, Box::new(writer) as Writer)
             }
-            Way::Child(command) => {
+            Inner::Child(command) => {
                 let connection = line_connection(endpoint);
-                return Ok(Opened::new(&connection, child::spawn(command, connection.clone())?));
+                return Ok(Opened::new(&connection, command.spawn(connection.clone())?));
             }
             #[cfg(feature = "http-client")]
-            Way::Http(transport) => {
-                let connection =
-                    Connection::new(endpoint, Sink::Post(Box::new(transport.link(reinitialize)?)));
+            Inner::Http(transport) => {
+                let connection = Connection::new(endpoint, Sink::Post(Box::new(transport.link()?)));
                 return Ok(Opened::new(
                     &connection,
-                    http::client::attend(connection.clone()).map(|()| None),
+                    http::client::run(connection.clone()).map(|()| None),
                 ));
             }
         };
@@ -100,12 +122,14 @@ impl Transport {
     }
 }
 
-/// Starts the command, and speaks to it over its standard input and output. Its standard error is
-/// left as it is. On closing, its input is closed; if it stays, it is terminated and then killed,
-/// on Unix with its whole process group.
+/// Starts the command, and speaks to it over its standard input and output. If its standard error
+/// is piped, the lines are logged; [`Transport::with_stderr`] gives them to you.
+///
+/// On closing, its input is closed. If it stays, it is terminated and then killed, with all that it
+/// started. That also happens if this process is killed. On Unix it has no controlling terminal.
 impl From<Command> for Transport {
     fn from(command: Command) -> Self {
-        Self(Way::Child(Box::new(command)))
+        Self(Inner::Child(Box::new(ChildCommand::new(command))))
     }
 }
 
@@ -118,14 +142,14 @@ impl From<std::process::Command> for Transport {
 /// A server in this process, over a pipe in memory.
 impl From<&Server> for Transport {
     fn from(server: &Server) -> Self {
-        Self(Way::InProcess(server.clone()))
+        Self(Inner::InProcess(server.clone()))
     }
 }
 
 #[cfg(feature = "http-client")]
 impl From<http::HttpTransport> for Transport {
     fn from(transport: http::HttpTransport) -> Self {
-        Self(Way::Http(Box::new(transport)))
+        Self(Inner::Http(Box::new(transport)))
     }
 }
 
@@ -133,6 +157,11 @@ impl fmt::Debug for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transport").finish_non_exhaustive()
     }
+}
+
+/// Whether an HTTP status may say only that the server cannot answer just now.
+pub(crate) fn is_transient(status: ::http::StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504 | 506..=599)
 }
 
 fn stdio() -> (Reader, Writer) {
@@ -151,7 +180,7 @@ fn line_connection(endpoint: &Arc<Endpoint>) -> Arc<Connection> {
     )
 }
 
-/// A client's connection, with the task that attends to it. Dropping it closes the connection.
+/// A client's connection, with the task that drives it. Dropping it closes the connection.
 pub(crate) struct Opened {
     pub(crate) connection: Arc<Connection>,
     ended: Shared<BoxFuture<'static, Option<ExitStatus>>>,
@@ -160,11 +189,11 @@ pub(crate) struct Opened {
 impl Opened {
     fn new(
         connection: &Arc<Connection>,
-        attend: impl Future<Output = Option<ExitStatus>> + Send + 'static,
+        drive: impl Future<Output = Option<ExitStatus>> + Send + 'static,
     ) -> Self {
         Self {
             connection: connection.clone(),
-            ended: tokio::spawn(attend).map(|status| status.ok().flatten()).boxed().shared(),
+            ended: tokio::spawn(drive).map(|status| status.ok().flatten()).boxed().shared(),
         }
     }
 
@@ -173,7 +202,7 @@ impl Opened {
         self.ended.clone().await
     }
 
-    /// Closes after a failed greeting, and says so if the cause was that the server exited.
+    /// Closes after a failure to connect, and says so if the cause was that the server exited.
     pub(crate) async fn explain(self, error: Error) -> Error {
         match (self.close().await, error.kind()) {
             (Some(status), ErrorKind::Cancelled(Reason::Disconnected)) => {
@@ -216,6 +245,17 @@ impl Server {
         self.serve_as(None, reader, writer).await
     }
 
+    /// [`serve`](Self::serve) on a stream and a sink of whole messages, such as the two halves of a
+    /// WebSocket. `caller` is the client's identity, if it is known.
+    pub async fn serve_messages<E: Into<BoxError>>(
+        &self,
+        caller: Option<Caller>,
+        incoming: impl Stream<Item = Result<String, E>>,
+        outgoing: impl futures_util::Sink<String, Error: Into<BoxError>>,
+    ) -> Result<(), Error> {
+        self.serve_as(caller, messages::reader(incoming), messages::writer(outgoing)).await
+    }
+
     /// [`serve`](Self::serve) for a client whose identity is known, as that of a Unix socket's peer is.
     pub async fn serve_as(
         &self,
@@ -245,9 +285,4 @@ impl Server {
         });
         client
     }
-}
-
-/// Whether an HTTP status says only that the server cannot answer just now.
-pub(crate) fn is_passing(status: ::http::StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 502..=504)
 }

@@ -5,7 +5,7 @@ use std::{process::Command, time::Duration};
 
 use crate::support::*;
 
-const GREET: &str = r#"read line; echo '{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'"#;
+const DISCOVER: &str = r#"read line; echo '{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'"#;
 
 fn script(script: &str, marker: &std::path::Path) -> Command {
     let mut command = Command::new("sh");
@@ -13,21 +13,21 @@ fn script(script: &str, marker: &std::path::Path) -> Command {
     command
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn closing_lets_a_child_finish() {
     let marker = tempfile::NamedTempFile::new().unwrap();
-    let polite = format!(r#"{GREET}; cat >/dev/null; echo last words; echo finished >"$1""#);
+    let polite = format!(r#"{DISCOVER}; cat >/dev/null; echo last words; echo finished >"$1""#);
     client().build().unwrap().connect(script(&polite, marker.path())).await.unwrap().close().await;
     assert_eq!(std::fs::read_to_string(marker).unwrap(), "finished\n");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_child_that_stays_is_killed_with_what_it_started() {
     use tokio::io::AsyncReadExt;
 
     // The grandchild holds this pipe open for as long as it lives.
     let (writer, mut reader) = tokio::net::unix::pipe::pipe().unwrap();
-    let mut stubborn = script(&format!("trap '' TERM; sleep 600 & {GREET}; wait"), "".as_ref());
+    let mut stubborn = script(&format!("trap '' TERM; sleep 600 & {DISCOVER}; wait"), "".as_ref());
     stubborn.stderr(writer.into_blocking_fd().unwrap());
     let client = client()
         .limits(|limits| limits.shutdown_grace = Duration::from_millis(10))
@@ -40,12 +40,12 @@ async fn a_child_that_stays_is_killed_with_what_it_started() {
     assert_eq!(read, Ok(0));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_child_that_dies_fails_its_calls() {
     let client = client()
         .build()
         .unwrap()
-        .connect(script(&format!("{GREET}; read line; exit 1"), "".as_ref()))
+        .connect(script(&format!("{DISCOVER}; read line; exit 1"), "".as_ref()))
         .await
         .unwrap();
     assert_eq!(
@@ -55,7 +55,7 @@ async fn a_child_that_dies_fails_its_calls() {
     client.closed().await;
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_child_that_cannot_start_or_exits_at_once_is_named() {
     let client = client().build().unwrap();
     let error = client.connect(Command::new("./no-such-server")).await.unwrap_err();
@@ -64,7 +64,7 @@ async fn a_child_that_cannot_start_or_exits_at_once_is_named() {
     assert_eq!(error.to_string(), "the server ended before it answered (exit status: 3)");
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_child_that_exits_on_discovery_is_started_again_for_the_handshake() {
     let answer = r#"{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2024-11-05","capabilities":{},"serverInfo":{}}}"#;
     let strict = format!(
@@ -72,4 +72,33 @@ async fn a_child_that_exits_on_discovery_is_started_again_for_the_handshake() {
     );
     let client = client().build().unwrap().connect(script(&strict, "".as_ref())).await.unwrap();
     assert_eq!(client.revision(), Revision::V2024_11_05);
+}
+
+#[both_runtimes]
+async fn standard_error_can_be_read_and_a_piped_one_does_not_stall_the_child() {
+    let lines = Events::new();
+    let log = lines.clone();
+    let talkative =
+        format!(r"printf 'caf\351\r\n' >&2; {DISCOVER}; cat >/dev/null; printf bye >&2");
+    let transport =
+        Transport::with_stderr(script(&talkative, "".as_ref()), move |line| log.push(line));
+    client().build().unwrap().connect(transport).await.unwrap().close().await;
+    assert_eq!(lines.take(), ["caf\u{fffd}", "bye"]);
+
+    let flooding = format!("head -c 1000000 /dev/zero >&2; {DISCOVER}; cat >/dev/null");
+    let mut flooding = script(&flooding, "".as_ref());
+    flooding.stderr(std::process::Stdio::piped());
+    client().build().unwrap().connect(flooding).await.unwrap();
+}
+
+/// The kernel stops a process that prompts from the background of a terminal's session.
+#[both_runtimes]
+async fn a_child_has_its_own_session_and_so_no_terminal_to_wait_for() {
+    use rustix::process::{Pid, getsid};
+
+    let marker = tempfile::NamedTempFile::new().unwrap();
+    let child = script(&format!(r#"printf $$ >"$1"; {DISCOVER}; cat >/dev/null"#), marker.path());
+    let _client = client().build().unwrap().connect(child).await.unwrap();
+    let child = Pid::from_raw(std::fs::read_to_string(marker).unwrap().parse().unwrap());
+    assert_eq!(getsid(child).ok(), child);
 }

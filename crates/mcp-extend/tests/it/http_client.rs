@@ -11,7 +11,7 @@ use mcp_extend_testkit::serve_router;
 
 use crate::support::*;
 
-#[tokio::test]
+#[both_runtimes]
 async fn mirrored_arguments_are_learned_when_the_server_asks_for_them() {
     let schema = json!({"type": "object", "properties": {"text": {"type": "string", "x-mcp-header": "Text"}}});
     let header = |_: Text, cx: Context| async move {
@@ -30,7 +30,7 @@ async fn mirrored_arguments_are_learned_when_the_server_asks_for_them() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_tool_with_a_bad_annotation_is_left_out_of_the_list() {
     async fn spoil(
         call: Call<ListTools>,
@@ -50,7 +50,7 @@ async fn a_tool_with_a_bad_annotation_is_left_out_of_the_list() {
     assert!(tools.iter().map(|tool| &*tool.name).eq(["good"]));
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_redirect_is_not_followed_and_a_refusal_keeps_the_token_out_of_its_text() {
     let events = Events::new();
     let seen = events.clone();
@@ -105,7 +105,7 @@ async fn interrupting(
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_broken_stream_is_resumed_or_else_a_local_failure() {
     let origin = serve_router(Router::new().fallback(interrupting)).await;
     let client = client().build().unwrap().connect(transport(&origin)).await.unwrap();
@@ -116,7 +116,7 @@ async fn a_broken_stream_is_resumed_or_else_a_local_failure() {
     );
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_bad_url_names_its_fault() {
     for (url, fault) in
         [("mcp", "the URL is invalid"), ("localhost:8000/mcp", "must start with http")]
@@ -124,20 +124,4 @@ async fn a_bad_url_names_its_fault() {
         let error = client().build().unwrap().connect(HttpTransport::new(url)).await.unwrap_err();
         assert!(error.to_string().contains(fault), "{error}");
     }
-}
-
-#[tokio::test]
-async fn a_server_that_cannot_answer_just_now_is_not_taken_for_an_old_one() {
-    let events = Events::new();
-    let seen = events.clone();
-    let origin = serve_router(Router::new().fallback(move || async move {
-        seen.push("asked");
-        StatusCode::SERVICE_UNAVAILABLE
-    }))
-    .await;
-    let error = client().build().unwrap().connect(transport(&origin)).await.unwrap_err();
-    assert_eq!(
-        (error.http_status(), events.take().len()),
-        (Some(StatusCode::SERVICE_UNAVAILABLE), 1)
-    );
 }

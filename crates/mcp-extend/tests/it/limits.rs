@@ -178,8 +178,9 @@ async fn calls_and_streams_in_flight_are_limited_apart() {
 
 #[both_runtimes]
 async fn a_list_without_end_is_an_error() {
-    let endless = |_: Call<ListTools>, _: Next<ListTools>| async {
-        Reply::new(json!({"tools": [], "nextCursor": "again"}))
+    let endless = |call: Call<ListTools>, _: Next<ListTools>| async move {
+        let cursor = format!("{}+", call.params()["cursor"].as_str().unwrap_or_default());
+        Reply::new(json!({"tools": [], "nextCursor": cursor}))
     };
     let client = Way::ALL[0]
         .connect(

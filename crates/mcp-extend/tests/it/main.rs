@@ -5,6 +5,7 @@ mod blocking;
 mod cancellation;
 mod chaos;
 mod child;
+mod client;
 mod context;
 mod contracts;
 mod dependencies;

@@ -104,3 +104,27 @@ async fn plain_http_is_for_this_machine_alone() {
     assert_eq!(error.kind(), ErrorKind::Unauthorized);
     assert_eq!(world.steps(), [""; 0], "{error}");
 }
+
+#[tokio::test]
+async fn a_secret_that_the_issuer_quotes_is_not_in_the_error() {
+    let world = World::new().await;
+    world.records().is_confidential = true;
+    world.records().quotes_requests = true;
+    for oauth in [user(), service(&world)] {
+        let error = world.connect(oauth).await.unwrap_err();
+        assert!(error.to_string().contains("invalid_client"), "{error}");
+        assert_lacks(&[format!("{error} {error:?}")], SECRET);
+    }
+}
+
+/// The environment is the whole process's, so this runs other tests in a process of their own.
+#[tokio::test]
+async fn nothing_for_this_machine_goes_to_a_web_proxy() {
+    let proxy = World::new().await;
+    let mut tests = tokio::process::Command::new(std::env::current_exe().unwrap());
+    tests.args(["user::signs_in_once", "unattended::a_flow_runs_again"]);
+    tests.env("HTTP_PROXY", proxy.issuer()).env("NO_PROXY", "").env("no_proxy", "");
+    let report = String::from_utf8(tests.output().await.unwrap().stdout).unwrap();
+    assert!(report.contains("2 passed; 0 failed"), "{report}");
+    assert_eq!(proxy.records().to_issuer, [""; 0]);
+}

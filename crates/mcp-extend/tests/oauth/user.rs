@@ -178,3 +178,34 @@ async fn a_redirect_with_another_state_is_refused() {
     assert_eq!(world.connect(stale).await.unwrap_err().kind(), ErrorKind::Unauthorized);
     assert_eq!(world.steps(), SIGN_IN[..2]);
 }
+
+#[tokio::test]
+async fn a_registered_clients_secret_serves_later_runs() {
+    let (world, store) = (World::new().await, InMemoryCredentialStore::new());
+    world.records().is_confidential = true;
+    world.connect(user().store(store.clone())).await.unwrap();
+    world.steps();
+    for _ in 0..2 {
+        world.records().revoke("access");
+        world.connect(user().store(store.clone())).await.unwrap();
+        assert_eq!(world.steps(), ["refresh_token"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_state_pkce_support_is_not_used() {
+    let world = World::new().await;
+    world.records().omits_pkce = true;
+    let error = world.connect(user()).await.unwrap_err();
+    assert!(error.to_string().contains("does not state that it supports PKCE"), "{error}");
+    assert_eq!(world.steps(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_denial_is_reported_as_such() {
+    let denying = OAuth::user(request(), async |url| {
+        Ok(consent(url).await?.replace("code=", "error=access_denied&error_description=No&x="))
+    });
+    let error = World::new().await.connect(denying).await.unwrap_err();
+    assert_eq!(error.to_string(), r#"the authorization was refused with `access_denied`: "No""#);
+}

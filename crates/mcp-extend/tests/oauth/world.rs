@@ -56,6 +56,11 @@ pub(crate) struct Records {
     pub(crate) expires_in: Option<u64>,
     pub(crate) refuses_all: bool,
     pub(crate) withholds_write: bool,
+    pub(crate) omits_pkce: bool,
+    /// Registration issues a secret, which the token endpoint then demands.
+    pub(crate) is_confidential: bool,
+    /// The token endpoint refuses, and quotes the request.
+    pub(crate) quotes_requests: bool,
     /// The authorization server that the MCP server names, in place of its own.
     pub(crate) names: Option<World>,
     pub(crate) token_endpoint: Option<String>,
@@ -133,7 +138,10 @@ pub(crate) fn user() -> OAuth {
 }
 
 pub(crate) async fn consent(url: String) -> Result<String, BoxError> {
-    let browser = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+    let browser = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()?;
     Ok(browser.get(url).send().await?.headers()[header::LOCATION].to_str()?.to_owned())
 }
 
@@ -190,19 +198,21 @@ async fn resource_metadata(State(world): State<World>) -> Json<Value> {
 }
 
 async fn issuer_metadata(State(world): State<World>) -> Json<Value> {
-    let issuer = world.issuer();
+    let (issuer, states_pkce) = (world.issuer(), !world.records().omits_pkce);
     Json(json!({
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}/authorize"),
         "token_endpoint": world.records().token_endpoint.clone().unwrap_or(format!("{issuer}/token")),
         "registration_endpoint": format!("{issuer}/register"),
-        "code_challenge_methods_supported": ["S256"],
+        "code_challenge_methods_supported": states_pkce.then_some(["S256"]),
+        "token_endpoint_auth_methods_supported": ["client_secret_post"],
     }))
 }
 
 async fn register(State(world): State<World>) -> Json<Value> {
     world.records().steps.push("register".into());
-    Json(json!({"client_id": "registered", "redirect_uris": []}))
+    let secret = world.records().is_confidential.then(|| format!("{SECRET}of-registered"));
+    Json(json!({"client_id": "registered", "client_secret": secret, "redirect_uris": []}))
 }
 
 async fn authorize(State(world): State<World>, Query(params): Query<Params>) -> Redirect {
@@ -214,6 +224,11 @@ async fn authorize(State(world): State<World>, Query(params): Query<Params>) -> 
 }
 
 async fn token(State(world): State<World>, Form(params): Form<Params>) -> Response {
+    let lacks_secret = world.records().is_confidential && !params.contains_key("client_secret");
+    if lacks_secret || world.records().quotes_requests {
+        let error = json!({"error": "invalid_client", "error_description": format!("{params:?}")});
+        return (StatusCode::BAD_REQUEST, Json(error)).into_response();
+    }
     let answer = issue(&world, &params);
     let pause = world.records().pause.take();
     if let Some([ready, resume]) = pause.as_deref() {

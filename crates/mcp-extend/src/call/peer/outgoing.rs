@@ -168,6 +168,13 @@ impl<T> Response<T> {
     }
 }
 
+/// Writes the [payload](Self::payload), so that nothing is lost.
+impl<T> Serialize for Response<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.payload.serialize(serializer)
+    }
+}
+
 impl<T> Deref for Response<T> {
     type Target = T;
 

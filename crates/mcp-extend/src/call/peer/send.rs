@@ -6,7 +6,7 @@ use http::Extensions;
 use tokio::sync::mpsc;
 
 use crate::{
-    base::{Cancellation, Error, Payload, key},
+    base::{Cancellation, Error, Payload, key, lock},
     call::{
         Call, Channel, Check, Context, Contract, Direction, Exchange, ExchangeKind, Peer, Reply,
         SentRequest, rounds,
@@ -73,9 +73,15 @@ pub(super) async fn request(
     after_deferred(from).await;
     let endpoint = from.endpoint();
     let contract = endpoint.contract(from.revision(), message.method());
-    if options.single_round {
+    let setup = (from.revision().has_handshake() && core::sets_up_session(message.method()))
+        .then(|| message.clone());
+    if options.single_round || setup.is_some() {
         let call = prepare(from, message, options, contract, cancellation)?;
-        return endpoint.run(Direction::Sending, call).await;
+        let reply = endpoint.run(Direction::Sending, call).await?;
+        if let (Some(request), Some(connection)) = (setup, &from.exchange.connection) {
+            connection.remember(request);
+        }
+        return Ok(reply);
     }
     rounds::run(&endpoint.limits, |round| {
         if let Some(round) = round {
@@ -106,7 +112,8 @@ fn prepare(
 ) -> Result<Call, Error> {
     let (endpoint, revision) = (&from.exchange.endpoint, from.revision());
     let (table, long_lived) = (endpoint.table(revision), contract.rules.long_lived);
-    let id = connection_for(&from.exchange, &message)?.state().next_request_id();
+    let connection = connection_for(&from.exchange, &message)?.state();
+    let id = connection.next_request_id();
 
     let is_streamed = options.consumer.is_some();
     let is_watched = || {
@@ -124,6 +131,11 @@ fn prepare(
         message.stamp_stateless(revision, capabilities);
         if message.meta().get(&key::CLIENT_INFO).is_none() {
             message.params.stamp(&key::CLIENT_INFO, endpoint.info.share_text());
+        }
+        if let Some(level) = &*lock(&connection.requested_log_level)
+            && message.meta().get(&key::LOG_LEVEL).is_none()
+        {
+            message.params.stamp(&key::LOG_LEVEL, level.clone());
         }
     }
     let kind = ExchangeKind::SentRequest(SentRequest {

@@ -1,130 +1,171 @@
-//! Reads responses, as one JSON object or as a stream of events, within the size limit.
+//! Decodes server-sent events. It works on bytes, so that the size limit is exact and the frame
+//! parser can repair text that is not UTF-8.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{mem, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use bytes::{Buf, Bytes};
 use http::HeaderValue;
-use sse_stream::{Sse, SseStream};
+use serde::de::IgnoredAny;
 
-use crate::{
-    base::{Error, Limits, task},
-    protocol::frame::Frame,
-};
+use super::body::{Body, too_large};
+use crate::base::{Error, Limits, task};
 
-pub(super) fn transport_error(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::transport(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
-}
-
-fn too_large(limit: usize) -> Error {
-    Error::invalid(format!("the server's message is larger than the limit of {limit} bytes"))
-}
-
-pub(super) async fn whole(
-    mut response: reqwest::Response,
-    limits: &Limits,
-) -> Result<Vec<u8>, Error> {
-    let (mut body, limit) = (Vec::new(), limits.message_size);
-    if response.content_length().is_some_and(|length| length > limit as u64) {
-        return Err(too_large(limit));
-    }
-    while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
-        if body.len() + chunk.len() > limit {
-            return Err(too_large(limit));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
-/// Where a stream left off, for taking it up again.
+/// Where a stream left off, and when to open it again.
 pub(super) struct Resume {
-    pub(super) last_event: Option<HeaderValue>,
-    pub(super) delay: Duration,
+    pub(super) last_event_id: Option<HeaderValue>,
+    retry: Duration,
+    /// How often the stream has been opened again since its last message.
+    reconnects: u32,
 }
 
 impl Default for Resume {
     fn default() -> Self {
-        Self { last_event: None, delay: Duration::from_secs(1) }
+        Self { last_event_id: None, retry: Duration::from_secs(1), reconnects: 0 }
     }
 }
 
+impl Resume {
+    /// Waits for as long as the server asked. While reconnecting brings no messages, the least wait
+    /// grows from 50 ms to 13 s, so that `retry: 0` cannot make us spin.
+    pub(super) async fn wait(&mut self) {
+        let backoff = Duration::from_millis(50 << self.reconnects.min(8));
+        self.reconnects = self.reconnects.saturating_add(1);
+        tokio::time::sleep(self.retry.max(backoff)).await;
+    }
+}
+
+pub(super) enum Event {
+    Message(Vec<u8>),
+    /// The URL for POSTs, with which the HTTP+SSE transport starts its stream.
+    Endpoint(String),
+}
+
 pub(super) struct Events {
-    events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
-    /// Bytes that the parser was given before the latest chunk, since it last gave an event.
-    unfinished: Arc<AtomicUsize>,
+    body: Body,
+    limit: usize,
+    /// What has arrived and is not yet in `line`.
+    unread: Bytes,
+    line: Vec<u8>,
+    /// The last line ended with CR, so an LF may follow that belongs to it.
+    after_cr: bool,
+    has_ended: bool,
+    fields: Fields,
+}
+
+/// The event that is being read.
+#[derive(Default)]
+struct Fields {
+    name: Vec<u8>,
+    data: Vec<u8>,
+    id: Option<HeaderValue>,
 }
 
 impl Events {
     pub(super) fn new(response: reqwest::Response, limits: &Limits) -> Self {
-        let (unfinished, limit) = (Arc::new(AtomicUsize::new(0)), limits.message_size);
-        let counted = unfinished.clone();
-        // The parser has no limit of its own. The slack is for field names and the rest of a chunk.
-        let chunks =
-            response.bytes_stream().map_err(transport_error).map(move |chunk| match chunk {
-                Ok(chunk) if counted.fetch_add(chunk.len(), Ordering::Relaxed) > limit + 1024 => {
-                    Err(too_large(limit))
-                }
-                Ok(chunk)
-                    if chunk.len() < 64
-                        && chunk.starts_with(b":")
-                        && chunk.ends_with(b"\n")
-                        && !chunk.windows(4).any(|name| name == b"data") =>
-                {
-                    counted.fetch_sub(chunk.len(), Ordering::Relaxed);
-                    Ok(chunk)
-                }
-                chunk => chunk,
-            });
-        Self { events: SseStream::from_bytes_stream(chunks).boxed(), unfinished }
+        Self {
+            body: Body::new(response),
+            limit: limits.message_size,
+            unread: Bytes::new(),
+            line: Vec::new(),
+            after_cr: false,
+            has_ended: false,
+            fields: Fields::default(),
+        }
     }
 
-    /// The next message and its size, or `None` at the stream's end.
-    pub(super) async fn next(
-        &mut self,
-        resume: &mut Resume,
-        limits: &Limits,
-    ) -> Result<Option<(Frame, usize)>, Error> {
-        while let Some(event) = self.events.try_next().await.map_err(stream_error)? {
-            self.unfinished.store(0, Ordering::Relaxed);
-            resume.last_event =
-                event.id.and_then(|id| id.try_into().ok()).or(resume.last_event.take());
-            resume.delay = event.retry.map_or(resume.delay, Duration::from_millis);
-            let is_message = event.event.is_none_or(|name| name.is_empty() || name == "message");
-            match event.data.filter(|data| is_message && !data.trim().is_empty()) {
-                Some(data) if data.len() > limits.message_size => {
-                    return Err(too_large(limits.message_size));
-                }
-                Some(data) => {
-                    return Ok(Some((Frame::parse(data.as_bytes(), limits.nesting), data.len())));
-                }
-                None => {}
+    /// The next event that has data, or `None` at the stream's end.
+    pub(super) async fn next(&mut self, resume: &mut Resume) -> Result<Option<Event>, Error> {
+        while !self.has_ended {
+            self.read_line().await?;
+            let line = mem::take(&mut self.line);
+            self.fields.add(&line, resume);
+            if self.fields.data.len() > self.limit + 1 {
+                return Err(too_large(self.limit));
+            }
+            // An event ends with an empty line. Without one it was cut off, unless its JSON is whole.
+            let is_complete = match self.has_ended {
+                true => serde_json::from_slice::<IgnoredAny>(&self.fields.data).is_ok(),
+                false => line.is_empty(),
+            };
+            if is_complete && let Some(event) = mem::take(&mut self.fields).dispatch(resume) {
+                return Ok(Some(event));
             }
         }
         Ok(None)
     }
 
-    /// Reads to the end, so that the connection can be used again.
+    /// Reads up to the end of a line, or of the stream.
+    async fn read_line(&mut self) -> Result<(), Error> {
+        loop {
+            if self.unread.is_empty() {
+                let Some(chunk) = self.body.chunk().await? else {
+                    self.has_ended = true;
+                    return Ok(());
+                };
+                self.unread = chunk;
+                continue;
+            }
+            if mem::take(&mut self.after_cr) && self.unread[0] == b'\n' {
+                self.unread.advance(1);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', &self.unread);
+            let piece = self.unread.split_to(end.unwrap_or(self.unread.len()));
+            if self.fields.data.len() + self.line.len() + piece.len() > self.limit + 1024 {
+                return Err(too_large(self.limit));
+            }
+            self.line.extend_from_slice(&piece);
+            if end.is_some() {
+                self.after_cr = self.unread.get_u8() == b'\r';
+                return Ok(());
+            }
+        }
+    }
+
+    /// Reads to the end in the background, so that the connection can be used again.
     pub(super) fn finish(mut self, limits: &Limits) {
-        let rest = async move { while let Some(Ok(_)) = self.events.next().await {} };
+        let rest = async move { while let Ok(Some(_)) = self.body.chunk().await {} };
         let rest = tokio::time::timeout(limits.stall_timeout, rest);
         task::start_now(async { drop(rest.await) });
     }
 }
 
-fn stream_error(error: sse_stream::Error) -> Error {
-    match error {
-        sse_stream::Error::Body(cause) => {
-            cause.downcast().map_or_else(Error::transport, |ours: Box<Error>| *ours)
+impl Fields {
+    fn add(&mut self, line: &[u8], resume: &mut Resume) {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let (name, value) = match memchr::memchr(b':', line) {
+            Some(colon) => (&line[..colon], &line[colon + 1..]),
+            None => (line, &[][..]),
+        };
+        let value = value.strip_prefix(b" ").unwrap_or(value);
+        match name {
+            b"data" => {
+                self.data.reserve(value.len() + 1);
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
+            }
+            b"event" => self.name = value.trim_ascii().to_vec(),
+            b"id" => self.id = HeaderValue::from_bytes(value).ok(),
+            b"retry" => {
+                if let Ok(milliseconds) = String::from_utf8_lossy(value).parse() {
+                    resume.retry = Duration::from_millis(milliseconds);
+                }
+            }
+            _ => {}
         }
-        other => Error::invalid(other),
+    }
+
+    fn dispatch(self, resume: &mut Resume) -> Option<Event> {
+        if let Some(id) = self.id {
+            resume.last_event_id = Some(id).filter(|id| !id.is_empty());
+        }
+        match &*self.name {
+            _ if self.data.trim_ascii().is_empty() => None,
+            b"" | b"message" => {
+                resume.reconnects = 0;
+                Some(Event::Message(self.data))
+            }
+            b"endpoint" => Some(Event::Endpoint(String::from_utf8_lossy(&self.data).trim().into())),
+            _ => None,
+        }
     }
 }

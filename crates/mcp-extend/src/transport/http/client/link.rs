@@ -1,259 +1,253 @@
 //! A client's messages as HTTP requests, in either era.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use bytes::Bytes;
-use futures_util::TryFutureExt;
 use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use reqwest::{Response, Url};
-use tokio::{task::AbortHandle, time};
+use rmcp::model::RequestId;
+use tokio::time;
 
 use super::{
-    Challenge, Credentials,
-    events::{self, Events, Resume, transport_error},
+    body,
     mirrors::Mirrors,
+    response::{Reader, Unanswered},
+    session::{Renewing, Session, is_forgotten},
+    sse,
+    web::{Request, WebClient},
 };
 use crate::{
-    base::{Error, ErrorKind, Limits, Payload, Reason, code, lock},
-    call::{Attempt, Call, Origin},
-    engine::{Connection, Post, Posted, Source},
+    base::{Error, ErrorKind, Payload, Reason, code},
+    call::{Attempt, Call},
+    engine::{Connection, Post, Posted},
     protocol::{
-        Kind, Revision,
-        frame::{Frame, Outbound},
+        Kind, Message, Revision,
+        frame::Outbound,
         headers,
-        method::{CallTool, Initialize, Initialized, ListTools},
+        method::{CallTool, Cancelled, Discover, Initialize, Initialized, ListTools},
     },
     transport::{
-        Reinitialize,
-        http::{BOTH, EVENTS, JSON, has_content_type},
+        http::{BOTH, JSON},
+        is_transient,
     },
 };
 
-const CHALLENGES: usize = 3;
+/// How often `server/discover` is repeated while the server cannot answer just now.
+const DISCOVER_RETRIES: u32 = 3;
+/// How often a stateless request is made again because its response broke off.
+const REISSUES: usize = 2;
 
 pub(crate) struct HttpLink {
-    client: reqwest::Client,
-    url: Url,
-    headers: HeaderMap,
-    credentials: Option<Arc<dyn Credentials>>,
+    pub(super) web: WebClient,
+    pub(super) session: Session,
+    /// Where messages are posted, once the server is known to speak HTTP+SSE.
+    pub(super) sse_endpoint: OnceLock<Url>,
+    /// The credentials have had their chance with `server/discover`, so the `initialize` that
+    /// follows must not ask a person to sign in again.
+    was_discover_unauthorized: AtomicBool,
     mirrors: Mirrors,
-    pub(super) reinitialize: Reinitialize,
-    pub(super) session: Mutex<Option<HeaderValue>>,
-    /// Held while a session that the server has forgotten is replaced.
-    pub(super) renewal: tokio::sync::Mutex<()>,
-    /// The task that reads the session's GET stream.
-    pub(super) listener: Mutex<Option<AbortHandle>>,
 }
 
 pub(super) fn revision_of(connection: &Connection) -> Revision {
     connection.state.peer().map_or(Revision::LATEST, |peer| peer.revision)
 }
 
+/// The headers that name a request's protocol version and session.
+pub(super) fn protocol_headers(revision: Revision, session: Option<HeaderValue>) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(10);
+    headers.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
+    if let Some(session) = session {
+        headers.insert(&headers::SESSION, session);
+    }
+    headers
+}
+
 impl HttpLink {
-    pub(super) fn new(
-        client: reqwest::Client,
-        url: Url,
-        mut headers: HeaderMap,
-        credentials: Option<Arc<dyn Credentials>>,
-        reinitialize: Reinitialize,
-    ) -> Self {
+    pub(super) fn new(web: WebClient) -> Self {
+        let (session, sse_endpoint, was_discover_unauthorized, mirrors) = Default::default();
+        Self { web, session, sse_endpoint, was_discover_unauthorized, mirrors }
+    }
+
+    fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> Request<'_> {
         headers.insert(ACCEPT, HeaderValue::from_static(BOTH));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        let (mirrors, session, renewal, listener) = Default::default();
-        Self {
-            client,
+        let url = self.sse_endpoint.get().unwrap_or(&self.web.url);
+        Request {
+            method: Method::POST,
             url,
             headers,
-            credentials,
-            mirrors,
-            reinitialize,
-            session,
-            renewal,
-            listener,
+            body: Some(message.to_bytes()),
+            can_sign_in: true,
         }
     }
 
-    pub(super) fn head(&self, revision: Revision) -> HeaderMap {
-        let mut head = HeaderMap::with_capacity(self.headers.len() + 5);
-        head.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
-        head.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
-        if let Some(session) = &*lock(&self.session) {
-            head.insert(&headers::SESSION, session.clone());
+    fn prepare(&self, call: &Call, id: Option<&RequestId>) -> Result<Request<'_>, Error> {
+        let mut headers = if call.is::<Initialize>() {
+            // No version is agreed yet, and older servers refuse a header that names a newer one.
+            HeaderMap::new()
+        } else if call.revision().has_handshake() {
+            protocol_headers(call.revision(), self.session.id_for(call))
+        } else {
+            protocol_headers(call.revision(), None)
+        };
+        if let Some(extra) = call.extensions().get::<HeaderMap>() {
+            headers.extend(extra.clone());
         }
-        head
-    }
-
-    /// Sends one HTTP request.
-    pub(super) async fn send(
-        &self,
-        connection: &Connection,
-        method: Method,
-        head: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<Response, Error> {
-        match &self.credentials {
-            Some(credentials) => {
-                Box::pin(self.send_with(&**credentials, connection, method, head, body)).await
-            }
-            None => self.execute(method, head, body).await,
+        if !(call.revision().has_handshake() || call.is::<Initialize>()) {
+            self.mirrors.write(call, &mut headers)?;
         }
-    }
-
-    fn execute(
-        &self,
-        method: Method,
-        head: HeaderMap,
-        body: Option<Bytes>,
-    ) -> impl Future<Output = Result<Response, Error>> {
-        let mut request = reqwest::Request::new(method, self.url.clone());
-        *request.headers_mut() = head;
-        *request.body_mut() = body.map(Into::into);
-        self.client.execute(request).map_err(transport_error)
-    }
-
-    /// Adds a token, and answers challenges to it.
-    async fn send_with(
-        &self,
-        credentials: &dyn Credentials,
-        connection: &Connection,
-        method: Method,
-        head: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<Response, Error> {
-        for challenges in 0.. {
-            let mut head = head.clone();
-            let token = credentials.token().await?;
-            if let Some(token) = &token {
-                let invalid =
-                    |_| Error::local(ErrorKind::Unauthorized, "the token does not fit in a header");
-                let mut value =
-                    HeaderValue::try_from(format!("Bearer {token}")).map_err(invalid)?;
-                value.set_sensitive(true);
-                head.insert(AUTHORIZATION, value);
-            }
-            let response = self.execute(method.clone(), head, body.clone()).await?;
-            let (status, headers) = (response.status(), response.headers());
-            // Closing a client must not open a browser.
-            if !is_challenge(status) || challenges == CHALLENGES || method == Method::DELETE {
-                return Ok(response);
-            }
-            let challenge =
-                Challenge { status, headers, token: token.as_deref(), is_repeated: challenges > 0 };
-            let _signing_in = connection.input_waits.begin();
-            let again = time::timeout(
-                connection.endpoint.limits.input_timeout,
-                credentials.challenged(challenge),
-            );
-            if !again.await.map_err(|_| Reason::TimedOut)?? {
-                return Ok(response);
-            }
+        let mut request = self.post_request(headers, Outbound::Message(id, call.message()));
+        if call.is::<Initialize>() {
+            request.can_sign_in = !self.was_discover_unauthorized.swap(false, Ordering::Relaxed);
         }
-        unreachable!("the challenges are counted")
+        Ok(request)
     }
 
-    /// Posts a call's message. If the server has forgotten the session, it does so again in a new one.
+    /// Posts a call's message, and gives a successful response. If the server has forgotten the
+    /// session, it posts the message again in a new one.
     async fn post(
         &self,
         connection: &Arc<Connection>,
         call: &Call,
-        message: Outbound<'_>,
+        id: Option<&RequestId>,
     ) -> Result<Response, Error> {
-        let body = message.to_bytes();
-        let head = || {
-            let mut head = self.head(call.revision());
-            if let Some(extra) = call.extensions().get::<HeaderMap>() {
-                head.extend(extra.clone());
+        let mut can_renew = !(call.is::<Initialized>() || call.is::<Cancelled>());
+        loop {
+            let request = self.prepare(call, id)?;
+            let response = match call.is::<Discover>() {
+                true => Box::pin(self.send_discover(connection, &request)).await?,
+                false => self.web.send(connection, &request).await?,
+            };
+            let session = request.headers.get(&headers::SESSION);
+            if response.status().is_success() {
+                self.session.read_id(call, session, response.headers());
+                return Ok(response);
             }
-            if call.is::<Initialize>() {
-                head.remove(&headers::SESSION);
-            } else if !call.revision().has_handshake() {
-                self.mirrors.write(call, &mut head)?;
+            let error = Box::pin(self.web.failure(response, &connection.endpoint.limits)).await;
+            can_renew &= call.extensions().get::<Renewing>().is_none() && is_forgotten(&error);
+            match session {
+                Some(session) if can_renew => Box::pin(self.renew(connection, session)).await?,
+                _ => return Err(error),
             }
-            Ok::<_, Error>(head)
-        };
-        let first = head()?;
-        let session =
-            first.get(&headers::SESSION).filter(|_| call.revision().has_handshake()).cloned();
-        let response = self.send(connection, Method::POST, first, Some(body.clone())).await?;
-        let is_forgotten = response.status() == StatusCode::NOT_FOUND
-            && !call.is::<Initialized>()
-            && connection.state.closing.reason().is_none();
-        let Some(session) = session.filter(|_| is_forgotten) else { return Ok(response) };
-        Box::pin(self.renew(connection, &session)).await?;
-        self.send(connection, Method::POST, head()?, Some(body)).await
+            can_renew = false;
+        }
     }
 
-    async fn exchange(
+    /// A failure of `server/discover` can lead to an older version, so a transient one is retried.
+    async fn send_discover(
+        &self,
+        connection: &Connection,
+        request: &Request<'_>,
+    ) -> Result<Response, Error> {
+        for retry in 0..DISCOVER_RETRIES {
+            let response = self.web.send(connection, request).await?;
+            if !is_transient(response.status()) {
+                return Ok(response);
+            }
+            let asked = response
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let delay = asked.map_or(Duration::from_millis(200 << retry), Duration::from_secs);
+            if delay > connection.endpoint.limits.probe_timeout {
+                return Ok(response);
+            }
+            time::sleep(delay).await;
+        }
+        self.web.send(connection, request).await
+    }
+
+    /// Sends a request and reads its response, with all that the era allows if that breaks off.
+    async fn round_trip(
         &self,
         connection: &Arc<Connection>,
         call: &Call,
         attempt: &Arc<Attempt>,
     ) -> Result<Payload, Error> {
-        let limits = &connection.endpoint.limits;
-        let response = self
-            .post(connection, call, Outbound::Message(Some(&attempt.id), call.message()))
-            .await?;
-        if !response.status().is_success() {
-            return Err(refusal(response, limits).await);
-        }
-        if call.is::<Initialize>() {
-            *lock(&self.session) = response.headers().get(&headers::SESSION).cloned();
-        }
-        if has_content_type(response.headers(), EVENTS) {
-            return Box::pin(self.follow(connection, attempt, response)).await;
-        }
-        match Frame::parse(&events::whole(response, limits).await?, limits.nesting) {
-            Frame::Response(id, outcome) if id.as_ref().is_none_or(|id| *id == attempt.id) => {
-                outcome
+        let mut reader = Reader::new(self, connection, attempt);
+        let is_long_lived = call.exchange().sent().is_some_and(|request| request.long_lived);
+        let mut reissues = 0;
+        loop {
+            let response = self.post(connection, call, Some(&reader.id)).await?;
+            if self.sse_endpoint.get().is_some()
+                || (response.status() == StatusCode::ACCEPTED && self.session.is_listening())
+            {
+                // The answer comes on the GET stream, whose reader ends this call.
+                Box::pin(discard(response, connection)).await;
+                return std::future::pending().await;
             }
-            _ => Err(Error::invalid("the server did not answer with a response to the request")),
+            match reader.read(response).await {
+                Ok(outcome) => return outcome,
+                // The owner of a long-lived stream must learn that it may have missed messages.
+                Err(Unanswered::Broken(_))
+                    if !call.revision().has_handshake()
+                        && !is_long_lived
+                        && reissues < REISSUES =>
+                {
+                    reissues += 1;
+                    reader.id = connection.state.next_request_id();
+                }
+                Err(Unanswered::Endpoint) => {
+                    let error = Error::transport("the server speaks only the HTTP+SSE transport");
+                    return Err(error.with_status(StatusCode::METHOD_NOT_ALLOWED));
+                }
+                Err(Unanswered::Broken(error) | Unanswered::Unusable(error)) => {
+                    // In a session, a closed stream does not tell the server to stop.
+                    attempt.fail(error.clone(), Reason::Disconnected);
+                    return Err(error);
+                }
+            }
         }
     }
 
-    /// Reads a request's stream up to its response. In a session, one that breaks off is taken up again.
-    async fn follow(
+    /// Posts `initialize`, and falls back to HTTP+SSE if the server has no Streamable HTTP.
+    async fn initialize(
         &self,
         connection: &Arc<Connection>,
+        call: &Call,
         attempt: &Arc<Attempt>,
-        mut response: Response,
     ) -> Result<Payload, Error> {
-        let (limits, revision) = (&connection.endpoint.limits, attempt.sender.revision());
-        let mut resume = Resume::default();
-        loop {
-            let mut events = Events::new(response, limits);
-            let cause = loop {
-                match events.next(&mut resume, limits).await {
-                    Ok(Some((Frame::Response(id, outcome), _)))
-                        if id.as_ref().is_none_or(|id| *id == attempt.id) =>
-                    {
-                        events.finish(limits);
-                        return outcome;
-                    }
-                    Ok(Some((frame, size))) => {
-                        let source = Source {
-                            response_to: Some(attempt),
-                            ..connection.source(Origin::default())
-                        };
-                        connection.serve(source, frame, size).await;
-                    }
-                    Ok(None) => {
-                        break Error::transport("the server's stream ended before its response");
-                    }
-                    Err(error) => break error,
-                }
-            };
-            if !(revision.has_handshake()
-                && resume.last_event.is_some()
-                && cause.kind() == ErrorKind::Transport)
-            {
-                return Err(cause);
+        let is_first =
+            self.sse_endpoint.get().is_none() && call.extensions().get::<Renewing>().is_none();
+        match self.round_trip(connection, call, attempt).await {
+            Err(error) if is_first && sse::may_be_spoken(&error) => {
+                self.open_sse(connection, error).await?;
+                self.round_trip(connection, call, attempt).await
             }
-            time::sleep(resume.delay).await;
-            response = self.get(connection, &resume).await?;
+            outcome => outcome,
         }
+    }
+
+    async fn stateless_request(
+        &self,
+        connection: &Arc<Connection>,
+        call: &Call,
+        attempt: &Arc<Attempt>,
+    ) -> Result<Payload, Error> {
+        let mut outcome = self.round_trip(connection, call, attempt).await;
+        // A tool's mirrored arguments are known only from its definition.
+        if outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
+            && call.is::<CallTool>()
+            && Box::pin(call.list(Kind::Tool)).await.is_ok()
+        {
+            outcome = Box::pin(self.round_trip(connection, call, attempt)).await;
+        }
+        match &mut outcome {
+            Ok(page) if call.is::<ListTools>() => self.mirrors.learn(page),
+            Err(error) if call.is::<Discover>() && error.kind() == ErrorKind::Unauthorized => {
+                self.was_discover_unauthorized.store(true, Ordering::Relaxed);
+            }
+            _ => {}
+        }
+        outcome
     }
 }
 
@@ -264,33 +258,23 @@ impl Post for HttpLink {
         call: &'a Call,
         attempt: &'a Arc<Attempt>,
     ) -> Posted<'a, Payload> {
-        Box::pin(async move {
-            let mut outcome = self.exchange(connection, call, attempt).await;
-            if call.revision().has_handshake() {
-                return outcome;
-            }
-            // A tool's mirrored arguments are known only from its definition.
-            if call.is::<CallTool>()
-                && outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
-                && Box::pin(call.list(Kind::Tool)).await.is_ok()
-            {
-                outcome = Box::pin(self.exchange(connection, call, attempt)).await;
-            }
-            if let (Ok(page), true) = (&mut outcome, call.is::<ListTools>()) {
-                self.mirrors.learn(page);
-            }
-            outcome
-        })
+        if call.is::<Initialize>() {
+            Box::pin(self.initialize(connection, call, attempt))
+        } else if call.revision().has_handshake() {
+            Box::pin(self.round_trip(connection, call, attempt))
+        } else {
+            Box::pin(self.stateless_request(connection, call, attempt))
+        }
+    }
+
+    fn remember(&self, request: Message) {
+        self.session.remember(request);
     }
 
     fn notify<'a>(&'a self, connection: &'a Arc<Connection>, call: &'a Call) -> Posted<'a, ()> {
         Box::pin(async move {
-            accepted(
-                connection,
-                self.post(connection, call, Outbound::Message(None, call.message())),
-            )
-            .await?;
-            if call.is::<Initialized>() {
+            accepted(connection, self.post(connection, call, None)).await?;
+            if call.is::<Initialized>() && self.sse_endpoint.get().is_none() {
                 self.open_stream(connection).await;
             }
             Ok(())
@@ -298,46 +282,34 @@ impl Post for HttpLink {
     }
 
     fn respond<'a>(&'a self, connection: &'a Connection, response: Outbound<'a>) -> Posted<'a, ()> {
-        let (head, body) = (self.head(revision_of(connection)), response.to_bytes());
-        Box::pin(accepted(connection, self.send(connection, Method::POST, head, Some(body))))
+        let headers = protocol_headers(revision_of(connection), self.session.newest_id());
+        let request = self.post_request(headers, response);
+        Box::pin(accepted(connection, async move {
+            let response = self.web.send(connection, &request).await?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            Err(self.web.failure(response, &connection.endpoint.limits).await)
+        }))
     }
 }
 
-fn is_challenge(status: StatusCode) -> bool {
-    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-}
-
-/// Waits for a POST that has no response to bring.
+/// Waits for a POST whose response brings no message.
 async fn accepted(
     connection: &Connection,
     posted: impl Future<Output = Result<Response, Error>>,
 ) -> Result<(), Error> {
     let limits = &connection.endpoint.limits;
-    let outcome = async {
-        let response = posted.await?;
-        if response.status().is_success() { Ok(()) } else { Err(refusal(response, limits).await) }
-    };
     tokio::select! {
-        outcome = outcome => outcome,
-        () = connection.input_waits.timeout(limits.request_timeout, limits.input_timeout) => Err(Reason::TimedOut.into()),
+        response = posted => discard(response?, connection).await,
+        () = connection.input_waits.timeout(limits.request_timeout, limits.input_timeout) => return Err(Reason::TimedOut.into()),
     }
+    Ok(())
 }
 
-/// The server's JSON-RPC error if the response holds one, and else its status.
-pub(super) async fn refusal(response: Response, limits: &Limits) -> Error {
-    let status = response.status();
-    let body = events::whole(response, limits).await.unwrap_or_default();
-    let kind = if is_challenge(status) { ErrorKind::Unauthorized } else { ErrorKind::Transport };
-    let detail = match Frame::parse(&body, limits.nesting) {
-        Frame::Response(_, Err(error))
-            if error.kind() == ErrorKind::Peer && !is_challenge(status) =>
-        {
-            return error;
-        }
-        Frame::Response(_, Err(error)) if error.kind() == ErrorKind::Peer => {
-            format!(": {}", error.message())
-        }
-        _ => String::new(),
-    };
-    Error::local(kind, format!("the server answered HTTP {status}{detail}")).with_status(status)
+/// Reads a short body such as "Accepted", so that the connection can be used again.
+async fn discard(response: Response, connection: &Connection) {
+    if matches!(response.content_length(), Some(1..1024)) {
+        body::read_available(response, &connection.endpoint.limits).await;
+    }
 }

@@ -1,6 +1,6 @@
 //! The `Mcp-*` headers of a stateless request, computed after the sending chain.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{borrow::Cow, collections::HashMap, sync::Mutex};
 
 use http::{HeaderMap, HeaderValue};
 
@@ -26,18 +26,21 @@ impl Mirrors {
         if known.is_empty() && !headers::is_annotated(&page[key]) {
             return;
         }
-        page.get_mut(key).and_then(Payload::items_mut).into_iter().for_each(|tools| {
-            tools.retain(|tool| {
-                let name = tool["name"].as_str().unwrap_or_default();
-                known.remove(&*name);
-                let mirrors = Mirror::all(&tool["inputSchema"])
-                    .inspect_err(|cause| tracing::warn!(tool = ?name, "left out a tool: {cause}"));
-                mirrors
-                    .map(|mirrors| {
-                        known.extend((!mirrors.is_empty()).then(|| (name.into(), mirrors)))
-                    })
-                    .is_ok()
-            });
+        let Some(tools) = page.get_mut(key).and_then(Payload::items_mut) else { return };
+        tools.retain(|tool| {
+            let name = tool["name"].as_str().unwrap_or_default();
+            known.remove(&*name);
+            match Mirror::all(&tool["inputSchema"]) {
+                Ok(mirrors) if mirrors.is_empty() => true,
+                Ok(mirrors) => {
+                    known.insert(name.into(), mirrors);
+                    true
+                }
+                Err(cause) => {
+                    tracing::warn!(tool = ?name, "left out a tool: {cause}");
+                    false
+                }
+            }
         });
     }
 
@@ -52,22 +55,33 @@ impl Mirrors {
         out.insert(&headers::METHOD, method);
         let rules = &contract.rules;
         let mut put = |name: &http::HeaderName, value: &Payload| {
-            if let Some(text) = headers::text_of(value) {
+            if let Some(text) = plain_integer(value).or_else(|| headers::text_of(value)) {
                 out.insert(name, headers::encode(&text));
             }
         };
-        rules.name_param.iter().for_each(|param| put(&headers::NAME, &cx.params()[param.as_str()]));
+        if let Some(param) = &rules.name_param {
+            put(&headers::NAME, &cx.params()[param.as_str()]);
+        }
 
         let mut put_all = |mirrors: &[Mirror]| {
-            mirrors
-                .iter()
-                .for_each(|mirror| put(&mirror.header, mirror.value(&cx.params()["arguments"])))
+            for mirror in mirrors {
+                put(&mirror.header, mirror.value(&cx.params()["arguments"]));
+            }
         };
         if let Some(tool) = cx.params()["name"].as_str().filter(|_| cx.is::<CallTool>()) {
-            lock(&self.0).get(&*tool).into_iter().for_each(|mirrors| put_all(mirrors));
+            if let Some(mirrors) = lock(&self.0).get(&*tool) {
+                put_all(mirrors);
+            }
         } else if let Some(schema) = rules.schema_of.as_ref().and_then(|schema_of| schema_of(cx)) {
             put_all(&Mirror::all(&schema).map_err(Error::invalid)?);
         }
         Ok(())
     }
+}
+
+/// An integer that JSON spells as `42.0` or `1e3`, in the plain decimals that a header must have.
+fn plain_integer(value: &Payload) -> Option<Cow<'_, str>> {
+    let number = value.as_f64()?;
+    let is_exact = number.fract() == 0.0 && number.abs() < 2_f64.powi(53);
+    is_exact.then(|| (number as i64).to_string().into())
 }

@@ -1,20 +1,29 @@
+mod body;
 mod events;
 mod link;
+mod listener;
+mod loopback;
 mod mirrors;
+mod response;
+mod secrets;
 mod session;
+mod sse;
+mod web;
 
 use std::{fmt, sync::Arc};
 
 use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
-use self::link::HttpLink;
-pub(crate) use self::session::attend;
-use crate::{base::Error, transport::Reinitialize};
+use self::{link::HttpLink, web::WebClient};
+pub(crate) use self::{loopback::is_loopback, secrets::Secrets, session::run};
+use crate::base::Error;
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).
 ///
-/// Redirects are not followed, so credentials reach this URL alone.
+/// With a server that has only the older HTTP+SSE transport, it falls back to that. Redirects are
+/// followed within the URL's origin alone, so credentials never leave it. Each connection keeps its
+/// own cookies.
 ///
 /// ```no_run
 /// # async fn run(token: String) -> Result<(), mcp_extend::BoxError> {
@@ -56,30 +65,15 @@ impl HttpTransport {
         self
     }
 
-    /// Uses this client, with its proxies and certificates. Whether it follows redirects is then up
-    /// to you.
+    /// Uses this client, with its proxies and certificates. Build it with
+    /// `redirect::Policy::none()`, or it will follow redirects to other origins too.
     pub fn client(mut self, client: reqwest::Client) -> Self {
         self.client = Some(client);
         self
     }
 
-    pub(crate) fn link(&self, reinitialize: Reinitialize) -> Result<HttpLink, Error> {
-        let url = reqwest::Url::parse(&self.url)
-            .map_err(|cause| Error::transport(format!("the URL is invalid: {cause}")))?;
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(Error::transport("the URL must start with http:// or https://"));
-        }
-        let client = match &self.client {
-            Some(client) => client.clone(),
-            None => reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                // Node and uvicorn close an idle connection after 5 s, and a POST that meets that
-                // cannot be repeated.
-                .pool_idle_timeout(std::time::Duration::from_secs(3))
-                .build()
-                .map_err(Error::transport)?,
-        };
-        Ok(HttpLink::new(client, url, self.headers.clone(), self.credentials.clone(), reinitialize))
+    pub(crate) fn link(&self) -> Result<HttpLink, Error> {
+        WebClient::new(self).map(HttpLink::new)
     }
 }
 

@@ -1,137 +1,254 @@
-//! A client's side of a handshake session: its GET stream, its renewal and its end.
+//! A client's side of a handshake session: its id, its renewal and its end.
 
-use std::{any::Any, sync::Arc, time::Duration};
-
-use http::{
-    HeaderValue, Method, StatusCode,
-    header::{ACCEPT, CONTENT_TYPE},
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
 };
-use reqwest::Response;
-use tokio::{sync::oneshot, time};
+
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, HeaderValue, Method};
+use tokio::{task::JoinHandle, time};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    events::{Events, Resume},
-    link::{HttpLink, refusal, revision_of},
+    link::{HttpLink, protocol_headers, revision_of},
+    web::Request,
 };
 use crate::{
-    base::{Error, Reason, lock},
-    call::{Channel, Origin},
+    base::{Error, ErrorKind, Payload, Reason, code, key, lock},
+    call::{Call, Channel, Exchange, Origin, Peer},
     engine::{Connection, Sink},
-    protocol::headers,
-    transport::{
-        http::{EVENTS, has_content_type},
-        is_passing,
+    protocol::{
+        Message, Notification,
+        frame::Frame,
+        headers,
+        method::{
+            Initialize, Initialized, PromptsChanged, ResourceUpdated, ResourcesChanged, SetLevel,
+            Subscribe, ToolsChanged, Unsubscribe,
+        },
     },
 };
 
-fn link_of(connection: &Connection) -> &HttpLink {
+/// In the typed map of the requests that set up a new session.
+#[derive(Clone)]
+pub(super) struct Renewing;
+
+#[derive(Default)]
+pub(super) struct Session {
+    state: Mutex<State>,
+    /// Held while a session that the server has forgotten is replaced.
+    renewal: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The id that requests use. During a renewal it stays the old one, so that no request reaches
+    /// a session that is only half set up.
+    id: Option<HeaderValue>,
+    /// The id from the latest `initialize`.
+    newest_id: Option<HeaderValue>,
+    /// The task that reads the GET stream.
+    listener: Option<AbortOnDropHandle<()>>,
+    /// The requests that a renewal repeats, as they were before the sending chain.
+    initialize: Option<Message>,
+    log_level: Option<Message>,
+    subscriptions: BTreeMap<String, Message>,
+}
+
+impl Session {
+    pub(super) fn id_for(&self, call: &Call) -> Option<HeaderValue> {
+        let is_setup = call.is::<Initialized>() || call.extensions().get::<Renewing>().is_some();
+        let state = lock(&self.state);
+        if is_setup { state.newest_id.clone() } else { state.id.clone() }
+    }
+
+    pub(super) fn newest_id(&self) -> Option<HeaderValue> {
+        lock(&self.state).newest_id.clone()
+    }
+
+    /// Takes the session id from the response to `call`, which was sent with the id `sent`.
+    pub(super) fn read_id(&self, call: &Call, sent: Option<&HeaderValue>, response: &HeaderMap) {
+        let given = response.get(&headers::SESSION).filter(|id| !id.is_empty());
+        if call.is::<Initialize>() {
+            let mut state = lock(&self.state);
+            state.newest_id = given.cloned();
+            if call.extensions().get::<Renewing>().is_none() {
+                state.id = given.cloned();
+            }
+        } else if given.is_some() && given != sent && call.revision().has_handshake() {
+            // Some servers keep the session's state in its id, and so replace the id as they go.
+            let state = &mut *lock(&self.state);
+            for id in [&mut state.id, &mut state.newest_id] {
+                if id.as_ref() == sent {
+                    *id = given.cloned();
+                }
+            }
+        }
+    }
+
+    pub(super) fn remember(&self, request: Message) {
+        let uri = request.params["uri"].as_str().unwrap_or_default().into_owned();
+        let mut state = lock(&self.state);
+        if request.is::<Initialize>() {
+            state.initialize = Some(request);
+        } else if request.is::<SetLevel>() {
+            state.log_level = Some(request);
+        } else if request.is::<Subscribe>() {
+            state.subscriptions.insert(uri, request);
+        } else if request.is::<Unsubscribe>() {
+            state.subscriptions.remove(&uri);
+        }
+    }
+
+    /// Waits until a renewal that is under way has ended.
+    pub(super) async fn renewed(&self) {
+        drop(self.renewal.lock().await);
+    }
+
+    pub(super) fn has_subscriptions(&self) -> bool {
+        !lock(&self.state).subscriptions.is_empty()
+    }
+
+    /// Stops the listener before this one.
+    pub(super) fn set_listener(&self, listener: JoinHandle<()>) {
+        lock(&self.state).listener = Some(AbortOnDropHandle::new(listener));
+    }
+
+    pub(super) fn is_listening(&self) -> bool {
+        lock(&self.state).listener.as_ref().is_some_and(|listener| !listener.is_finished())
+    }
+}
+
+/// Whether the server refused a request because it does not know the session. The specification
+/// says 404, but servers built on the TypeScript SDK's examples say 400.
+pub(super) fn is_forgotten(error: &Error) -> bool {
+    let is_about_the_request = matches!(
+        error.code(),
+        code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND
+    );
+    let names_the_session = || error.message().to_ascii_lowercase().contains("session");
+    match error.http_status().map(u16::from) {
+        Some(404) => !is_about_the_request || names_the_session(),
+        Some(400) => !is_about_the_request && names_the_session(),
+        _ => false,
+    }
+}
+
+pub(super) fn link_of(connection: &Connection) -> &HttpLink {
     let link = match &connection.sink {
         Sink::Post(link) => (&**link as &dyn Any).downcast_ref(),
         Sink::Stream(_) => None,
     };
-    link.expect("only an HTTP connection is attended to here")
+    link.expect("the connection is one over HTTP")
 }
 
 /// Waits for the connection to be closed, and then ends its session.
-pub(crate) async fn attend(connection: Arc<Connection>) {
+pub(crate) async fn run(connection: Arc<Connection>) {
     connection.state.closed.cancelled().await;
     let link = link_of(&connection);
-    lock(&link.listener).take().into_iter().for_each(|listener| listener.abort());
-    let headers = link.head(revision_of(&connection));
-    if headers.contains_key(&headers::SESSION) {
-        let _ = time::timeout(
-            connection.endpoint.limits.shutdown_grace,
-            link.send(&connection, Method::DELETE, headers, None),
-        )
-        .await;
+    lock(&link.session.state).listener = None;
+    if let Some(id) = link.session.newest_id() {
+        let headers = protocol_headers(revision_of(&connection), Some(id));
+        // Closing a client must not open a browser.
+        let delete = Request {
+            method: Method::DELETE,
+            url: &link.web.url,
+            headers,
+            body: None,
+            can_sign_in: false,
+        };
+        let grace = connection.endpoint.limits.shutdown_grace;
+        let _ = time::timeout(grace, link.web.send(&connection, &delete)).await;
     }
     // Closing need not wait for notification handlers, but they must not run for ever.
     tokio::spawn(async move { connection.drain(Reason::Disconnected, false).await });
 }
 
 impl HttpLink {
-    pub(super) async fn open_stream(&self, connection: &Arc<Connection>) {
-        let (opened, is_open) = oneshot::channel();
-        let listener = tokio::spawn(listen(connection.clone(), opened)).abort_handle();
-        lock(&self.listener).replace(listener).into_iter().for_each(|earlier| earlier.abort());
-        // What the server sends before the stream is open may be lost. Some send its head late.
-        let _ = time::timeout(Duration::from_secs(1), is_open).await;
-    }
-
-    pub(super) async fn renew(
+    /// Replaces the session `forgotten`, unless another request has done so.
+    ///
+    /// The work has a task of its own, so that it is finished even if this call is cancelled.
+    pub(super) fn renew(
         &self,
         connection: &Arc<Connection>,
         forgotten: &HeaderValue,
-    ) -> Result<(), Error> {
-        let _renewal = self.renewal.lock().await;
-        if lock(&self.session).as_ref() != Some(forgotten) {
-            return Ok(());
-        }
-        let revision = revision_of(connection);
-        if (self.reinitialize)(connection, revision).await? != revision {
-            connection.close(Reason::Disconnected);
-            return Err(Error::transport("the server came back with another protocol version"));
-        }
-        // Subscriptions ended with the old session, and their owners must know.
-        connection.state.listeners.end_all(Reason::Disconnected);
-        Ok(())
-    }
-
-    pub(super) async fn get(
-        &self,
-        connection: &Connection,
-        resume: &Resume,
-    ) -> Result<Response, Error> {
-        let mut head = self.head(revision_of(connection));
-        head.remove(CONTENT_TYPE);
-        head.insert(ACCEPT, HeaderValue::from_static(EVENTS));
-        if let Some(last_event) = &resume.last_event {
-            head.insert("last-event-id", last_event.clone());
-        }
-        let response = self.send(connection, Method::GET, head, None).await?;
-        if response.status().is_success() && has_content_type(response.headers(), EVENTS) {
-            return Ok(response);
-        }
-        let status = response.status();
-        Err(refusal(response, &connection.endpoint.limits).await.with_status(status))
+    ) -> BoxFuture<'static, Result<(), Error>> {
+        let (connection, forgotten) = (connection.clone(), forgotten.clone());
+        let renewal = tokio::spawn(async move {
+            let session = &link_of(&connection).session;
+            let _renewing = session.renewal.lock().await;
+            if lock(&session.state).id.as_ref() != Some(&forgotten) {
+                return Ok(());
+            }
+            let outcome = open_new_session(&connection, session).await;
+            let mut state = lock(&session.state);
+            match outcome {
+                Ok(()) => state.id = state.newest_id.clone(),
+                Err(_) => state.newest_id = state.id.clone(),
+            }
+            outcome
+        });
+        Box::pin(async { renewal.await.map_err(Error::internal)? })
     }
 }
 
-/// Reads the session's GET stream, and opens it again whenever it ends, for as long as the server has one.
-async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
-    let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
-    let (mut resume, mut opened, mut failures) = (Resume::default(), Some(opened), 0);
-    while connection.state.closed.reason().is_none() {
-        let response = link.get(&connection, &resume).await;
-        opened.take();
-        match response {
-            Ok(response) => {
-                failures = 0;
-                let mut events = Events::new(response, limits);
-                while let Ok(Some((frame, size))) = events.next(&mut resume, limits).await {
-                    connection.serve(connection.source(Origin::default()), frame, size).await;
+async fn open_new_session(connection: &Arc<Connection>, session: &Session) -> Result<(), Error> {
+    let initialize = lock(&session.state).initialize.clone();
+    let (Some(initialize), Some(info)) = (initialize, connection.state.peer()) else {
+        return Err(Error::transport("the server has ended the session"));
+    };
+    let peer = Peer::new(Exchange::root(&connection.endpoint, Some(connection.clone()), info));
+    let repeat = |mut request: Message| {
+        if request.meta().get(&key::PROGRESS_TOKEN).is_some() {
+            request.params.entry("_meta").remove(&key::PROGRESS_TOKEN);
+        }
+        peer.request(request).progress(false).extension(Renewing)
+    };
+
+    let result = repeat(initialize).await?.into_inner();
+    if result["protocolVersion"] != peer.revision().as_str() {
+        connection.close(Reason::Disconnected);
+        return Err(Error::transport("the server came back with another protocol version"));
+    }
+    peer.send(Message::raw(Initialized::METHOD, Payload::absent())).await?;
+
+    let (log_level, subscriptions) = {
+        let state = lock(&session.state);
+        (state.log_level.clone(), state.subscriptions.clone())
+    };
+    for request in log_level.into_iter().chain(subscriptions.values().cloned()) {
+        match repeat(request.clone()).await {
+            Err(error) if error.kind() == ErrorKind::Peer => {
+                tracing::warn!(%error, method = request.method(), "the new session refused a setting of the old one");
+                if request.is::<Subscribe>() {
+                    connection.state.listeners.end_all(Reason::Disconnected);
                 }
             }
-            Err(error) => match error.http_status() {
-                // The server has no such stream.
-                Some(status) if status.is_success() || status == StatusCode::METHOD_NOT_ALLOWED => {
-                    return;
-                }
-                // A conflict is a server that still counts the stream before this one.
-                Some(status)
-                    if !(is_passing(status)
-                        || status.is_server_error()
-                        || status == StatusCode::CONFLICT) =>
-                {
-                    tracing::warn!(?error, "the session's stream was refused");
-                    return connection.state.listeners.end_all(Reason::Disconnected);
-                }
-                _ => failures += 1,
-            },
+            outcome => drop(outcome?),
         }
-        time::sleep(
-            resume.delay.max(Duration::from_millis(10)).saturating_mul(1 << failures.min(5)),
-        )
-        .await;
+    }
+    tokio::spawn(announce_changes(connection.clone(), peer, subscriptions.into_keys().collect()));
+    Ok(())
+}
+
+/// Anything may have changed between the two sessions, and no notification could tell us.
+async fn announce_changes(connection: Arc<Connection>, peer: Peer, uris: Vec<String>) {
+    let lists = [
+        ("tools", ToolsChanged::METHOD),
+        ("prompts", PromptsChanged::METHOD),
+        ("resources", ResourcesChanged::METHOD),
+    ];
+    let lists = lists
+        .into_iter()
+        .filter(|(name, _)| peer.capabilities()[*name]["listChanged"].as_bool() == Some(true))
+        .map(|(_, method)| Message::raw(method, Payload::absent()));
+    let resources = uris
+        .into_iter()
+        .map(|uri| Message::raw(ResourceUpdated::METHOD, Payload::object().with("uri", uri)));
+    for message in lists.chain(resources).collect::<Vec<_>>() {
+        connection
+            .serve(connection.source(Origin::default()), Frame::Notification(message), 0)
+            .await;
     }
 }

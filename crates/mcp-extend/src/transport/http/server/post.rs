@@ -90,7 +90,7 @@ where
                 .map_err(|error| Rejection::of_message(None, error))?;
             None
         }
-        Frame::Batch(_) | Frame::Response(..) => None,
+        Frame::Batch(_) | Frame::Response(..) | Frame::Empty(_) => None,
     };
 
     let outbox =

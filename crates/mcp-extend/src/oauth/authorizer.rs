@@ -16,9 +16,9 @@ use crate::{
     transport::http::{Challenge, Credentials},
 };
 
-pub(super) struct Keeper {
+pub(super) struct Authorizer {
     target: Target,
-    /// Apart from the state, so that requests go on while a person signs in for more scopes.
+    /// Outside the lock on the state, so that requests go on while a person signs in for more scopes.
     token: Mutex<Option<Token>>,
     state: tokio::sync::Mutex<State>,
     restored: tokio::sync::OnceCell<()>,
@@ -30,7 +30,7 @@ struct State {
     failure: Option<(Instant, Error)>,
 }
 
-impl Keeper {
+impl Authorizer {
     pub(super) fn new(target: Target, flow: Box<dyn Flow>) -> Self {
         let state = State { flow, challenge: None, failure: None }.into();
         Self { target, token: Mutex::default(), state, restored: Default::default() }
@@ -85,6 +85,7 @@ impl Keeper {
             return Err(error.clone());
         }
         let wanted = params.scope.iter().flat_map(|scope| scope.split_whitespace());
+        self.target.add_secret(secret.as_deref());
         let need = Need {
             cause,
             challenge: Some(header).filter(|header| !header.is_empty()),
@@ -99,7 +100,7 @@ impl Keeper {
         match state.flow.obtain(&self.target, &need).await {
             Ok(token) => Ok(token.map(|token| *lock(&self.token) = Some(token)).is_some()),
             Err(cause) => {
-                let error = unauthorized(cause).with_status(challenge.status);
+                let error = unauthorized(self.target.redact(cause)).with_status(challenge.status);
                 state.failure = Some((Instant::now(), error.clone()));
                 Err(error)
             }
@@ -107,7 +108,7 @@ impl Keeper {
     }
 }
 
-impl Credentials for Keeper {
+impl Credentials for Authorizer {
     fn token(&self) -> BoxFuture<'_, Result<Option<String>, Error>> {
         Box::pin(async {
             self.restored.get_or_try_init(|| self.restore()).await?;

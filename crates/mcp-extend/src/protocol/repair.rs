@@ -1,0 +1,44 @@
+//! Recovers a response from a line that is not JSON.
+//!
+//! Only responses are recovered. A request in such a line may be a log of one, and acting on a guess
+//! at its arguments could do harm.
+
+use super::skim::Skim;
+
+/// The first JSON-RPC response in `text`, without the output that was printed around it.
+pub(super) fn find_response(mut text: &str) -> Option<&str> {
+    while let Some(start) = text.find('{') {
+        text = &text[start..];
+        let mut length = 1;
+        if text[1..].trim_start().starts_with('"') {
+            let skim;
+            (skim, length) = Skim::first_object(text.as_bytes());
+            if skim.is_response() {
+                return Some(&text[..length]);
+            }
+        }
+        text = &text[length..];
+    }
+    None
+}
+
+/// Writes `null` for `NaN` and `Infinity`, as JavaScript does. Python writes them bare, and reads them.
+pub(super) fn null_for_non_finite(mut json: &str) -> String {
+    let mut repaired = String::with_capacity(json.len());
+    let (mut in_string, mut escaped) = (false, false);
+    while let Some(next) = json.chars().next() {
+        if !in_string
+            && let Some(rest) =
+                ["NaN", "Infinity", "-Infinity"].iter().find_map(|word| json.strip_prefix(word))
+        {
+            repaired.push_str("null");
+            json = rest;
+            continue;
+        }
+        in_string ^= next == '"' && !escaped;
+        escaped = next == '\\' && !escaped;
+        repaired.push(next);
+        json = &json[next.len_utf8()..];
+    }
+    repaired
+}

@@ -1,0 +1,107 @@
+//! An answer that shows its id is used, or fails its call at once.
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use super::mock::*;
+use crate::support::*;
+
+/// Each answer, with `ID` for the id and `~` for a byte of Latin-1, and the result if it can be used.
+const ANSWERS: &[(&str, Option<&str>)] = &[
+    (r#"{"jsonrpc":"2.0","id":"ID","result":{}}"#, Some("{}")),
+    (r#"{"jsonrpc":"2.0","id":ID.0,"result":{}}"#, Some("{}")),
+    (r#"{"jsonrpc":"2.0","id":ID,"result":{"a":"caf~"}}"#, Some("{\"a\":\"caf\u{fffd}\"}")),
+    (
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"a":[NaN,-Infinity,"\"NaN"]}}"#,
+        Some(r#"{"a":[null,null,"\"NaN"]}"#),
+    ),
+    ("\r 50%|#{ |\r{\"result\":{},\"jsonrpc\":\"2.0\",\"id\":ID}", Some("{}")),
+    (r#"Loading {"a": 1}...{"jsonrpc":"2.0","id":ID,"result":{}}done"#, Some("{}")),
+    (r#"{"jsonrpc":"2.0","id":ID}"#, None),
+    (r#"{"jsonrpc":"2.0","id":ID,"result":null}"#, None),
+    (r#"{"jsonrpc":"2.0","id":ID,"error":"no"}"#, None),
+    (r#"{"jsonrpc":"2.0","id":"ID","result":{"a":1,"a":2}}"#, None),
+    (r#"Loading...{"jsonrpc":"2.0","id":ID,"result":{"a":"cut"#, None),
+    (r#"{"jsonrpc":"2.0","result":{"a":undefined},"id":ID}"#, None),
+];
+
+fn bytes(answer: &str, id: &Value) -> Vec<u8> {
+    let answer = answer.replace("ID", &id.to_string());
+    answer.bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect()
+}
+
+/// A client whose server answers every request with `answer`, on a byte stream.
+async fn on_a_byte_stream(answer: &'static str) -> Client {
+    let (ours, theirs) = tokio::io::duplex(4096);
+    tokio::spawn(async move {
+        let (reader, mut writer) = tokio::io::split(theirs);
+        let mut lines = BufReader::new(reader).lines();
+        let discovered = r#"{"jsonrpc":"2.0","id":ID,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}"#;
+        for answer in [discovered].into_iter().chain(std::iter::repeat(answer)) {
+            let Ok(Some(line)) = lines.next_line().await else { break };
+            let request: Value = serde_json::from_str(&line).unwrap();
+            let _ = writer.write_all(&[bytes(answer, &request["id"]), b"\n".into()].concat()).await;
+        }
+    });
+    let (reader, writer) = tokio::io::split(ours);
+    connect(Transport::io(reader, writer)).await.unwrap()
+}
+
+#[track_caller]
+fn assert_outcome(outcome: Result<Payload, Error>, (answer, result): (&str, Option<&str>)) {
+    let outcome = outcome.map(|result| result.to_json().into_owned()).map_err(|error| error.kind());
+    assert_eq!(outcome, result.map(String::from).ok_or(ErrorKind::Invalid), "{answer}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_standard_streams() {
+    for &(answer, result) in ANSWERS {
+        assert_outcome(work(&on_a_byte_stream(answer).await).await, (answer, result));
+    }
+}
+
+#[both_runtimes]
+async fn on_http() {
+    for &(answer, result) in ANSWERS {
+        let mock = Mock::new(move |seen| {
+            let answer = bytes(&answer.replace('\r', " "), &seen.body["id"]);
+            Some(match &*seen.method {
+                "server/discover" => seen.discovered(),
+                _ if seen.earlier == 0 => answer.into_response(),
+                _ => events([b"data: ", &*answer, b"\n\n"].concat()),
+            })
+        })
+        .await;
+        let client = mock.connect().await.unwrap();
+        for _ in ["as a body", "as an event"] {
+            assert_outcome(work(&client).await, (answer, result));
+        }
+        assert_eq!(mock.all("work").len(), 2, "a request that was answered is not made again");
+    }
+}
+
+#[both_runtimes]
+async fn a_body_may_be_an_array_of_messages() {
+    let mock = Mock::new(|seen| {
+        let note = json!({"jsonrpc": "2.0", "id": null, "method": "notifications/message", "params": {"level": "info", "data": 1}});
+        (seen.method == "work").then(|| axum::Json(json!([note, seen.result(json!({}))])).into_response())
+    })
+    .await;
+    let client = mock.connect().await.unwrap();
+    let mut stream = client.call_named::<Payload>("work", ()).stream();
+    assert_eq!(stream.message().await.unwrap().method(), "notifications/message");
+    stream.finish().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn logs_on_standard_output_answer_nothing_and_are_quoted() {
+    let (log, _guard) = capture_log();
+    let client = on_a_byte_stream(concat!(
+        "Listening on stdio\n",
+        r#"{"level":"info","id":ID}"#, "\n",
+        r#"got {"jsonrpc":"2.0","id":ID,"method":"work","params":{"jsonrpc":"2.0","id":ID,"result":{}}}"#, "\n",
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"a":1}}"#,
+    ))
+    .await;
+    assert_eq!(work(&client).await.unwrap()["a"].as_i64(), Some(1));
+    assert!(log().contains("Listening on stdio"), "{}", log());
+}

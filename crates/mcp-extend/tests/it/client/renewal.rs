@@ -1,0 +1,83 @@
+//! Sessions that the server forgets.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use tokio::sync::Notify;
+
+use super::mock::*;
+use crate::support::*;
+
+#[both_runtimes]
+async fn a_renewal_is_finished_when_its_call_is_cancelled() {
+    let (arrived, release) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let signals = (arrived.clone(), release.clone());
+    let mock = Mock::with_async(move |seen| {
+        let (arrived, release) = signals.clone();
+        async move {
+            if seen.method == "initialize" && seen.earlier == 1 {
+                arrived.notify_one();
+                release.notified().await;
+            }
+            None
+        }
+        .boxed()
+    })
+    .await;
+    let client = mock.connect().await.unwrap();
+    mock.forget_sessions();
+    tokio::select! {
+        _ = work(&client) => panic!("the server has not answered `initialize`"),
+        () = arrived.notified() => release.notify_one(),
+    }
+    work(&client).await.unwrap();
+    let mut posted = mock.posted_in("s2");
+    posted.retain(|method| method != "notifications/cancelled");
+    assert_eq!(posted, ["notifications/initialized", "work"]);
+}
+
+#[both_runtimes]
+async fn subscriptions_and_the_log_level_are_restored_without_waiting_for_a_call() {
+    let (sender, stream) = open_events();
+    sender.send("retry: 0\n\n".into()).unwrap();
+    let stream = Mutex::new(Some(stream));
+    let mock =
+        Mock::new(move |seen| stream.lock().unwrap().take_if(|_| seen.method == "GET")).await;
+    let client = mock.connect().await.unwrap();
+    client.set_log_level(model::LoggingLevel::Error).await.unwrap();
+    let mut changes = client.listen(json!({"resourceSubscriptions": ["a://kept"]})).await.unwrap();
+    for method in ["resources/subscribe", "resources/unsubscribe"] {
+        client.call_named::<Payload>(method, json!({"uri": "a://ended"})).await.unwrap();
+    }
+
+    mock.forget_sessions();
+    drop(sender);
+    let missed = changes.message().await.unwrap();
+    assert!(missed.is::<ResourceUpdated>() && missed.params()["uri"] == "a://kept");
+    assert_eq!(
+        mock.posted_in("s2"),
+        ["notifications/initialized", "logging/setLevel", "resources/subscribe"]
+    );
+    assert_eq!(mock.all("logging/setLevel")[1].body["params"]["level"], "error");
+    assert_eq!(mock.all("resources/subscribe").pop().unwrap().body["params"]["uri"], "a://kept");
+}
+
+#[both_runtimes]
+async fn only_a_refusal_of_the_session_renews_it_and_only_once() {
+    for (status, code, message, sessions) in [
+        (404, -32001, "Session not found", 2),
+        (400, -32000, "Bad Request: No valid session ID provided", 2),
+        (404, -32601, "Method not found", 1),
+        (400, -32000, "Bad Request", 1),
+    ] {
+        let mock = Mock::new(move |seen| {
+            let error =
+                json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": message}});
+            let status = StatusCode::from_u16(status).unwrap();
+            (seen.method == "work").then(|| (status, axum::Json(error)).into_response())
+        })
+        .await;
+        assert_eq!(work(&mock.connect().await.unwrap()).await.unwrap_err().code(), code);
+        assert_eq!((mock.all("initialize").len(), mock.all("work").len()), (sessions, sessions));
+    }
+}
