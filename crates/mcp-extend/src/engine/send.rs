@@ -12,7 +12,7 @@ use crate::{
         handler::{Handled, fail},
     },
     engine::{Connection, Sink},
-    protocol::{core, frame::Outbound},
+    protocol::{core, frame::Outbound, method::Cancelled},
 };
 
 /// The end of the sending chain for a request.
@@ -113,7 +113,13 @@ async fn transmit(
 
 /// Writes to the HTTP response of the related request, and tells whether there still was one.
 async fn write_to_response(call: &Call, id: Option<&RequestId>) -> bool {
-    match call.exchange().stream().and_then(|(_, request)| request.outbox.as_ref()) {
+    // A client that has cancelled a request no longer reads its response, but must still learn that
+    // what we asked on the request's behalf is cancelled too.
+    let stream = call
+        .exchange()
+        .stream()
+        .filter(|(request, _)| request.cancellation.reason().is_none() || !call.is::<Cancelled>());
+    match stream.and_then(|(_, request)| request.outbox.as_ref()) {
         Some(outbox) => write(outbox, call, id).await.is_ok(),
         None => false,
     }
