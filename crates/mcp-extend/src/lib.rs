@@ -88,7 +88,6 @@ mod upstream;
 
 pub use rmcp::{self, model};
 
-#[cfg(any(feature = "http-client", feature = "http-server"))]
 pub use self::transport::http;
 pub use self::{
     base::{

@@ -22,6 +22,8 @@ pub enum Reason {
     Stalled,
     /// A limit was reached, and this call's caller had more than its share.
     Displaced,
+    /// The caller's rights have [run out](crate::Caller::with_expiry).
+    Expired,
 }
 
 impl fmt::Display for Reason {
@@ -33,6 +35,7 @@ impl fmt::Display for Reason {
             Self::Shutdown => "shutting down",
             Self::Stalled => "the call's messages were not read in time",
             Self::Displaced => "the server is full, and this caller had more than its share",
+            Self::Expired => "the credentials have expired",
         })
     }
 }

@@ -74,6 +74,10 @@ impl Lifecycle {
         }
     }
 
+    pub(crate) fn has_started(&self) -> bool {
+        matches!(self.start.peek(), Some(Ok(())))
+    }
+
     pub(crate) fn delay_shutdown(&self) -> ShutdownDelay {
         ShutdownDelay { _token: self.in_flight.token() }
     }

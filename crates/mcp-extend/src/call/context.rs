@@ -187,6 +187,14 @@ impl Context {
         self.exchange().origin.caller.as_ref()
     }
 
+    /// Fails with [`Error::insufficient_scope`] unless the caller has this scope.
+    pub fn require_scope(&self, scope: &str) -> Result<(), Error> {
+        match self.caller() {
+            Some(caller) if caller.has_scope(scope) => Ok(()),
+            _ => Err(Error::insufficient_scope([scope])),
+        }
+    }
+
     /// Whose share this call counts against: its caller, or else its session or connection. Key a
     /// quota by this, so that anonymous callers do not use up each other's.
     pub fn tenant(&self) -> Tenant {

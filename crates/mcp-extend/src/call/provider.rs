@@ -126,6 +126,8 @@ pub struct Manifest {
     /// Definitions that it is sure to list. They are checked for clashes and shown in the
     /// [`Config`](crate::Config).
     pub entries: Vec<(Kind, Payload)>,
+    /// It is a server with an authenticator or routes, which only the outermost server can have.
+    pub(crate) has_http_parts: bool,
 }
 
 impl Manifest {
@@ -138,6 +140,7 @@ impl Manifest {
             methods: Vec::new(),
             rules: Vec::new(),
             entries: Vec::new(),
+            has_http_parts: false,
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What `build()` gives back: the finished configuration, or all that is wrong with it.
 
+mod http;
 mod problem;
 
 use std::{collections::HashSet, fmt};
 
+pub(crate) use self::http::{HttpConfig, RouteConfig};
 pub use self::problem::{BuildError, Owner, Problem};
 use crate::{
     base::Payload,
@@ -22,6 +24,7 @@ pub struct Config {
     pub(crate) ids: HashSet<(Kind, String)>,
     pub(crate) open_lists: [bool; Kind::ALL.len()],
     pub(crate) chains: [Vec<String>; 2],
+    pub(crate) http: HttpConfig,
 }
 
 impl Config {
@@ -101,7 +104,7 @@ impl fmt::Display for Config {
                 .collect()
         };
         let core = latest(self.revisions).members().filter(|(name, _)| name != "extensions");
-        let sections: [(&str, Vec<(String, String)>); 5] = [
+        let mut sections: Vec<(&str, Vec<(String, String)>)> = vec![
             (
                 "capabilities",
                 core.map(|(name, settings)| (name.into(), settings.to_string())).collect(),
@@ -114,6 +117,7 @@ impl fmt::Display for Config {
             ("receiving", chain(self.receiving())),
             ("sending", chain(self.sending())),
         ];
+        sections.extend(Some(("http", self.http.rows())).filter(|(_, rows)| !rows.is_empty()));
 
         let described =
             sections.iter().flat_map(|(_, rows)| rows).filter(|(_, detail)| !detail.is_empty());

@@ -34,6 +34,9 @@ pub(crate) struct Admitted {
 pub(crate) struct Answered {
     pub(crate) exchange: Arc<Exchange>,
     pub(crate) answer: Answer,
+    /// The error behind the answer, if it asks for an HTTP status.
+    #[cfg_attr(not(feature = "http-server"), expect(dead_code))]
+    pub(crate) http_error: Option<Error>,
     pub(super) slot: Option<Slot>,
     /// For the request and for the answer.
     _memory: [Option<Permit>; 2],
@@ -113,6 +116,8 @@ impl Admitted {
             (Ok(Err(_)), Some(reason @ Reason::Displaced)) | (Err(reason), _) => Err(reason.into()),
             (Ok(outcome), _) => outcome,
         };
+        let http_error =
+            outcome.as_ref().err().filter(|it| it.response_status().is_some()).cloned();
         let mut answer = answer::shape(&exchange, outcome);
         let size = answer.as_ref().map_or_else(Payload::json_len, Payload::json_len);
         let answer_memory = reserve_memory(&exchange, size).unwrap_or_else(|error| {
@@ -127,6 +132,7 @@ impl Admitted {
         Answered {
             exchange,
             answer,
+            http_error,
             slot: Some(slot),
             _memory: [memory, answer_memory],
             registration,

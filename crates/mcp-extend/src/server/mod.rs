@@ -3,6 +3,7 @@
 mod core_methods;
 mod discovery;
 mod entry;
+mod http_parts;
 mod listen;
 mod listing;
 mod output;
@@ -12,9 +13,14 @@ mod template;
 
 use std::{fmt, sync::Arc};
 
-pub(crate) use self::{core_methods::CoreMethods, listen::join_session};
+pub(crate) use self::{
+    core_methods::CoreMethods,
+    http_parts::{DEFAULT_PATH, HttpParts},
+    listen::join_session,
+};
 pub use self::{
     entry::{Arguments, Entry},
+    http_parts::{Authenticator, FailedAuthentication, Route},
     output::{PromptOutput, ResourceOutput, ToolOutput},
     registry::Registry,
 };
@@ -37,11 +43,16 @@ struct Shared {
     endpoint: EndpointHandle,
     /// For each revision.
     core_methods: Vec<Arc<CoreMethods>>,
+    http: HttpParts,
 }
 
 impl Server {
-    pub(crate) fn new(endpoint: Endpoint, core_methods: Vec<Arc<CoreMethods>>) -> Self {
-        Self(Arc::new(Shared { endpoint: EndpointHandle(Arc::new(endpoint)), core_methods }))
+    pub(crate) fn new(
+        endpoint: Endpoint,
+        core_methods: Vec<Arc<CoreMethods>>,
+        http: HttpParts,
+    ) -> Self {
+        Self(Arc::new(Shared { endpoint: EndpointHandle(Arc::new(endpoint)), core_methods, http }))
     }
 
     pub(crate) fn endpoint(&self) -> &Arc<Endpoint> {
@@ -50,6 +61,15 @@ impl Server {
 
     fn core_methods(&self, revision: Revision) -> &CoreMethods {
         &self.0.core_methods[revision as usize]
+    }
+
+    pub(crate) fn http_parts(&self) -> &HttpParts {
+        &self.0.http
+    }
+
+    /// The name, the version and whatever else the server [tells about itself](crate::Builder::info).
+    pub fn info(&self) -> &Payload {
+        &self.endpoint().info
     }
 
     /// What the server was built from.
@@ -80,6 +100,29 @@ impl Server {
         self.endpoint().lifecycle.shutdown().await;
     }
 
+    /// Waits for `signal`, and then [shuts down](Self::shutdown). Give this to axum's
+    /// `with_graceful_shutdown`, which otherwise waits for streams that never end.
+    pub fn shutdown_on<F: Future + Send>(
+        &self,
+        signal: F,
+    ) -> impl Future<Output = ()> + Send + use<F> {
+        let server = self.clone();
+        async move {
+            signal.await;
+            server.shutdown().await;
+        }
+    }
+
+    /// Whether the server has [started](Self::start), and takes new calls.
+    pub fn is_ready(&self) -> bool {
+        self.endpoint().lifecycle.has_started() && !self.is_draining()
+    }
+
+    /// Whether a [shutdown](Self::shutdown) has begun.
+    pub fn is_draining(&self) -> bool {
+        self.endpoint().lifecycle.closing.reason().is_some()
+    }
+
     /// Checks the mirrored arguments of a registered tool. Those of a provider's tool are checked once
     /// the call has passed the chain, since the provider has to be asked for the schema.
     #[cfg(feature = "http-server")]
@@ -107,6 +150,8 @@ impl Provider for Server {
                 .into_iter()
                 .flat_map(|kind| config.entries(kind).map(move |entry| (kind, entry.clone())))
                 .collect(),
+            has_http_parts: self.http_parts().authenticator.is_some()
+                || !self.http_parts().routes.is_empty(),
             ..Manifest::new(
                 endpoint.info["name"].as_str().unwrap_or_default(),
                 config.capabilities(revision).clone(),

@@ -40,6 +40,13 @@ pub(super) fn build(
     );
 
     let mut providers = mount(&mut parts);
+    for Mounted { manifest, .. } in providers.iter().flatten() {
+        if manifest.has_http_parts {
+            let cause = "its authenticator and HTTP routes would have no effect; register them on the outer server";
+            let owner = Owner::Mount(manifest.name.clone());
+            problems.push(Problem::Setup { owner, cause: cause.into() });
+        }
+    }
     let revisions = parts.owners[0].revisions;
     if revisions.latest().is_none() {
         let cause = "no protocol version is left that it and all that it mounts can speak".into();
@@ -83,6 +90,7 @@ pub(super) fn build(
         capabilities: tables.each_ref().map(|table| table.capabilities.clone()),
         methods,
         open_lists,
+        http: parts.server.as_ref().map(|server| server.http_config.clone()).unwrap_or_default(),
         ids: entries.iter().map(|(kind, definition)| (*kind, id_of(*kind, definition))).collect(),
         entries,
         chains: chains

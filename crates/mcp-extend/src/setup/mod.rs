@@ -4,6 +4,7 @@ mod build;
 mod builder;
 mod capabilities;
 mod handlers;
+mod http;
 mod order;
 mod requirement;
 mod roles;

@@ -13,12 +13,12 @@ use crate::{
     base::Payload,
     call::{CacheHint, Handler, Notifier},
     client::{Client, Connector},
-    config::BuildError,
+    config::{BuildError, HttpConfig},
     protocol::{
         Request,
         method::{CreateMessage, Elicit, ListRoots},
     },
-    server::{Arguments, Entry, Registry, Server, ToolOutput},
+    server::{Arguments, Entry, HttpParts, Registry, Server, ToolOutput},
 };
 
 /// What only a server is built from.
@@ -28,6 +28,8 @@ pub(super) struct ServerParts {
     pub(super) instructions: Option<String>,
     pub(super) cache_hint: CacheHint,
     pub(super) codec: RequestStateCodec,
+    pub(super) http: HttpParts,
+    pub(super) http_config: HttpConfig,
 }
 
 impl ServerParts {
@@ -40,6 +42,8 @@ impl ServerParts {
             cache_hint: CacheHint::default(),
             codec: RequestStateCodec::try_new(rand::random::<[u8; 32]>())
                 .expect("the key is long enough"),
+            http: HttpParts::default(),
+            http_config: HttpConfig::default(),
         }
     }
 }
@@ -59,11 +63,11 @@ impl Client {
 }
 
 impl Setup<Server> {
-    fn server_parts(&self) -> &ServerParts {
+    pub(super) fn server_parts(&self) -> &ServerParts {
         self.parts.server.as_ref().expect("this is a server")
     }
 
-    fn server_parts_mut(&mut self) -> &mut ServerParts {
+    pub(super) fn server_parts_mut(&mut self) -> &mut ServerParts {
         self.parts.server.as_mut().expect("this is a server")
     }
 
@@ -179,8 +183,9 @@ impl Builder<Server> {
     }
 
     /// Checks the whole configuration, and freezes it.
-    pub fn build(self) -> Result<Server, BuildError> {
-        self.finish().map(|built| Server::new(built.endpoint, built.core_methods))
+    pub fn build(mut self) -> Result<Server, BuildError> {
+        let http = std::mem::take(&mut self.setup.server_parts_mut().http);
+        self.finish().map(|built| Server::new(built.endpoint, built.core_methods, http))
     }
 }
 

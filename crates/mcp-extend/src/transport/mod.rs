@@ -2,7 +2,6 @@
 
 mod bytes;
 mod child;
-#[cfg(any(feature = "http-client", feature = "http-server"))]
 pub mod http;
 mod messages;
 #[cfg(target_os = "linux")]

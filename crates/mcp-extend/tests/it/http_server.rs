@@ -11,12 +11,21 @@ fn call(name: &str, arguments: Value) -> Value {
 #[both_runtimes]
 async fn host_and_origin_are_checked() {
     let server = server().build().unwrap();
-    let url =
-        serve(server.http().allow_host("mcp.example").allow_origin("https://app.example")).await;
+    let url = serve(
+        server
+            .http()
+            .allow_host("mcp.example")
+            .allow_host("one.example:8443")
+            .allow_origin("https://app.example"),
+    )
+    .await;
     let cases = [
         ("host", "localhost:1", 200),
         ("host", "[::1]:1", 200),
         ("host", "MCP.example:8443", 200),
+        ("host", "one.example:8443", 200),
+        ("host", "one.example:9000", 403),
+        ("host", "one.example", 403),
         ("host", "10.0.0.7", 200),
         ("host", "[::1]", 200),
         ("host", "evil.example", 403),
@@ -233,4 +242,54 @@ async fn a_caller_that_is_not_identified_is_challenged() {
     assert_eq!(fetch(ask().header("x-key", "")).await.1["result"]["text"], "ada");
     let refused = ask().send().await.unwrap();
     assert!(refused.status() == 401 && refused.headers()["www-authenticate"] == "Bearer");
+}
+
+#[both_runtimes]
+async fn initialize_is_checked_against_its_headers() {
+    let url = serve(server().build().unwrap().http()).await;
+    for (version, header, value, expected) in [
+        ("2025-11-25", "mcp-method", "initialize", 200),
+        ("2025-11-25", "mcp-method", "tools/call", 400),
+        ("2025-11-25", "mcp-protocol-version", "2025-06-18", 200),
+        ("2025-11-25", "mcp-protocol-version", "2026-07-28", 400),
+        ("2025-11-25", "mcp-protocol-version", "nonsense", 400),
+        ("2031-01-01", "mcp-protocol-version", "2031-01-01", 200),
+    ] {
+        let (status, _) = fetch(post(&url, initialize(version)).header(header, value)).await;
+        assert_eq!(status, expected, "{header}: {value}");
+    }
+}
+
+#[both_runtimes]
+async fn a_named_origin_gets_cors_also_where_credentials_are_needed() {
+    let server = server().http_route(http::Route::readiness("/ready")).build().unwrap();
+    let service = server.http().allow_origin("https://app.example:443").authenticate(|_| None);
+    let origin =
+        mcp_extend_testkit::serve_router(axum::Router::new().fallback_service(service)).await;
+    let preflight = async |path: &str, page: &str, method: &str| {
+        let request = http_client().request(reqwest::Method::OPTIONS, format!("{origin}{path}"));
+        let request =
+            request.header("origin", page).header("access-control-request-method", method);
+        request
+            .header("access-control-request-headers", "authorization,mcp-param-a")
+            .send()
+            .await
+            .unwrap()
+    };
+    let allowed = preflight("/mcp", "https://app.example", "POST").await;
+    assert_eq!(allowed.status(), 204);
+    assert_eq!(allowed.headers()["access-control-allow-origin"], "https://app.example");
+    assert_eq!(allowed.headers()["access-control-allow-headers"], "authorization,mcp-param-a");
+    for page in ["https://evil.example", "http://localhost:3000"] {
+        let refused = preflight("/mcp", page, "POST").await;
+        assert!(!refused.headers().contains_key("access-control-allow-origin"), "{page}");
+    }
+    let public = preflight("/ready", "https://evil.example", "GET").await;
+    assert_eq!(public.headers()["access-control-allow-origin"], "*");
+
+    let request = post(&format!("{origin}/mcp"), "{}").header("origin", "https://app.example");
+    let challenged = request.send().await.unwrap();
+    assert_eq!(challenged.status(), 401);
+    let exposed = challenged.headers()["access-control-expose-headers"].to_str().unwrap();
+    assert!(exposed.contains("www-authenticate") && exposed.contains("mcp-session-id"));
 }

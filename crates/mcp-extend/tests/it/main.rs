@@ -11,6 +11,7 @@ mod contracts;
 mod dependencies;
 mod entries;
 mod http_client;
+mod http_extensions;
 mod http_server;
 mod input;
 mod lifecycle;

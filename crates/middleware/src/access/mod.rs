@@ -193,4 +193,3 @@ impl Extension<Client> for Access {
         Ok(())
     }
 }
-mod shim;

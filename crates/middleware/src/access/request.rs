@@ -118,4 +118,3 @@ fn strings<'a>(
 ) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
     like(object, key).flat_map(|it| it.items().iter().chain([it])).filter_map(Payload::as_str)
 }
-use super::shim::*;

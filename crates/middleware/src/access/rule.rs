@@ -157,4 +157,3 @@ impl Rule {
 fn find_claim<'a>(claims: &'a Payload, name: &str) -> &'a Payload {
     claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |inner, step| &inner[step]))
 }
-use super::shim::*;

@@ -154,4 +154,3 @@ impl View<'_> {
 fn fit(patterns: &[Pattern], name: &str, folded: &str) -> Fit {
     Fit::any(patterns.iter().map(|pattern| pattern.fit(name, folded)))
 }
-use super::shim::*;

@@ -1,4 +1,6 @@
-//! Streamable HTTP: a tower service for servers, and a transport for clients.
+//! Streamable HTTP: a tower service for servers, and a transport for clients. What an extension
+//! registers, a [`Route`] or an [`Authenticator`], needs no feature.
+#![cfg_attr(not(any(feature = "http-client", feature = "http-server")), allow(dead_code))]
 
 #[cfg(feature = "http-client")]
 pub(crate) mod client;
@@ -11,6 +13,7 @@ use http::{HeaderMap, header::CONTENT_TYPE};
 pub use self::client::{Challenge, Credentials, HttpTransport};
 #[cfg(feature = "http-server")]
 pub use self::server::{HttpService, ResponseBody};
+pub use crate::server::{Authenticator, FailedAuthentication, Route};
 
 const JSON: &str = "application/json";
 const EVENTS: &str = "text/event-stream";

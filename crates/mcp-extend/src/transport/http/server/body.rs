@@ -20,9 +20,9 @@ use http_body::{Frame, SizeHint};
 use rmcp::model::RequestId;
 use tokio::time::{Sleep, sleep};
 
-use super::{Shared, session::Session};
+use super::{Shared, auth, session::Session};
 use crate::{
-    base::CancelOnDrop,
+    base::{Caller, CancelOnDrop},
     call::{Exchange, Outbox},
     protocol::frame::{Answer, Outbound},
     server::Server,
@@ -37,6 +37,12 @@ pub struct ResponseBody(Kind);
 enum Kind {
     Whole(Bytes),
     Events(Box<Events>),
+}
+
+impl ResponseBody {
+    pub(super) fn whole(bytes: Bytes) -> Self {
+        Self(Kind::Whole(bytes))
+    }
 }
 
 pub(super) fn empty(status: StatusCode) -> Response<ResponseBody> {
@@ -62,9 +68,15 @@ pub(super) fn message(status: StatusCode, message: Outbound<'_>) -> Response<Res
 }
 
 /// A session's stream for messages that belong to no request. It replaces the one before it.
-pub(super) fn standalone(shared: &Shared, session: Arc<Session>) -> Response<ResponseBody> {
+pub(super) fn standalone(
+    shared: &Shared,
+    session: Arc<Session>,
+    caller: Option<&Caller>,
+) -> Response<ResponseBody> {
     let turn = session.attach();
+    let expiry = caller.and_then(Caller::expiry).into_iter().chain(session.expiry()).min();
     let mut events = Events::of(shared, Source::Session(session, turn));
+    events.expiry = expiry.map(|expiry| Box::pin(auth::sleep_until(expiry)));
     events.taken.extend_from_slice(KEEP_ALIVE);
     events.into_response()
 }
@@ -74,6 +86,8 @@ pub(super) struct Events {
     taken: Vec<u8>,
     keep_alive: Duration,
     silence: Option<Pin<Box<Sleep>>>,
+    /// When the rights end that a session's stream was opened with.
+    expiry: Option<Pin<Box<Sleep>>>,
     /// A response may outlive the service that made it.
     _server: Server,
 }
@@ -104,6 +118,7 @@ impl Events {
             taken: Vec::new(),
             keep_alive: shared.keep_alive,
             silence: None,
+            expiry: None,
             _server: shared.server.clone(),
         }
     }
@@ -116,6 +131,9 @@ impl Events {
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         if !self.taken.is_empty() {
             return Poll::Ready(true);
+        }
+        if self.expiry.as_mut().is_some_and(|expiry| expiry.as_mut().poll(cx).is_ready()) {
+            return Poll::Ready(false);
         }
         let taken = match &self.source {
             Source::Request { outbox, .. } => outbox.poll_take(cx, &mut self.taken),

@@ -30,47 +30,61 @@ fn address(host: &str) -> Option<IpAddr> {
     }
 }
 
-fn without_port(authority: &str) -> &str {
-    authority.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(authority)
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
+        _ => (authority, None),
+    }
 }
 
-pub(super) fn host_and_origin(shared: &Shared, parts: &Parts) -> Result<(), Rejection> {
-    let is_localhost = |host: &str| host.eq_ignore_ascii_case("localhost");
-    if let Some(allowed) = &shared.hosts {
-        // Rebinding needs a name, so an address is safe. No browser leaves the host out.
-        let is_allowed = |host: &str| {
-            address(host).is_some()
-                || is_localhost(host)
-                || allowed.iter().any(|name| name.eq_ignore_ascii_case(host))
+fn is_localhost(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+}
+
+/// Refuses what could be DNS rebinding.
+pub(super) fn host(shared: &Shared, parts: &Parts) -> Result<(), Rejection> {
+    let Some(allowed) = &shared.hosts else { return Ok(()) };
+    let is_allowed = |authority: &str| {
+        let (host, port) = split_port(authority);
+        let is_named = |allowed: &String| {
+            let (name, only_port) = split_port(allowed);
+            let has_port = |only| port.map_or(matches!(only, "80" | "443"), |port| port == only);
+            name.eq_ignore_ascii_case(host) && only_port.is_none_or(has_port)
         };
-        let is_allowed = match parts.headers.get(HOST) {
-            Some(host) => host.to_str().map(without_port).is_ok_and(is_allowed),
-            None => parts.uri.host().is_none_or(is_allowed),
-        };
-        if !is_allowed {
-            return Err(Rejection::invalid(
-                StatusCode::FORBIDDEN,
-                "Forbidden: the server does not answer to this Host",
-            ));
-        }
-    }
-    let is_allowed = |origin: &HeaderValue| {
-        let is_local = |host: &str| {
-            is_localhost(host) || address(host).is_some_and(|address| address.is_loopback())
-        };
-        let uri = Uri::try_from(origin.as_bytes()).ok().filter(|uri| uri.scheme().is_some());
-        uri.is_some_and(|uri| uri.host().is_some_and(is_local))
-            || shared
-                .origins
-                .iter()
-                .any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+        // Rebinding needs a name, so an address is safe.
+        address(host).is_some() || is_localhost(host) || allowed.iter().any(is_named)
     };
-    match parts.headers.get_all(ORIGIN).iter().all(is_allowed) {
-        true => Ok(()),
-        false => {
-            Err(Rejection::invalid(StatusCode::FORBIDDEN, "Forbidden: this Origin is not allowed"))
+    let is_allowed = match parts.headers.get(HOST) {
+        Some(host) => host.to_str().is_ok_and(is_allowed),
+        // No browser leaves the host out.
+        None => parts.uri.authority().is_none_or(|authority| is_allowed(authority.as_str())),
+    };
+    if is_allowed {
+        return Ok(());
+    }
+    let message = "Forbidden: the server does not answer to this Host";
+    Err(Rejection::invalid(StatusCode::FORBIDDEN, message))
+}
+
+/// Refuses the pages of other origins. Gives the origin if the application has allowed it by name:
+/// no other gets CORS headers, so no other page on this machine can use the server unasked.
+pub(super) fn origin(
+    shared: &Shared,
+    headers: &HeaderMap,
+) -> Result<Option<HeaderValue>, Rejection> {
+    let is_local =
+        |host: &str| is_localhost(host) || address(host).is_some_and(|it| it.is_loopback());
+    let mut named = None;
+    for origin in headers.get_all(ORIGIN) {
+        let uri = Uri::try_from(origin.as_bytes()).ok().filter(|uri| uri.scheme().is_some());
+        if shared.origins.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(origin.as_bytes())) {
+            named = Some(origin.clone());
+        } else if !uri.is_some_and(|uri| uri.host().is_some_and(is_local)) {
+            let message = "Forbidden: this Origin is not allowed";
+            return Err(Rejection::invalid(StatusCode::FORBIDDEN, message));
         }
     }
+    Ok(named)
 }
 
 pub(super) fn accepts(headers: &HeaderMap, types: &[&str]) -> Result<(), Rejection> {

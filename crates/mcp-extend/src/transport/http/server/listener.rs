@@ -1,22 +1,23 @@
-use std::{future::ready, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
-use futures_util::future::Either;
-use http::{Request, StatusCode};
+use http::Request;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
 };
 use tokio::{net::TcpListener, task::JoinSet, time};
-use tower_service::Service;
 
-use super::{HttpService, body};
-use crate::base::Error;
+use super::{HttpService, handle, socket::Socket};
+use crate::{base::Error, call::ConnectionState, server::DEFAULT_PATH};
 
 impl HttpService {
     /// Serves `/mcp` over HTTP/1.1, with no other routes or layers, until the server
     /// [shuts down](crate::Server::shutdown).
-    pub async fn serve(self, listener: TcpListener) -> Result<(), Error> {
+    pub async fn serve(mut self, listener: TcpListener) -> Result<(), Error> {
+        if self.0.path.is_none() {
+            self = self.path(DEFAULT_PATH);
+        }
         self.0.server.start().await?;
         let endpoint = self.0.server.endpoint();
         let mut http = http1::Builder::new();
@@ -31,7 +32,7 @@ impl HttpService {
                            Some(_) = connections.join_next() => continue,
                            accepted = listener.accept() => accepted,
                        };
-            let Ok((socket, _)) = accepted
+            let Ok((socket, address)) = accepted
                 .inspect_err(|error| tracing::warn!(%error, "could not accept a connection"))
             else {
                 // Usually descriptors have run out, which trying again at once would not mend.
@@ -39,10 +40,11 @@ impl HttpService {
                 continue;
             };
             let _ = socket.set_nodelay(true);
-            let service = self.clone();
-            let route = service_fn(move |request: Request<Incoming>| match request.uri().path() {
-                "/mcp" => Either::Left(service.clone().call(request)),
-                _ => Either::Right(ready(Ok(body::empty(StatusCode::NOT_FOUND)))),
+            let shared = self.0.clone();
+            let known = Socket { id: Some(ConnectionState::new_id()), address: Some(address) };
+            let route = service_fn(move |request: Request<Incoming>| {
+                let (shared, known) = (shared.clone(), known.clone());
+                async move { Ok::<_, Infallible>(handle::request(&shared, request, Some(known)).await) }
             });
             connections.spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), route)));
         }

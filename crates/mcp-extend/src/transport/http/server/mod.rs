@@ -1,8 +1,14 @@
+mod auth;
 mod body;
 mod checks;
+mod cors;
+mod handle;
 mod listener;
 mod post;
+mod read;
+mod routes;
 mod session;
+mod socket;
 
 use std::{
     convert::Infallible,
@@ -13,32 +19,31 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use http::{
-    HeaderValue, Method, Request, Response, StatusCode,
-    header::{ALLOW, WWW_AUTHENTICATE},
-    request::Parts,
-};
-use rmcp::model::RequestId;
+use http::{Request, Response, request::Parts};
 
 pub use self::body::ResponseBody;
-use self::session::Sessions;
+use self::{
+    handle::{Outcome, Rejection},
+    session::Sessions,
+};
 use crate::{
-    base::{BoxError, Caller, Error, Reason, code},
-    protocol::{Revisions, headers},
+    base::{BoxError, Caller},
     server::Server,
 };
 
 /// The MCP endpoint as a tower service, for all protocol versions at once.
 ///
 /// By default it refuses what could be DNS rebinding: `Host` must be `localhost` or an IP address,
-/// and an `Origin` must be on this machine. A layer in front of it names the caller by putting a
+/// and an `Origin` must be on this machine. The server's
+/// [`Authenticator`](super::Authenticator) names the caller, or a layer in front does, by putting a
 /// [`Caller`] into the request's extensions.
 ///
 /// ```no_run
 /// # async fn run(server: mcp_extend::Server) -> std::io::Result<()> {
 /// use axum::serve::ListenerExt;
 ///
-/// let app = axum::Router::new().route_service("/mcp", server.http().allow_host("mcp.example.com"));
+/// let service = server.http().path("/mcp").allow_host("mcp.example.com");
+/// let app = axum::Router::new().fallback_service(service);
 /// let listener = tokio::net::TcpListener::bind("127.0.0.1:8000").await?;
 /// // Without this, streamed messages wait for the client's delayed acknowledgements.
 /// axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app).await
@@ -53,6 +58,8 @@ type Identify = Arc<dyn Fn(&Parts) -> Option<Caller> + Send + Sync>;
 struct Shared {
     server: Server,
     sessions: Sessions,
+    /// Of the MCP endpoint. `None` leaves the routing to whatever is in front.
+    path: Option<String>,
     /// `None` for any.
     hosts: Option<Vec<String>>,
     origins: Vec<String>,
@@ -74,6 +81,7 @@ impl Server {
         HttpService(Arc::new(Shared {
             server: self.clone(),
             sessions: Sessions::default(),
+            path: None,
             hosts: Some(Vec::new()),
             origins: Vec::new(),
             identify: None,
@@ -91,7 +99,15 @@ impl HttpService {
         self
     }
 
-    /// Also answers to this host name, on any port.
+    /// Serves MCP at this path alone, and answers 404 where no [`Route`](super::Route) matches
+    /// either. The service can then be a router's fallback, which brings the routes of its extensions
+    /// along. By default it serves MCP at any path that it is given and that is not such a route.
+    #[must_use]
+    pub fn path(self, path: &str) -> Self {
+        self.with(|shared| shared.path = Some(format!("/{}", path.trim_start_matches('/'))))
+    }
+
+    /// Also answers to this host: `name` on any port, or `name:8443` on that one.
     #[must_use]
     pub fn allow_host(self, host: &str) -> Self {
         self.with(|shared| shared.hosts.iter_mut().for_each(|hosts| hosts.push(host.to_owned())))
@@ -103,15 +119,20 @@ impl HttpService {
         self.with(|shared| shared.hosts = None)
     }
 
-    /// Also takes requests from pages of this origin, such as `https://app.example.com`. A browser
-    /// also needs a CORS layer in front, which exposes `Mcp-Session-Id`.
+    /// Also takes requests from pages of this origin, such as `https://app.example.com`, and gives
+    /// them the CORS headers that a browser needs.
     #[must_use]
     pub fn allow_origin(self, origin: &str) -> Self {
-        self.with(|shared| shared.origins.push(origin.trim_end_matches('/').to_owned()))
+        let origin = origin.trim_end_matches('/');
+        // A browser leaves the default port out.
+        let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };
+        let origin = origin.strip_suffix(default_port).unwrap_or(origin);
+        self.with(|shared| shared.origins.push(origin.to_owned()))
     }
 
     /// Has `identify` name the caller of each request, where a tower layer would be too much. One
-    /// that it does not know gets 401.
+    /// that it does not know goes to the server's [`Authenticator`](super::Authenticator), or else
+    /// gets 401. No layer or handler sees the `Authorization` header.
     #[must_use]
     pub fn authenticate(
         self,
@@ -147,6 +168,10 @@ impl HttpService {
     }
 }
 
+trait RequestBody: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static {}
+
+impl<B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
+
 impl<B> tower_service::Service<Request<B>> for HttpService
 where
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
@@ -161,87 +186,12 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let shared = self.0.clone();
-        Box::pin(async move {
-            Ok(handle(&shared, request).await.unwrap_or_else(Rejection::into_response))
-        })
+        Box::pin(async move { Ok(handle::request(&shared, request, None).await) })
     }
 }
 
 impl fmt::Debug for HttpService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("HttpService").field(&self.0.server).finish()
-    }
-}
-
-type Outcome = Result<Response<ResponseBody>, Rejection>;
-
-async fn handle<B>(shared: &Arc<Shared>, request: Request<B>) -> Outcome
-where
-    B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    let (mut parts, body) = request.into_parts();
-    checks::host_and_origin(shared, &parts)?;
-    if let Some(identify) = &shared.identify {
-        let Some(caller) = identify(&parts) else {
-            let mut response = body::empty(StatusCode::UNAUTHORIZED);
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-            return Ok(response);
-        };
-        parts.extensions.insert(caller);
-    }
-    shared
-        .server
-        .start()
-        .await
-        .map_err(|error| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-
-    let has_sessions =
-        shared.server.endpoint().revisions.and(Revisions::HANDSHAKE).latest().is_some();
-    let names_session = || has_sessions && parts.headers.contains_key(&headers::SESSION);
-    match parts.method {
-        Method::POST => post::handle(shared, parts, body).await,
-        Method::GET if names_session() => {
-            checks::accepts(&parts.headers, &[super::EVENTS])?;
-            Ok(body::standalone(shared, shared.sessions.find(shared, &parts)?))
-        }
-        Method::DELETE if names_session() => {
-            shared.sessions.find(shared, &parts)?.end(Reason::Disconnected);
-            Ok(body::empty(StatusCode::OK))
-        }
-        _ => {
-            let mut response = body::empty(StatusCode::METHOD_NOT_ALLOWED);
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-            Ok(response)
-        }
-    }
-}
-
-/// A request that does not reach the chain.
-struct Rejection {
-    status: StatusCode,
-    id: Option<RequestId>,
-    error: Error,
-}
-
-impl Rejection {
-    fn new(status: StatusCode, error: Error) -> Self {
-        Self { status, id: None, error }
-    }
-
-    fn invalid(status: StatusCode, message: impl AsRef<str>) -> Self {
-        Self::new(status, Error::invalid_request(message))
-    }
-
-    fn of_message(id: Option<RequestId>, error: Error) -> Self {
-        let status = match error.code() {
-            code::OVERLOADED => StatusCode::SERVICE_UNAVAILABLE,
-            code::INTERNAL_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        Self { status, id, error }
-    }
-
-    fn into_response(self) -> Response<ResponseBody> {
-        body::json(self.status, self.id.as_ref(), &Err(self.error.into_wire()))
     }
 }

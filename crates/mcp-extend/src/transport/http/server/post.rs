@@ -1,37 +1,39 @@
 //! One posted message, in either era.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc, time::SystemTime};
 
-use bytes::{Buf, BufMut};
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, request::Parts};
-use http_body_util::BodyExt;
-use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::{
-    Outcome, Rejection, Shared,
+    Outcome, Rejection, RequestBody, ResponseBody, Shared, auth,
     body::{self, Events},
     checks,
+    handle::apply_status,
+    read,
     session::Session,
+    socket::Socket,
 };
 use crate::{
-    base::{BoxError, Caller, Error, Reason, code, key, task},
+    base::{Caller, Error, Reason, code, key, task},
     call::{Framing, Origin, Outbox},
     engine::{Admitted, Answered, Received, Source, receive},
     protocol::{
         Message, Revision,
-        frame::{Answer, Frame, too_large},
+        frame::{Answer, Frame},
         headers,
         method::Initialize,
     },
     transport::http::{EVENTS, JSON, has_content_type},
 };
 
-pub(super) async fn handle<B>(shared: &Arc<Shared>, mut parts: Parts, body: B) -> Outcome
-where
-    B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
+pub(super) async fn handle(
+    shared: &Arc<Shared>,
+    mut parts: Parts,
+    body: impl RequestBody,
+    socket: &Socket,
+) -> Outcome {
     if !has_content_type(&parts.headers, JSON) {
         return Err(Rejection::invalid(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
@@ -40,7 +42,12 @@ where
     }
     checks::accepts(&parts.headers, &[JSON, EVENTS])?;
     let (frame, size) = {
-        let bytes = read(shared, body).await?;
+        let (bytes, _memory) = read::body(
+            shared,
+            body,
+            &shared.sessions.tenant(&parts).unwrap_or_else(|| socket.tenant(&parts)),
+        )
+        .await?;
         (Frame::parse(&bytes, shared.server.endpoint().limits.nesting), bytes.len())
     };
     if let Frame::Request(_, message) = &frame
@@ -52,7 +59,7 @@ where
     let origin = Origin {
         caller: parts.extensions.get::<Caller>().cloned(),
         http: Some(parts.clone()),
-        socket: None,
+        socket: socket.id,
     };
 
     // The body says which era it is of; where it does not, the headers do.
@@ -61,9 +68,6 @@ where
             message.meta().get(&key::VERSION)
         }
         _ => None,
-    };
-    let is_handshake = |version: Option<&str>| {
-        version.and_then(Revision::find).is_some_and(Revision::has_handshake)
     };
     let may_have_session = stated.is_none_or(|version| is_handshake(version.as_str().as_deref()));
     let has_session = may_have_session
@@ -76,7 +80,9 @@ where
     let session = match &frame {
         Frame::Ignored(_) => return Ok(body::empty(StatusCode::BAD_REQUEST)),
         Frame::Refused(..) => None,
-        Frame::Request(_, message) if may_have_session && message.is::<Initialize>() => {
+        Frame::Request(id, message) if may_have_session && message.is::<Initialize>() => {
+            check_initialize(&parts, message)
+                .map_err(|error| Rejection::of_message(Some(id.clone()), error))?;
             Some(Session::new(shared, origin.caller.clone()))
         }
         _ if has_session => Some(shared.sessions.find(shared, &parts)?),
@@ -120,43 +126,6 @@ where
     }
 }
 
-async fn read<B>(shared: &Shared, body: B) -> Result<Vec<u8>, Rejection>
-where
-    B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    let limits = &shared.server.endpoint().limits;
-    let (mut body, mut bytes) = (Box::pin(body), Vec::new());
-    let collect = async {
-        while body.size_hint().lower().saturating_add(bytes.len() as u64)
-            <= limits.message_size as u64
-        {
-            let Some(frame) = body.frame().await else { return Ok(true) };
-            if let Ok(data) = frame.map_err(Into::into)?.into_data() {
-                bytes.reserve(data.remaining());
-                bytes.put(data);
-            }
-        }
-        Ok::<_, BoxError>(false)
-    };
-    match timeout(shared.read_timeout, collect).await {
-        Ok(Ok(true)) => Ok(bytes),
-        Ok(Ok(false)) => {
-            // A client that is cut off while it writes may never read the refusal.
-            tokio::spawn(timeout(limits.stall_timeout, async move {
-                while let Some(Ok(_)) = body.frame().await {}
-            }));
-            Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, too_large(limits.message_size)))
-        }
-        Ok(Err(cause)) => Err(Rejection::invalid(
-            StatusCode::BAD_REQUEST,
-            format!("The body could not be read: {cause}"),
-        )),
-        Err(_) => {
-            Err(Rejection::invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"))
-        }
-    }
-}
-
 /// Header values are slices of the connection's read buffer, which a long-lived request would pin.
 fn detach(parts: &mut Parts) {
     for value in parts.headers.values_mut() {
@@ -176,6 +145,29 @@ fn check_version(shared: &Shared, parts: &Parts, message: &Message) -> Result<()
     }
 }
 
+/// A handshake client need not send the headers that mirror a body, but one that it sends must agree.
+/// Only a version header that names another handshake version is let be, since many clients send one.
+fn check_initialize(parts: &Parts, message: &Message) -> Result<(), Error> {
+    let version = parts.headers.get(&headers::VERSION);
+    if version.is_some_and(|version| !is_handshake(version.to_str().ok()))
+        && let Some(requested) = message.params()["protocolVersion"].as_str()
+    {
+        headers::mirrors_text(&parts.headers, &headers::VERSION, &requested)?;
+    }
+    check_method_if_given(parts, message)
+}
+
+fn is_handshake(version: Option<&str>) -> bool {
+    version.and_then(Revision::find).is_some_and(Revision::has_handshake)
+}
+
+fn check_method_if_given(parts: &Parts, message: &Message) -> Result<(), Error> {
+    if !parts.headers.contains_key(&headers::METHOD) {
+        return Ok(());
+    }
+    headers::mirrors_text(&parts.headers, &headers::METHOD, message.method())
+}
+
 fn check_stateless_notification(
     shared: &Shared,
     parts: &Parts,
@@ -188,17 +180,14 @@ fn check_stateless_notification(
             "Invalid request: this protocol version needs an Mcp-Session-Id",
         ));
     }
-    if parts.headers.contains_key(&headers::METHOD) {
-        headers::mirrors_text(&parts.headers, &headers::METHOD, message.method())?;
-    }
-    Ok(())
+    check_method_if_given(parts, message)
 }
 
 async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -> Outcome {
     task::hand_off().await;
     let mut answered = request.run().await;
     answered.finish(|_| {});
-    let mut response = body::message(StatusCode::OK, answered.response());
+    let mut response = whole(shared, StatusCode::OK, &answered);
     if answered.answer.is_ok() {
         let reject = |error| Rejection::of_message(answered.exchange.id().cloned(), error);
         let id = shared.sessions.keep(shared, session).map_err(reject)?;
@@ -213,13 +202,13 @@ async fn respond(
     request: Admitted,
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
-) -> http::Response<super::ResponseBody> {
+) -> http::Response<ResponseBody> {
     let (exchange, is_stateless) = (request.call.exchange().clone(), session.is_none());
     task::hand_off().await;
     let mut answering = Box::pin(answer(request, outbox.clone(), session));
     let whole = |answered: Answered| {
         let status = if is_stateless { status(&answered.answer) } else { StatusCode::OK };
-        body::message(status, answered.response())
+        whole(shared, status, &answered)
     };
     let answering = match answering.as_mut().now_or_never() {
         Some(Some(answer)) => return whole(answer),
@@ -238,13 +227,35 @@ async fn respond(
     events.into_response()
 }
 
+fn whole(shared: &Shared, status: StatusCode, answered: &Answered) -> http::Response<ResponseBody> {
+    let mut response = body::message(status, answered.response());
+    if let Some(error) = &answered.http_error {
+        apply_status(shared, error, answered.exchange.origin.caller.as_ref(), &mut response);
+    }
+    response
+}
+
+/// Runs a long-lived request, and ends it when its caller's rights do.
+async fn run_until(expiry: SystemTime, request: Admitted) -> Answered {
+    let cancellation = request.call.cancellation().clone();
+    let mut running = pin!(request.run());
+    tokio::select! {
+        answered = &mut running => return answered,
+        () = auth::sleep_until(expiry) => cancellation.cancel(Reason::Expired),
+    }
+    running.await
+}
+
 /// Runs the request. Its answer ends its stream if that has begun, and is given back if not.
 async fn answer(
     request: Admitted,
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
 ) -> Option<Answered> {
-    let mut answered = request.run().await;
+    let mut answered = match request.call.caller().and_then(Caller::expiry) {
+        Some(expiry) if request.call.is_long_lived() => Box::pin(run_until(expiry, request)).await,
+        _ => request.run().await,
+    };
     if let Some(session) = session {
         session.touch();
     }

@@ -4,13 +4,13 @@ use std::{
     collections::HashMap,
     sync::{Arc, Mutex, Weak},
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use http::{HeaderValue, StatusCode, request::Parts};
 use tokio::time::Instant;
 
-use super::{Rejection, Shared};
+use super::{Rejection, Shared, auth::Rights};
 use crate::{
     base::{Caller, Error, Reason, code, lock},
     call::{Channel, Framing, Outbox},
@@ -40,6 +40,7 @@ struct State {
     /// Counts the GET streams; only the latest reads.
     turn: u64,
     is_attached: bool,
+    rights: Rights,
 }
 
 /// The revision that the version header names, if there is one.
@@ -64,8 +65,13 @@ impl Sessions {
                 && session.connection.state.closing.reason().is_none()
         });
         session
-            .inspect(|session| session.touch())
+            .filter(|session| session.admit(parts.extensions.get()))
             .ok_or_else(|| Rejection::invalid(StatusCode::NOT_FOUND, "Session not found"))
+    }
+
+    pub(super) fn tenant(&self, parts: &Parts) -> Option<crate::base::Tenant> {
+        let id = lock(&self.0).get(parts.headers.get(&headers::SESSION)?)?.connection.state.id;
+        Some(crate::base::Tenant::new(parts.extensions.get(), Some(id)))
     }
 
     /// Keeps a session that has been initialized, and gives its id.
@@ -154,6 +160,10 @@ impl Session {
         outbox.set_attached(false);
         let mut id = headers::encode(&format!("{:032x}", rand::random::<u128>()));
         id.set_sensitive(true);
+        let mut rights = Rights::default();
+        if let Some(caller) = &caller {
+            rights.renew(caller);
+        }
         Arc::new(Self {
             connection: Connection::new(endpoint, Sink::Stream(outbox.clone())),
             id,
@@ -165,8 +175,25 @@ impl Session {
                 was_used: false,
                 turn: 0,
                 is_attached: false,
+                rights,
             }),
         })
+    }
+
+    /// Takes note of a request. Ends the session, and gives `false`, if it has outlived its rights.
+    fn admit(&self, caller: Option<&Caller>) -> bool {
+        let mut state = lock(&self.state);
+        (state.last_used, state.was_used) = (Instant::now(), true);
+        let has_rights = caller.is_none_or(|caller| state.rights.renew(caller));
+        drop(state);
+        if !has_rights {
+            self.end(Reason::Expired);
+        }
+        has_rights
+    }
+
+    pub(super) fn expiry(&self) -> Option<SystemTime> {
+        lock(&self.state).rights.expiry
     }
 
     pub(super) fn touch(&self) {

@@ -1,3 +1,5 @@
+mod status;
+
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use rmcp::ErrorData;
@@ -30,6 +32,10 @@ pub mod code {
     pub const UNSUPPORTED_VERSION: i32 = -32022;
     /// The receiver has too much to do. MCP has no code for this, so ours is outside its range.
     pub const OVERLOADED: i32 = -31429;
+    /// The request has no credentials that the server accepts. The code is ours.
+    pub const UNAUTHENTICATED: i32 = -31401;
+    /// The caller lacks some of the scopes in `data.requiredScopes`. The code is ours.
+    pub const INSUFFICIENT_SCOPE: i32 = -31403;
 }
 
 /// Where an [`Error`] comes from.
@@ -68,7 +74,11 @@ struct Inner {
     kind: ErrorKind,
     object: Payload,
     is_disclosed: bool,
+    /// What a peer's response had.
     status: Option<http::StatusCode>,
+    /// What our own response is to have.
+    response_status: Option<http::StatusCode>,
+    challenge: Option<http::HeaderValue>,
     refusal: Option<Refusal>,
     /// The method that its maker does not serve.
     declined: Option<Box<str>>,
@@ -189,9 +199,10 @@ impl Error {
         &mut self.0.object
     }
 
-    /// The HTTP status, where a server refused the request with one other than 2xx.
+    /// The HTTP status that a server refused our request with, or that this error
+    /// [gives our own response](Self::with_http_status).
     pub fn http_status(&self) -> Option<http::StatusCode> {
-        self.0.status
+        self.0.status.or_else(|| self.response_status())
     }
 
     /// The JSON-RPC error object that a peer may read. A local failure is logged and masked.
@@ -205,6 +216,9 @@ impl Error {
             _ if self.is_public() && is_error_object(&self.0.object) => return self.0.object,
             ErrorKind::Cancelled(reason @ Reason::Displaced) => {
                 Self::new(code::OVERLOADED, format!("Ended early: {reason}"))
+            }
+            ErrorKind::Cancelled(reason @ Reason::Expired) => {
+                Self::unauthenticated(format!("Ended early: {reason}"))
             }
             ErrorKind::Cancelled(reason) => {
                 Self::new(code::INTERNAL_ERROR, format!("Ended early: {reason}"))
@@ -256,6 +270,8 @@ impl Error {
             object,
             is_disclosed: false,
             status: None,
+            response_status: None,
+            challenge: None,
             refusal: None,
             declined: None,
             span: None,
