@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "LEVEL", value_parser = LEVELS)]
     log_level: Option<String>,
     #[command(flatten)]
-    connection: target::Connection,
+    connection: target::ConnectArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {

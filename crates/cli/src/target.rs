@@ -111,7 +111,7 @@ impl Target {
 /// The options of a subcommand that connects, does one thing, and closes.
 #[derive(clap::Args)]
 #[group(skip)]
-pub(crate) struct Connection {
+pub(crate) struct ConnectArgs {
     /// Give up after this long, connecting included [default: 60 for each answer, but a call's own
     /// result may take any time]
     #[arg(long, value_name = "SECONDS")]
@@ -123,7 +123,7 @@ pub(crate) struct Connection {
     target: Args,
 }
 
-impl Connection {
+impl ConnectArgs {
     /// Connects, runs `work`, and closes.
     pub(crate) async fn run<T>(
         self,

@@ -96,8 +96,8 @@ async fn listen_in_session(peer: &Peer, filter: &Payload) -> Result<Subscription
         .filter_map(|key| Some((&key.key, filter.get(&key.key)?)));
     let accepted = wanted.fold(Payload::object(), |all, (key, value)| all.with(key, value.clone()));
 
-    // Any answer shows that the session is alive, and that the server has read `initialized`, from
-    // when on it sends changes.
+    // A server sends changes only once it has read `initialized`. Any answer to a ping shows that
+    // it has, and the ping also renews a session that the server has forgotten.
     let _ = peer.call::<Ping>(()).await;
 
     // Declared before the listener, so that it is dropped after it.

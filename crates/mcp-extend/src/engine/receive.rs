@@ -74,6 +74,12 @@ pub(crate) async fn receive(source: Source<'_>, frame: Frame, size: usize) -> Re
             }
             Received::Nothing
         }
+        Frame::Responses(responses) => {
+            for response in responses {
+                Box::pin(receive(source.clone(), response, 0)).await;
+            }
+            Received::Nothing
+        }
         Frame::Empty(id) => match (source.connection, as_issued(id.clone())) {
             (Some(connection), ours) if connection.pending.contains(&ours) => {
                 connection.take_answer(&ours, Err(no_outcome()));

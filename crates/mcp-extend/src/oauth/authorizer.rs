@@ -7,8 +7,8 @@ use http::{StatusCode, header::WWW_AUTHENTICATE};
 use rmcp::transport::auth::WWWAuthenticateParams;
 
 use super::{
-    flow::{Cause, Flow, Need, Token},
-    target::Target,
+    flow::{Flow, Token, TokenRequest, Trigger},
+    resource::ProtectedResource,
     unauthorized,
 };
 use crate::{
@@ -17,27 +17,27 @@ use crate::{
 };
 
 pub(super) struct Authorizer {
-    target: Target,
+    server: ProtectedResource,
     /// Outside the lock on the state, so that requests go on while a person signs in for more scopes.
     token: Mutex<Option<Token>>,
-    state: tokio::sync::Mutex<State>,
+    state: tokio::sync::Mutex<FlowState>,
     restored: tokio::sync::OnceCell<()>,
 }
 
-struct State {
+struct FlowState {
     flow: Box<dyn Flow>,
     challenge: Option<String>,
     failure: Option<(Instant, Error)>,
 }
 
 impl Authorizer {
-    pub(super) fn new(target: Target, flow: Box<dyn Flow>) -> Self {
-        let state = State { flow, challenge: None, failure: None }.into();
-        Self { target, token: Mutex::default(), state, restored: Default::default() }
+    pub(super) fn new(server: ProtectedResource, flow: Box<dyn Flow>) -> Self {
+        let state = FlowState { flow, challenge: None, failure: None }.into();
+        Self { server, token: Mutex::default(), state, restored: Default::default() }
     }
 
     async fn restore(&self) -> Result<(), Error> {
-        let token = self.state.lock().await.flow.restore(&self.target).await;
+        let token = self.state.lock().await.flow.restore(&self.server).await;
         *lock(&self.token) = token.map_err(unauthorized)?;
         Ok(())
     }
@@ -47,13 +47,13 @@ impl Authorizer {
         let expiring = || lock(&self.token).clone().filter(Token::is_expiring);
         let Some(Ok(mut state)) = expiring().map(|_| self.state.try_lock()) else { return };
         let Some(old) = expiring() else { return };
-        let need = Need {
-            cause: Cause::Expiring,
+        let request = TokenRequest {
+            trigger: Trigger::Expiring,
             challenge: state.challenge.clone(),
             held: old.scopes.clone(),
             wanted: Vec::new(),
         };
-        let new = state.flow.obtain(&self.target, &need).await.unwrap_or_else(|_| {
+        let new = state.flow.obtain(&self.server, &request).await.unwrap_or_else(|_| {
             // Without the cause, in which an authorization server may quote what it was sent.
             tracing::warn!("an expiring access token could not be renewed");
             None
@@ -66,11 +66,11 @@ impl Authorizer {
         let values: Vec<_> =
             values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
         let header = values.join(", ");
-        let params = WWWAuthenticateParams::parse(&header, self.target.url());
-        let cause = match (challenge.status, challenge.is_repeated) {
-            (StatusCode::UNAUTHORIZED, false) => Cause::Refused,
-            (StatusCode::UNAUTHORIZED, true) => Cause::RefusedAgain,
-            _ if params.is_insufficient_scope() => Cause::MoreScopes,
+        let params = WWWAuthenticateParams::parse(&header, self.server.url());
+        let trigger = match (challenge.status, challenge.is_repeated) {
+            (StatusCode::UNAUTHORIZED, false) => Trigger::Refused,
+            (StatusCode::UNAUTHORIZED, true) => Trigger::RefusedAgain,
+            _ if params.is_insufficient_scope() => Trigger::MoreScopes,
             _ => return Ok(false),
         };
 
@@ -85,22 +85,23 @@ impl Authorizer {
             return Err(error.clone());
         }
         let wanted = params.scope.iter().flat_map(|scope| scope.split_whitespace());
-        self.target.add_secret(secret.as_deref());
-        let need = Need {
-            cause,
+        let request = TokenRequest {
+            trigger,
             challenge: Some(header).filter(|header| !header.is_empty()),
             held: held.unwrap_or_default(),
             wanted: wanted.map(String::from).collect(),
         };
-        if cause == Cause::MoreScopes && need.wanted.iter().all(|scope| need.held.contains(scope)) {
+        if trigger == Trigger::MoreScopes
+            && request.wanted.iter().all(|scope| request.held.contains(scope))
+        {
             return Ok(false);
         }
 
-        state.challenge.clone_from(&need.challenge);
-        match state.flow.obtain(&self.target, &need).await {
+        state.challenge.clone_from(&request.challenge);
+        match state.flow.obtain(&self.server, &request).await {
             Ok(token) => Ok(token.map(|token| *lock(&self.token) = Some(token)).is_some()),
             Err(cause) => {
-                let error = unauthorized(self.target.redact(cause)).with_status(challenge.status);
+                let error = unauthorized(self.server.redact(cause)).with_status(challenge.status);
                 state.failure = Some((Instant::now(), error.clone()));
                 Err(error)
             }

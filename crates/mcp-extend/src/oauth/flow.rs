@@ -7,10 +7,10 @@ use oauth2::TokenResponse;
 use rmcp::transport::auth::OAuthTokenResponse;
 use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
-use super::target::Target;
+use super::resource::ProtectedResource;
 use crate::base::BoxError;
 
-/// How long before its expiry a token is renewed, unless that is over half of its life.
+/// A token is renewed this long before it expires, or halfway through its life if that is later.
 const MARGIN: Duration = Duration::from_secs(30);
 
 /// The scope that asks for a refresh token. `rmcp` adds it where the authorization server knows it.
@@ -19,17 +19,21 @@ pub(super) const OFFLINE_ACCESS: &str = "offline_access";
 #[async_trait]
 pub(super) trait Flow: Send + Sync + 'static {
     /// The token that an earlier run left.
-    async fn restore(&self, _: &Target) -> Result<Option<Token>, BoxError> {
+    async fn restore(&self, _: &ProtectedResource) -> Result<Option<Token>, BoxError> {
         Ok(None)
     }
 
     /// A new token, or `None` if asking for one would not help.
-    async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError>;
+    async fn obtain(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Option<Token>, BoxError>;
 }
 
 /// Why a token is wanted, and with which scopes.
-pub(super) struct Need {
-    pub(super) cause: Cause,
+pub(super) struct TokenRequest {
+    pub(super) trigger: Trigger,
     /// The server's latest `WWW-Authenticate`.
     pub(super) challenge: Option<String>,
     /// The scopes that the present token was requested with.
@@ -39,7 +43,7 @@ pub(super) struct Need {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Cause {
+pub(super) enum Trigger {
     Expiring,
     Refused,
     /// The same request was refused before, so the token is a new one.
@@ -47,7 +51,7 @@ pub(super) enum Cause {
     MoreScopes,
 }
 
-impl Need {
+impl TokenRequest {
     /// All scopes to request, so that gaining one loses no other.
     pub(super) fn scopes(&self, configured: &[String]) -> Vec<String> {
         let mut scopes = [configured, &self.held, &self.wanted].concat();
@@ -91,7 +95,8 @@ impl Token {
     }
 }
 
-/// `rmcp` logs the authorization code, and a token response's other members, such as `id_token`.
+/// Runs a token exchange with logging off, because `rmcp` would log the authorization code and
+/// members of the response such as `id_token`.
 pub(super) async fn unlogged<T>(exchange: impl Future<Output = T>) -> T {
     exchange.with_subscriber(NoSubscriber::new()).await
 }

@@ -15,8 +15,8 @@ mod authorizer;
 mod flow;
 mod http;
 mod registration;
+mod resource;
 mod store;
-mod target;
 mod unattended;
 mod user;
 
@@ -33,7 +33,7 @@ pub use rmcp::transport::auth::{
 use self::{
     authorizer::Authorizer,
     flow::Flow,
-    target::{Settings, Target},
+    resource::{ProtectedResource, Settings},
     unattended::{ClientCredentials, Enterprise},
     user::User,
 };
@@ -140,8 +140,8 @@ impl OAuth {
                 "a pre-registered client needs `.issuer(…)`, or the MCP server could choose who gets its credentials",
             ));
         }
-        let target = Target::new(url, self.settings).map_err(unauthorized)?;
-        Ok(HttpTransport::new(url).credentials(Authorizer::new(target, self.flow)))
+        let server = ProtectedResource::new(url, self.settings).map_err(unauthorized)?;
+        Ok(HttpTransport::new(url).credentials(Authorizer::new(server, self.flow)))
     }
 }
 

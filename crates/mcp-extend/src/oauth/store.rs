@@ -17,7 +17,7 @@ const RESOURCE: &str = "mcp-extend/resource/1";
 const CLIENT_SECRET: &str = "mcp-extend/client-secret/1";
 
 #[derive(Clone)]
-pub(super) struct Store {
+pub(super) struct ScopedStore {
     inner: Arc<dyn CredentialStore>,
     resource: String,
     refreshing: Arc<Mutex<()>>,
@@ -25,7 +25,7 @@ pub(super) struct Store {
     client_secrets: Arc<std::sync::Mutex<HashMap<String, String>>>,
 }
 
-impl Store {
+impl ScopedStore {
     pub(super) fn new(inner: Arc<dyn CredentialStore>, resource: String) -> Self {
         Self { inner, resource, refreshing: Arc::default(), client_secrets: Arc::default() }
     }
@@ -41,7 +41,7 @@ pub(super) fn client_secret(stored: &StoredCredentials) -> Option<&str> {
 }
 
 #[async_trait]
-impl CredentialStore for Store {
+impl CredentialStore for ScopedStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         Ok(self.inner.load().await?.filter(|stored| {
             let response = stored.token_response.as_ref();

@@ -11,9 +11,9 @@ use rmcp::transport::auth::{
 use tokio::{runtime::Handle, task::spawn_blocking};
 
 use super::{
-    flow::{Cause, Flow, Need, OFFLINE_ACCESS, Token, unlogged},
+    flow::{Flow, OFFLINE_ACCESS, Token, TokenRequest, Trigger, unlogged},
     http::DirectLoopback,
-    target::Target,
+    resource::ProtectedResource,
 };
 use crate::base::BoxError;
 
@@ -21,21 +21,25 @@ pub(super) struct ClientCredentials(pub(super) ClientCredentialsConfig);
 
 #[async_trait]
 impl Flow for ClientCredentials {
-    async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
-        if need.cause == Cause::RefusedAgain {
+    async fn obtain(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Option<Token>, BoxError> {
+        if request.trigger == Trigger::RefusedAgain {
             return Ok(None);
         }
-        let (mut manager, mut config) = (target.discover(need).await?.0, self.0.clone());
+        let (mut manager, mut config) = (server.discover(request).await?.0, self.0.clone());
         if let ClientSecret { client_secret, .. } = &config {
-            target.add_secret(Some(client_secret));
+            server.add_secret(Some(client_secret));
         }
         let (ClientSecret { scopes, resource, .. } | PrivateKeyJwt { scopes, resource, .. }) =
             &mut config
         else {
             return Err("this kind of client credentials is not supported".into());
         };
-        resource.get_or_insert_with(|| target.resource());
-        *scopes = need.scopes(scopes);
+        resource.get_or_insert_with(|| server.resource());
+        *scopes = request.scopes(scopes);
         if scopes.is_empty() {
             *scopes = manager.select_initial_scopes(&[]).await;
             scopes.retain(|scope| scope != OFFLINE_ACCESS);
@@ -44,7 +48,7 @@ impl Flow for ClientCredentials {
 
         manager.validate_client_credentials_metadata(&config)?;
         manager.configure_client_credentials(&config)?;
-        // This future of `rmcp`'s is not `Send`, so it gets a thread to stay on.
+        // This future of `rmcp`'s is not `Send`, so it runs on a thread of its own.
         let exchange = move || {
             Handle::current().block_on(unlogged(manager.exchange_client_credentials(&config)))
         };
@@ -63,20 +67,24 @@ pub(super) struct Enterprise {
 
 #[async_trait]
 impl Flow for Enterprise {
-    async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
-        if need.cause == Cause::RefusedAgain {
+    async fn obtain(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Option<Token>, BoxError> {
+        if request.trigger == Trigger::RefusedAgain {
             return Ok(None);
         }
-        let (id_token, resource) = ((self.id_token)().await?, target.resource());
-        target.add_secret(Some(&id_token));
-        let (http, scopes) = (DirectLoopback::new(None)?, need.scopes(&[]));
-        let request = EmaExchangeRequest::new_with_id_token(
+        let (id_token, resource) = ((self.id_token)().await?, server.resource());
+        server.add_secret(Some(&id_token));
+        let (http, scopes) = (DirectLoopback::new(None)?, request.scopes(&[]));
+        let exchange = EmaExchangeRequest::new_with_id_token(
             self.identity_provider.clone(),
             self.authorization_server.clone(),
             &resource,
             &id_token,
         );
-        let token = request.with_scopes(&scopes).exchange(&http, &http).await?;
+        let token = exchange.with_scopes(&scopes).exchange(&http, &http).await?;
         Ok(Some(Token::new(
             token.access_token.secret(),
             scopes,

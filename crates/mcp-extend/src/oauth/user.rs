@@ -14,9 +14,10 @@ use rmcp::transport::auth::{
 };
 
 use super::{
-    flow::{Cause, Flow, Need, Token, unlogged},
-    registration, store,
-    target::Target,
+    flow::{Flow, Token, TokenRequest, Trigger, unlogged},
+    registration,
+    resource::ProtectedResource,
+    store,
 };
 use crate::base::BoxError;
 
@@ -27,14 +28,14 @@ pub(super) struct User {
     sign_in: SignIn,
     /// The manager of the last sign-in, which has the client's registration.
     registered: Option<Arc<AuthorizationManager>>,
-    /// Whether the present token came from a sign-in, so that another would do no better.
+    /// Whether the present token came from a sign-in. If so, signing in again would not help.
     is_fresh: bool,
 }
 
 #[async_trait]
 impl Flow for User {
-    async fn restore(&self, target: &Target) -> Result<Option<Token>, BoxError> {
-        let Some(stored) = target.store.load().await? else { return Ok(None) };
+    async fn restore(&self, server: &ProtectedResource) -> Result<Option<Token>, BoxError> {
+        let Some(stored) = server.store.load().await? else { return Ok(None) };
         let age = Duration::from_secs(stored.token_received_at.unwrap_or_default());
         let issued = SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH);
         Ok(stored
@@ -42,19 +43,23 @@ impl Flow for User {
             .map(|response| Token::issued(&response, stored.granted_scopes, issued)))
     }
 
-    async fn obtain(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
-        target.add_secret(self.request.client_secret.as_deref());
-        match need.cause {
-            Cause::Expiring => return self.refresh(target, need).await,
-            Cause::Refused => {
-                if let Ok(Some(token)) = self.refresh(target, need).await {
+    async fn obtain(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Option<Token>, BoxError> {
+        server.add_secret(self.request.client_secret.as_deref());
+        match request.trigger {
+            Trigger::Expiring => return self.refresh(server, request).await,
+            Trigger::Refused => {
+                if let Ok(Some(token)) = self.refresh(server, request).await {
                     return Ok(Some(token));
                 }
             }
-            Cause::RefusedAgain if self.is_fresh => return Ok(None),
-            Cause::RefusedAgain | Cause::MoreScopes => {}
+            Trigger::RefusedAgain if self.is_fresh => return Ok(None),
+            Trigger::RefusedAgain | Trigger::MoreScopes => {}
         }
-        self.authorize(target, need).await.map(Some)
+        self.authorize(server, request).await.map(Some)
     }
 }
 
@@ -63,11 +68,15 @@ impl User {
         Self { request, sign_in, registered: None, is_fresh: false }
     }
 
-    async fn refresh(&mut self, target: &Target, need: &Need) -> Result<Option<Token>, BoxError> {
+    async fn refresh(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Option<Token>, BoxError> {
         self.is_fresh = false;
         let manager = match &self.registered {
             Some(manager) => manager.clone(),
-            None => match self.stored_client(target, need).await? {
+            None => match self.stored_client(server, request).await? {
                 Some(manager) => Arc::new(manager),
                 None => return Ok(None),
             },
@@ -76,7 +85,7 @@ impl User {
         // wanted it is cancelled.
         match tokio::spawn(async move { manager.refresh_token().await }).await? {
             Ok(response) => {
-                Ok(Some(Token::issued(&response, need.held.clone(), SystemTime::now())))
+                Ok(Some(Token::issued(&response, request.held.clone(), SystemTime::now())))
             }
             Err(AuthError::AuthorizationRequired) => Ok(None),
             Err(error) => Err(error.into()),
@@ -86,47 +95,52 @@ impl User {
     /// A manager for the client that an earlier run signed in with.
     async fn stored_client(
         &self,
-        target: &Target,
-        need: &Need,
+        server: &ProtectedResource,
+        request: &TokenRequest,
     ) -> Result<Option<AuthorizationManager>, BoxError> {
-        let Some(stored) = target.store.load().await? else { return Ok(None) };
+        let Some(stored) = server.store.load().await? else { return Ok(None) };
         let mut client = OAuthClientConfig::new(&stored.client_id, &self.request.redirect_uri);
         client.client_secret.clone_from(&self.request.client_secret);
         if let Some(secret) = store::client_secret(&stored) {
-            target.store.keep_client_secret(&stored.client_id, secret);
+            server.store.keep_client_secret(&stored.client_id, secret);
             client.client_secret = Some(secret.to_owned());
         }
-        let (mut manager, _) = discover(target, need).await?;
+        let (mut manager, _) = discover(server, request).await?;
         manager.configure_client(client)?;
         Ok(Some(manager))
     }
 
-    async fn authorize(&mut self, target: &Target, need: &Need) -> Result<Token, BoxError> {
-        let mut scopes = need.scopes(&self.request.scopes);
+    async fn authorize(
+        &mut self,
+        server: &ProtectedResource,
+        request: &TokenRequest,
+    ) -> Result<Token, BoxError> {
+        let mut scopes = request.scopes(&self.request.scopes);
         let (manager, url) = match &self.registered {
-            Some(manager) if need.cause == Cause::MoreScopes => {
+            Some(manager) if request.trigger == Trigger::MoreScopes => {
                 manager.reset_scope_upgrade_attempts().await;
                 (manager.clone(), manager.request_scope_upgrade(&scopes.join(" ")).await?)
             }
             _ => {
-                let (mut manager, found) = discover(target, need).await?;
+                let (mut manager, found) = discover(server, request).await?;
                 require_pkce(&found)?;
                 if scopes.is_empty() {
                     scopes = manager.select_initial_scopes(&[]).await;
                 }
-                let mut request =
+                let mut authorization =
                     self.request.clone().with_initial_scope_selection().with_scopes(&scopes);
-                if registration::is_needed(&request, &found.metadata) {
+                if registration::is_needed(&authorization, &found.metadata) {
                     let client =
-                        registration::register(&mut manager, &found.metadata, &request).await?;
+                        registration::register(&mut manager, &found.metadata, &authorization)
+                            .await?;
                     if let Some(secret) = &client.client_secret {
-                        target.store.keep_client_secret(&client.client_id, secret);
-                        target.add_secret(Some(secret));
+                        server.store.keep_client_secret(&client.client_id, secret);
+                        server.add_secret(Some(secret));
                     }
-                    request.client_id = Some(client.client_id);
-                    request.client_secret = client.client_secret;
+                    authorization.client_id = Some(client.client_id);
+                    authorization.client_secret = client.client_secret;
                 }
-                let session = AuthorizationSession::new(manager, request).await;
+                let session = AuthorizationSession::new(manager, authorization).await;
                 let session = session.map_err(|(_, error)| error)?;
                 (Arc::new(session.auth_manager), session.auth_url)
             }
@@ -134,7 +148,7 @@ impl User {
 
         let AuthorizationCallback { code, csrf_token, issuer, .. } =
             read_redirect(&url, &(self.sign_in)(url.clone()).await?)?;
-        target.add_secret(Some(&code));
+        server.add_secret(Some(&code));
         let exchange =
             manager.exchange_code_for_token_with_issuer(&code, &csrf_token, issuer.as_deref());
         let response = unlogged(exchange).await?;
@@ -145,11 +159,11 @@ impl User {
 }
 
 async fn discover(
-    target: &Target,
-    need: &Need,
+    server: &ProtectedResource,
+    request: &TokenRequest,
 ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), BoxError> {
-    let (mut manager, found) = target.discover(need).await?;
-    manager.set_credential_store(target.store.clone());
+    let (mut manager, found) = server.discover(request).await?;
+    manager.set_credential_store(server.store.clone());
     Ok((manager, found))
 }
 

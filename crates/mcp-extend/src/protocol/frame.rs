@@ -2,7 +2,7 @@
 
 use rmcp::model::RequestId;
 
-use super::{repair, skim::Skim};
+use super::{envelope_scanner::EnvelopeScanner, repair};
 use crate::{
     base::{
         Error, Payload, code,
@@ -10,6 +10,9 @@ use crate::{
     },
     protocol::Message,
 };
+
+/// Bounds the memory that one malformed line can take.
+const RESPONSES_ON_A_LINE: usize = 256;
 
 /// A received message.
 #[derive(Debug)]
@@ -21,6 +24,8 @@ pub(crate) enum Frame {
     /// An id and nothing else, which is what JavaScript writes for a result that is `undefined`. It
     /// fails the request of ours that has this id. If there is none, it is an invalid request.
     Empty(RequestId),
+    /// Responses that share a line, as they do when two threads print at once.
+    Responses(Vec<Frame>),
     /// An array, which only 2025-03-26 allows.
     Batch(Payload),
     /// Not usable. The sender is owed this error.
@@ -74,11 +79,17 @@ impl Frame {
     #[cold]
     fn recover(text: &str, nesting: usize, fault: Fault) -> Self {
         if !matches!(fault, Fault::Syntax(_)) {
-            return Skim::of(text.as_bytes()).refuse(invalid(&fault.to_string()));
+            return EnvelopeScanner::of(text.as_bytes()).refuse(invalid(&fault.to_string()));
         }
-        if let Some(response) = repair::find_response(text) {
-            return Self::scan(&repair::null_for_non_finite(response), nesting)
-                .unwrap_or_else(|fault| Skim::of(response.as_bytes()).refuse(parse_error(fault)));
+        let responses = repair::find_responses(text).take(RESPONSES_ON_A_LINE).map(|response| {
+            Self::scan(&repair::null_for_non_finite(response), nesting).unwrap_or_else(|fault| {
+                EnvelopeScanner::of(response.as_bytes()).refuse(parse_error(fault))
+            })
+        });
+        match <[Self; 1]>::try_from(responses.collect::<Vec<_>>()) {
+            Ok([response]) => return response,
+            Err(responses) if !responses.is_empty() => return Self::Responses(responses),
+            Err(_) => {}
         }
         // A broken message is not quoted, because its arguments may be confidential.
         let error = if text.contains("\"jsonrpc\"") {
@@ -86,7 +97,7 @@ impl Frame {
         } else {
             parse_error(format_args!("{fault} of {}", quote(text)))
         };
-        Skim::of(text.as_bytes()).refuse(error)
+        EnvelopeScanner::of(text.as_bytes()).refuse(error)
     }
 }
 

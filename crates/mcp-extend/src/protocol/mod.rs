@@ -1,6 +1,7 @@
 //! What the specification fixes: revisions, core methods, envelopes and headers.
 
 pub(crate) mod core;
+pub(crate) mod envelope_scanner;
 pub(crate) mod frame;
 pub(crate) mod headers;
 pub(crate) mod input;
@@ -9,7 +10,6 @@ pub mod method;
 mod negotiation;
 mod repair;
 mod revision;
-pub(crate) mod skim;
 
 pub use self::{
     core::Kind,

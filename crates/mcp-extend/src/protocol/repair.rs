@@ -1,25 +1,27 @@
-//! Recovers a response from a line that is not JSON.
+//! Recovers responses from a line that is not JSON.
 //!
 //! Only responses are recovered. A request in such a line may be a log of one, and acting on a guess
 //! at its arguments could do harm.
 
-use super::skim::Skim;
+use super::envelope_scanner::EnvelopeScanner;
 
-/// The first JSON-RPC response in `text`, without the output that was printed around it.
-pub(super) fn find_response(mut text: &str) -> Option<&str> {
-    while let Some(start) = text.find('{') {
-        text = &text[start..];
-        let mut length = 1;
-        if text[1..].trim_start().starts_with('"') {
-            let skim;
-            (skim, length) = Skim::first_object(text.as_bytes());
-            if skim.is_response() {
-                return Some(&text[..length]);
+/// The JSON-RPC responses in `text`, without the output that was printed around them.
+pub(super) fn find_responses(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        loop {
+            text = &text[text.find('{')?..];
+            if !text[1..].trim_start().starts_with('"') {
+                text = &text[1..];
+                continue;
+            }
+            let (scanner, length) = EnvelopeScanner::first_object(text.as_bytes());
+            let (object, rest) = text.split_at(length);
+            text = rest;
+            if scanner.is_response() {
+                return Some(object);
             }
         }
-        text = &text[length..];
-    }
-    None
+    })
 }
 
 /// Writes `null` for `NaN` and `Infinity`, as JavaScript does. Python writes them bare, and reads them.

@@ -22,8 +22,8 @@ use crate::{
     engine::Connection,
     protocol::{
         Side,
+        envelope_scanner::EnvelopeScanner,
         frame::{Frame, too_large},
-        skim::Skim,
     },
 };
 
@@ -170,7 +170,7 @@ struct Lines {
 enum State {
     Reading,
     /// The line is too long, and we have yet to learn who is owed the error.
-    Skimming(Skim),
+    Scanning(EnvelopeScanner),
     /// The line is too long, and has been refused.
     Skipping,
 }
@@ -201,25 +201,25 @@ impl Lines {
             let line = line.strip_suffix(b"\r").unwrap_or(line);
             self.searched = end.map_or(self.buffer.len(), |end| end + 1);
 
-            let mut skim = match std::mem::replace(&mut self.state, State::Reading) {
-                State::Reading if line.len() > self.limit => Some(Skim::default()),
+            let mut scanner = match std::mem::replace(&mut self.state, State::Reading) {
+                State::Reading if line.len() > self.limit => Some(EnvelopeScanner::default()),
                 State::Reading if end.is_none() => return None,
                 State::Reading if line.trim_ascii().is_empty() => None,
                 State::Reading => {
                     self.start = self.searched;
                     return Some((Frame::parse(line, self.nesting), line.len()));
                 }
-                State::Skimming(skim) => Some(skim),
+                State::Scanning(scanner) => Some(scanner),
                 State::Skipping => None,
             };
             self.start = self.searched;
-            skim.iter_mut().for_each(|skim| skim.feed(line));
-            let decided = skim.take_if(|skim| end.is_some() || skim.is_decided());
+            scanner.iter_mut().for_each(|scanner| scanner.feed(line));
+            let decided = scanner.take_if(|scanner| end.is_some() || scanner.is_decided());
             if end.is_none() {
-                self.state = skim.map_or(State::Skipping, State::Skimming);
+                self.state = scanner.map_or(State::Skipping, State::Scanning);
             }
-            if let Some(skim) = decided {
-                return Some((skim.refuse(too_large(self.limit)), 0));
+            if let Some(scanner) = decided {
+                return Some((scanner.refuse(too_large(self.limit)), 0));
             }
         }
         None

@@ -105,3 +105,15 @@ async fn logs_on_standard_output_answer_nothing_and_are_quoted() {
     assert_eq!(work(&client).await.unwrap()["a"].as_i64(), Some(1));
     assert!(log().contains("Listening on stdio"), "{}", log());
 }
+
+#[tokio::test(start_paused = true)]
+async fn responses_that_share_a_line_are_all_used() {
+    // The first request after discovery has the id 2.
+    let client = on_a_byte_stream(
+        r#"{"jsonrpc":"2.0","id":2,"result":{}}{"jsonrpc":"2.0","id":ID,"result":{}}"#,
+    )
+    .await;
+    for _ in 0..2 {
+        work(&client).await.unwrap();
+    }
+}

@@ -81,3 +81,20 @@ async fn only_a_refusal_of_the_session_renews_it_and_only_once() {
         assert_eq!((mock.all("initialize").len(), mock.all("work").len()), (sessions, sessions));
     }
 }
+
+#[both_runtimes]
+async fn a_subscription_that_cannot_be_restored_ends_with_an_error() {
+    let mock = Mock::new(|seen| {
+        (seen.method == "resources/subscribe" && seen.earlier > 0)
+            .then(|| StatusCode::FORBIDDEN.into_response())
+    })
+    .await;
+    let client = mock.connect().await.unwrap();
+    let changes = client.listen(json!({"resourceSubscriptions": ["a://lost"]})).await.unwrap();
+    mock.forget_sessions();
+    work(&client).await.unwrap();
+    assert_eq!(
+        changes.finish().await.unwrap_err().kind(),
+        ErrorKind::Cancelled(Reason::Disconnected)
+    );
+}

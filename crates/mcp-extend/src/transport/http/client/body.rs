@@ -25,12 +25,12 @@ pub(super) fn too_large(limit: usize) -> Error {
 }
 
 /// reqwest can decompress too, but its features would turn that on for every client in the program.
-pub(super) enum Body {
+pub(super) enum DecodedBody {
     Plain(Response),
     Compressed(Pin<Box<dyn AsyncRead + Send>>),
 }
 
-impl Body {
+impl DecodedBody {
     pub(super) fn new(response: Response) -> Self {
         let reader = |response: Response| {
             let chunks = response.bytes_stream();
@@ -80,14 +80,14 @@ pub(super) async fn read(response: Response, limits: &Limits) -> Result<Vec<u8>,
     if response.content_length().is_some_and(|length| length > limit as u64) {
         return Err(too_large(limit));
     }
-    Body::new(response).read_into(&mut body, limit).await?;
+    DecodedBody::new(response).read_into(&mut body, limit).await?;
     Ok(body)
 }
 
 /// As much of the body as arrives before it ends, breaks, stalls or passes the limit.
 pub(super) async fn read_available(response: Response, limits: &Limits) -> Vec<u8> {
     let mut body = Vec::new();
-    let reading = Body::new(response).read_into(&mut body, limits.message_size);
+    let reading = DecodedBody::new(response).read_into(&mut body, limits.message_size);
     let _ = tokio::time::timeout(limits.stall_timeout, reading).await;
     body
 }

@@ -7,24 +7,24 @@ use bytes::{Buf, Bytes};
 use http::HeaderValue;
 use serde::de::IgnoredAny;
 
-use super::body::{Body, too_large};
+use super::body::{DecodedBody, too_large};
 use crate::base::{Error, Limits, task};
 
 /// Where a stream left off, and when to open it again.
-pub(super) struct Resume {
+pub(super) struct Reconnection {
     pub(super) last_event_id: Option<HeaderValue>,
     retry: Duration,
     /// How often the stream has been opened again since its last message.
     reconnects: u32,
 }
 
-impl Default for Resume {
+impl Default for Reconnection {
     fn default() -> Self {
         Self { last_event_id: None, retry: Duration::from_secs(1), reconnects: 0 }
     }
 }
 
-impl Resume {
+impl Reconnection {
     /// Waits for as long as the server asked. While reconnecting brings no messages, the least wait
     /// grows from 50 ms to 13 s, so that `retry: 0` cannot make us spin.
     pub(super) async fn wait(&mut self) {
@@ -41,7 +41,7 @@ pub(super) enum Event {
 }
 
 pub(super) struct Events {
-    body: Body,
+    body: DecodedBody,
     limit: usize,
     /// What has arrived and is not yet in `line`.
     unread: Bytes,
@@ -63,7 +63,7 @@ struct Fields {
 impl Events {
     pub(super) fn new(response: reqwest::Response, limits: &Limits) -> Self {
         Self {
-            body: Body::new(response),
+            body: DecodedBody::new(response),
             limit: limits.message_size,
             unread: Bytes::new(),
             line: Vec::new(),
@@ -74,7 +74,7 @@ impl Events {
     }
 
     /// The next event that has data, or `None` at the stream's end.
-    pub(super) async fn next(&mut self, resume: &mut Resume) -> Result<Option<Event>, Error> {
+    pub(super) async fn next(&mut self, resume: &mut Reconnection) -> Result<Option<Event>, Error> {
         while !self.has_ended {
             self.read_line().await?;
             let line = mem::take(&mut self.line);
@@ -130,7 +130,7 @@ impl Events {
 }
 
 impl Fields {
-    fn add(&mut self, line: &[u8], resume: &mut Resume) {
+    fn add(&mut self, line: &[u8], resume: &mut Reconnection) {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let (name, value) = match memchr::memchr(b':', line) {
             Some(colon) => (&line[..colon], &line[colon + 1..]),
@@ -154,7 +154,7 @@ impl Fields {
         }
     }
 
-    fn dispatch(self, resume: &mut Resume) -> Option<Event> {
+    fn dispatch(self, resume: &mut Reconnection) -> Option<Event> {
         if let Some(id) = self.id {
             resume.last_event_id = Some(id).filter(|id| !id.is_empty());
         }

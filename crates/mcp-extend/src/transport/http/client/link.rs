@@ -19,10 +19,10 @@ use tokio::time;
 use super::{
     body,
     mirrors::Mirrors,
-    response::{Reader, Unanswered},
-    session::{Renewing, Session, is_forgotten},
+    response::{ResponseReader, Unanswered},
+    session::{ClientSession, Renewing, is_forgotten},
     sse,
-    web::{Request, WebClient},
+    web::{HttpRequest, WebClient},
 };
 use crate::{
     base::{Error, ErrorKind, Payload, Reason, code},
@@ -47,7 +47,7 @@ const REISSUES: usize = 2;
 
 pub(crate) struct HttpLink {
     pub(super) web: WebClient,
-    pub(super) session: Session,
+    pub(super) session: ClientSession,
     /// Where messages are posted, once the server is known to speak HTTP+SSE.
     pub(super) sse_endpoint: OnceLock<Url>,
     /// The credentials have had their chance with `server/discover`, so the `initialize` that
@@ -76,11 +76,11 @@ impl HttpLink {
         Self { web, session, sse_endpoint, was_discover_unauthorized, mirrors }
     }
 
-    fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> Request<'_> {
+    fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> HttpRequest<'_> {
         headers.insert(ACCEPT, HeaderValue::from_static(BOTH));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         let url = self.sse_endpoint.get().unwrap_or(&self.web.url);
-        Request {
+        HttpRequest {
             method: Method::POST,
             url,
             headers,
@@ -89,7 +89,7 @@ impl HttpLink {
         }
     }
 
-    fn prepare(&self, call: &Call, id: Option<&RequestId>) -> Result<Request<'_>, Error> {
+    fn prepare(&self, call: &Call, id: Option<&RequestId>) -> Result<HttpRequest<'_>, Error> {
         let mut headers = if call.is::<Initialize>() {
             // No version is agreed yet, and older servers refuse a header that names a newer one.
             HeaderMap::new()
@@ -145,7 +145,7 @@ impl HttpLink {
     async fn send_discover(
         &self,
         connection: &Connection,
-        request: &Request<'_>,
+        request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
         for retry in 0..DISCOVER_RETRIES {
             let response = self.web.send(connection, request).await?;
@@ -172,13 +172,13 @@ impl HttpLink {
         call: &Call,
         attempt: &Arc<Attempt>,
     ) -> Result<Payload, Error> {
-        let mut reader = Reader::new(self, connection, attempt);
+        let mut reader = ResponseReader::new(self, connection, attempt);
         let is_long_lived = call.exchange().sent().is_some_and(|request| request.long_lived);
         let mut reissues = 0;
         loop {
             let response = self.post(connection, call, Some(&reader.id)).await?;
             if self.sse_endpoint.get().is_some()
-                || (response.status() == StatusCode::ACCEPTED && self.session.is_listening())
+                || (response.status() == StatusCode::ACCEPTED && self.session.has_get_stream())
             {
                 // The answer comes on the GET stream, whose reader ends this call.
                 Box::pin(discard(response, connection)).await;
@@ -218,7 +218,7 @@ impl HttpLink {
         let is_first =
             self.sse_endpoint.get().is_none() && call.extensions().get::<Renewing>().is_none();
         match self.round_trip(connection, call, attempt).await {
-            Err(error) if is_first && sse::may_be_spoken(&error) => {
+            Err(error) if is_first && sse::should_try(&error) => {
                 self.open_sse(connection, error).await?;
                 self.round_trip(connection, call, attempt).await
             }

@@ -1,7 +1,7 @@
 mod body;
 mod events;
+mod get_stream;
 mod link;
-mod listener;
 mod loopback;
 mod mirrors;
 mod response;

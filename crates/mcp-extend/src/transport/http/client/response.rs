@@ -8,9 +8,9 @@ use rmcp::model::RequestId;
 
 use super::{
     body,
-    events::{Event, Events, Resume},
+    events::{Event, Events, Reconnection},
+    get_stream::can_retry,
     link::{HttpLink, protocol_headers, revision_of},
-    listener::can_retry,
     web::sent_token,
 };
 use crate::{
@@ -50,7 +50,7 @@ impl From<Error> for Unanswered {
     }
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct ResponseReader<'a> {
     link: &'a HttpLink,
     connection: &'a Arc<Connection>,
     attempt: &'a Arc<Attempt>,
@@ -63,7 +63,7 @@ pub(super) struct Reader<'a> {
     unusable: Option<Error>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ResponseReader<'a> {
     pub(super) fn new(
         link: &'a HttpLink,
         connection: &'a Arc<Connection>,
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
     /// In a session, a stream that breaks off after an event id is resumed.
     async fn read_stream(&mut self, mut response: Response) -> Result<Outcome, Unanswered> {
         let limits = &self.connection.endpoint.limits;
-        let (mut resume, session) = (Resume::default(), self.link.session.newest_id());
+        let (mut resume, session) = (Reconnection::default(), self.link.session.newest_id());
         loop {
             let mut events = Events::new(response, limits);
             let cause = loop {
@@ -155,7 +155,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn resume(&self, headers: HeaderMap, resume: &mut Resume) -> Result<Response, Error> {
+    async fn resume(
+        &self,
+        headers: HeaderMap,
+        resume: &mut Reconnection,
+    ) -> Result<Response, Error> {
         let mut attempts = 0;
         loop {
             resume.wait().await;

@@ -4,6 +4,7 @@ use std::{
     any::Any,
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
@@ -12,11 +13,12 @@ use tokio::{task::JoinHandle, time};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    get_stream::can_retry,
     link::{HttpLink, protocol_headers, revision_of},
-    web::Request,
+    web::HttpRequest,
 };
 use crate::{
-    base::{Error, ErrorKind, Payload, Reason, code, key, lock},
+    base::{Error, Payload, Reason, code, key, lock},
     call::{Call, Channel, Exchange, Origin, Peer},
     engine::{Connection, Sink},
     protocol::{
@@ -35,28 +37,28 @@ use crate::{
 pub(super) struct Renewing;
 
 #[derive(Default)]
-pub(super) struct Session {
-    state: Mutex<State>,
+pub(super) struct ClientSession {
+    state: Mutex<SessionState>,
     /// Held while a session that the server has forgotten is replaced.
     renewal: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct SessionState {
     /// The id that requests use. During a renewal it stays the old one, so that no request reaches
     /// a session that is only half set up.
     id: Option<HeaderValue>,
     /// The id from the latest `initialize`.
     newest_id: Option<HeaderValue>,
     /// The task that reads the GET stream.
-    listener: Option<AbortOnDropHandle<()>>,
+    stream_task: Option<AbortOnDropHandle<()>>,
     /// The requests that a renewal repeats, as they were before the sending chain.
     initialize: Option<Message>,
     log_level: Option<Message>,
     subscriptions: BTreeMap<String, Message>,
 }
 
-impl Session {
+impl ClientSession {
     pub(super) fn id_for(&self, call: &Call) -> Option<HeaderValue> {
         let is_setup = call.is::<Initialized>() || call.extensions().get::<Renewing>().is_some();
         let state = lock(&self.state);
@@ -110,13 +112,13 @@ impl Session {
         !lock(&self.state).subscriptions.is_empty()
     }
 
-    /// Stops the listener before this one.
-    pub(super) fn set_listener(&self, listener: JoinHandle<()>) {
-        lock(&self.state).listener = Some(AbortOnDropHandle::new(listener));
+    /// Stops the task that read the stream before this one.
+    pub(super) fn set_stream_task(&self, stream_task: JoinHandle<()>) {
+        lock(&self.state).stream_task = Some(AbortOnDropHandle::new(stream_task));
     }
 
-    pub(super) fn is_listening(&self) -> bool {
-        lock(&self.state).listener.as_ref().is_some_and(|listener| !listener.is_finished())
+    pub(super) fn has_get_stream(&self) -> bool {
+        lock(&self.state).stream_task.as_ref().is_some_and(|stream_task| !stream_task.is_finished())
     }
 }
 
@@ -147,11 +149,11 @@ pub(super) fn link_of(connection: &Connection) -> &HttpLink {
 pub(crate) async fn run(connection: Arc<Connection>) {
     connection.state.closed.cancelled().await;
     let link = link_of(&connection);
-    lock(&link.session.state).listener = None;
+    lock(&link.session.state).stream_task = None;
     if let Some(id) = link.session.newest_id() {
         let headers = protocol_headers(revision_of(&connection), Some(id));
         // Closing a client must not open a browser.
-        let delete = Request {
+        let delete = HttpRequest {
             method: Method::DELETE,
             url: &link.web.url,
             headers,
@@ -193,7 +195,10 @@ impl HttpLink {
     }
 }
 
-async fn open_new_session(connection: &Arc<Connection>, session: &Session) -> Result<(), Error> {
+async fn open_new_session(
+    connection: &Arc<Connection>,
+    session: &ClientSession,
+) -> Result<(), Error> {
     let initialize = lock(&session.state).initialize.clone();
     let (Some(initialize), Some(info)) = (initialize, connection.state.peer()) else {
         return Err(Error::transport("the server has ended the session"));
@@ -206,6 +211,8 @@ async fn open_new_session(connection: &Arc<Connection>, session: &Session) -> Re
         peer.request(request).progress(false).extension(Renewing)
     };
 
+    // They may tie us to the replica that has lost the session.
+    link_of(connection).web.clear_cookies();
     let result = repeat(initialize).await?.into_inner();
     if result["protocolVersion"] != peer.revision().as_str() {
         connection.close(Reason::Disconnected);
@@ -217,15 +224,18 @@ async fn open_new_session(connection: &Arc<Connection>, session: &Session) -> Re
         let state = lock(&session.state);
         (state.log_level.clone(), state.subscriptions.clone())
     };
-    for request in log_level.into_iter().chain(subscriptions.values().cloned()) {
-        match repeat(request.clone()).await {
-            Err(error) if error.kind() == ErrorKind::Peer => {
-                tracing::warn!(%error, method = request.method(), "the new session refused a setting of the old one");
-                if request.is::<Subscribe>() {
-                    connection.state.listeners.end_all(Reason::Disconnected);
-                }
+    for request in log_level.iter().chain(subscriptions.values()) {
+        let mut outcome = repeat(request.clone()).await;
+        if outcome.as_ref().is_err_and(can_retry) {
+            time::sleep(Duration::from_secs(1)).await;
+            outcome = repeat(request.clone()).await;
+        }
+        // The session itself works, so the calls that wait for it go on.
+        if let Err(error) = outcome {
+            tracing::warn!(%error, method = request.method(), "could not restore a setting in the new session");
+            if request.is::<Subscribe>() {
+                connection.state.listeners.end_all(Reason::Disconnected);
             }
-            outcome => drop(outcome?),
         }
     }
     tokio::spawn(announce_changes(connection.clone(), peer, subscriptions.into_keys().collect()));

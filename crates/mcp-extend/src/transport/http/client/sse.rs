@@ -8,9 +8,9 @@ use reqwest::Url;
 use tokio::time;
 
 use super::{
-    events::{Event, Events, Resume},
+    events::{Event, Events, Reconnection},
+    get_stream::receive_all,
     link::HttpLink,
-    listener::receive_all,
     web::is_same_origin,
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Whether a refusal of `initialize` is one after which the specification says to try HTTP+SSE.
-pub(super) fn may_be_spoken(error: &Error) -> bool {
+pub(super) fn should_try(error: &Error) -> bool {
     let is_modern = matches!(
         error.code(),
         code::UNSUPPORTED_VERSION
@@ -37,7 +37,7 @@ impl HttpLink {
         connection: &Arc<Connection>,
         refusal: Error,
     ) -> Result<(), Error> {
-        let (limits, mut resume) = (&connection.endpoint.limits, Resume::default());
+        let (limits, mut resume) = (&connection.endpoint.limits, Reconnection::default());
         let mut events = match self.get(connection, HeaderMap::new(), &resume).await {
             Ok(response) => Events::new(response, limits),
             Err(error) if error.kind() == ErrorKind::Unauthorized => return Err(error),
@@ -49,7 +49,7 @@ impl HttpLink {
 
         // The session lasts as long as this stream.
         let connection = connection.clone();
-        self.session.set_listener(tokio::spawn(async move {
+        self.session.set_stream_task(tokio::spawn(async move {
             if let Err(error) = receive_all(&connection, events, &mut resume).await {
                 tracing::warn!(%error, "the server's event stream broke off");
             }

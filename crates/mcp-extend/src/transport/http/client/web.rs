@@ -42,7 +42,7 @@ pub(super) struct WebClient {
     secrets: Secrets,
 }
 
-pub(super) struct Request<'a> {
+pub(super) struct HttpRequest<'a> {
     pub(super) method: Method,
     pub(super) url: &'a Url,
     pub(super) headers: HeaderMap,
@@ -88,7 +88,7 @@ impl WebClient {
     pub(super) async fn send(
         &self,
         connection: &Connection,
-        request: &Request<'_>,
+        request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
         match &self.credentials {
             Some(credentials) => {
@@ -102,7 +102,7 @@ impl WebClient {
         &self,
         credentials: &dyn Credentials,
         connection: &Connection,
-        request: &Request<'_>,
+        request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
         let mut challenges = 0;
         loop {
@@ -130,7 +130,7 @@ impl WebClient {
 
     async fn follow_redirects(
         &self,
-        request: &Request<'_>,
+        request: &HttpRequest<'_>,
         authorization: Option<HeaderValue>,
     ) -> Result<Response, Error> {
         let mut url = request.url.clone();
@@ -161,6 +161,10 @@ impl WebClient {
             }
         }
         Err(Error::transport(format!("the server redirected more than {REDIRECTS} times")))
+    }
+
+    pub(super) fn clear_cookies(&self) {
+        *lock(&self.cookies) = None;
     }
 
     fn write_cookies(&self, url: &Url, headers: &mut HeaderMap) {
@@ -234,7 +238,7 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
         // Node and uvicorn close an idle connection after 5 s, and a POST that meets that cannot be
         // repeated.
         .pool_idle_timeout(Duration::from_secs(3));
-    if is_loopback(url) {
+    if is_loopback(url) || url.domain().is_some_and(|host| host.ends_with(".localhost")) {
         // A web proxy would get the credentials in the clear, and cannot reach the server anyway.
         builder = builder.no_proxy();
     }

@@ -96,7 +96,7 @@ pub(super) async fn handle(
                 .map_err(|error| Rejection::of_message(None, error))?;
             None
         }
-        Frame::Batch(_) | Frame::Response(..) | Frame::Empty(_) => None,
+        Frame::Batch(_) | Frame::Response(..) | Frame::Responses(_) | Frame::Empty(_) => None,
     };
 
     let outbox =

@@ -7,7 +7,7 @@ use crate::base::{Error, Payload, code};
 
 /// Reads the top level of an envelope piece by piece, in constant memory.
 #[derive(Debug, Default)]
-pub(crate) struct Skim {
+pub(crate) struct EnvelopeScanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -22,23 +22,23 @@ pub(crate) struct Skim {
     ended: bool,
 }
 
-impl Skim {
+impl EnvelopeScanner {
     const LONGEST_ID: usize = 1024;
 
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        let mut skim = Self::default();
-        skim.feed(bytes);
-        skim
+        let mut scanner = Self::default();
+        scanner.feed(bytes);
+        scanner
     }
 
     /// Reads the object at the start of `bytes` to its end, and gives its length too.
     pub(super) fn first_object(bytes: &[u8]) -> (Self, usize) {
-        let mut skim = Self::default();
+        let mut scanner = Self::default();
         let end = bytes.iter().position(|&byte| {
-            skim.step(byte);
-            skim.ended
+            scanner.step(byte);
+            scanner.ended
         });
-        (skim, end.map_or(bytes.len(), |end| end + 1))
+        (scanner, end.map_or(bytes.len(), |end| end + 1))
     }
 
     pub(super) fn is_response(&self) -> bool {

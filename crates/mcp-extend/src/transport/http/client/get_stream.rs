@@ -10,10 +10,10 @@ use reqwest::Response;
 use tokio::{sync::oneshot, time};
 
 use super::{
-    events::{Event, Events, Resume},
+    events::{Event, Events, Reconnection},
     link::{HttpLink, protocol_headers, revision_of},
     session::{is_forgotten, link_of},
-    web::Request,
+    web::HttpRequest,
 };
 use crate::{
     base::{Error, ErrorKind, Reason},
@@ -29,7 +29,7 @@ use crate::{
 impl HttpLink {
     pub(super) async fn open_stream(&self, connection: &Arc<Connection>) {
         let (opened, is_open) = oneshot::channel();
-        self.session.set_listener(tokio::spawn(listen(connection.clone(), opened)));
+        self.session.set_stream_task(tokio::spawn(read_get_stream(connection.clone(), opened)));
         // What the server sends before the stream is open may be lost. Some send their headers late.
         let _ = time::timeout(Duration::from_secs(1), is_open).await;
     }
@@ -39,14 +39,14 @@ impl HttpLink {
         &self,
         connection: &Connection,
         mut headers: HeaderMap,
-        resume: &Resume,
+        resume: &Reconnection,
     ) -> Result<Response, Error> {
         headers.insert(ACCEPT, HeaderValue::from_static(EVENTS));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         if let Some(id) = &resume.last_event_id {
             headers.insert("last-event-id", id.clone());
         }
-        let request = Request {
+        let request = HttpRequest {
             method: Method::GET,
             url: &self.web.url,
             headers,
@@ -61,8 +61,8 @@ impl HttpLink {
     }
 }
 
-/// Whether a GET that failed like this may succeed later. A conflict comes from a server that has
-/// not yet noticed the end of the stream before.
+/// Whether a request that failed like this may succeed later. 409 comes from a server that has
+/// not yet noticed the end of the previous GET stream.
 pub(super) fn can_retry(error: &Error) -> bool {
     match error.http_status() {
         Some(status) => is_transient(status) || status == StatusCode::CONFLICT,
@@ -74,7 +74,7 @@ pub(super) fn can_retry(error: &Error) -> bool {
 pub(super) async fn receive_all(
     connection: &Arc<Connection>,
     mut events: Events,
-    resume: &mut Resume,
+    resume: &mut Reconnection,
 ) -> Result<(), Error> {
     while let Some(event) = events.next(resume).await? {
         if let Event::Message(message) = event {
@@ -86,9 +86,9 @@ pub(super) async fn receive_all(
 }
 
 /// Reads the stream, and opens it again whenever it ends, for as long as the server offers one.
-async fn listen(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
+async fn read_get_stream(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
     let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
-    let (mut resume, mut opened, mut was_open) = (Resume::default(), Some(opened), false);
+    let (mut resume, mut opened, mut was_open) = (Reconnection::default(), Some(opened), false);
     while connection.state.closed.reason().is_none() {
         let session = link.session.newest_id();
         let headers = protocol_headers(revision_of(&connection), session.clone());

@@ -9,9 +9,9 @@ use rmcp::transport::{
 };
 
 use super::{
-    flow::Need,
+    flow::TokenRequest,
     http::{DirectLoopback, has_web_proxy},
-    store::Store,
+    store::ScopedStore,
 };
 use crate::{
     base::{BoxError, lock},
@@ -27,18 +27,18 @@ pub(super) struct Settings {
     pub(super) configure: Configure,
 }
 
-pub(super) struct Target {
+pub(super) struct ProtectedResource {
     url: Url,
     settings: Settings,
-    pub(super) store: Store,
+    pub(super) store: ScopedStore,
     /// What the flows have sent, and an authorization server may quote in an error.
     secrets: Mutex<Secrets>,
 }
 
-impl Target {
+impl ProtectedResource {
     pub(super) fn new(url: &str, settings: Settings) -> Result<Self, BoxError> {
         let url = secure("the server's URL", url)?;
-        let store = Store::new(settings.store.clone(), resource(&url));
+        let store = ScopedStore::new(settings.store.clone(), resource(&url));
         Ok(Self { store, secrets: Secrets::of_url(&url).into(), url, settings })
     }
 
@@ -67,14 +67,14 @@ impl Target {
     /// A manager for the authorization server that the MCP server names now, which may have changed.
     pub(super) async fn discover(
         &self,
-        need: &Need,
+        request: &TokenRequest,
     ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), BoxError> {
         let mut manager = self.new_manager().await?;
         (self.settings.configure)(&mut manager)?;
         if let Some(issuer) = &self.settings.issuer {
             manager.set_expected_issuer(issuer)?;
         }
-        let found = manager.resolve_metadata_from_challenge(need.challenge.as_deref()).await?;
+        let found = manager.resolve_metadata_from_challenge(request.challenge.as_deref()).await?;
         let metadata = &found.metadata;
         secure("the authorization endpoint", &metadata.authorization_endpoint)?;
         secure("the token endpoint", &metadata.token_endpoint)?;
