@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use bench_common::{LARGE_BYTES, Records, Sample, Stopwatch, call_text};
+use bench_common::{LARGE_BYTES, Records, Sample, Stopwatch, Text, call_text};
 use tokio::task::JoinSet;
 
 /// A connected client.
@@ -37,12 +37,15 @@ pub struct Plan {
     /// Ask for 64 KiB of records in each result.
     #[arg(long)]
     large: bool,
+    /// What to have echoed.
+    #[arg(long, default_value = "short")]
+    text: Text,
 }
 
 impl Plan {
     pub async fn measure(self, client: impl Caller) -> Result<Sample> {
         let records = self.large.then(|| Records::filling(LARGE_BYTES));
-        let check = Arc::new(Check { client, records });
+        let check = Arc::new(Check { client, records, text: self.text.body() });
         let (calls, concurrency) = (self.calls.get(), self.concurrency.get());
 
         check.run(concurrency.max(calls / 10), concurrency).await?;
@@ -55,6 +58,7 @@ impl Plan {
 struct Check<C> {
     client: C,
     records: Option<Records>,
+    text: String,
 }
 
 impl<C: Caller> Check<C> {
@@ -79,12 +83,12 @@ impl<C: Caller> Check<C> {
 
     async fn call(&self, call: u64) -> Result<Duration> {
         let tool = if self.records.is_some() { "records" } else { "echo" };
-        let text = call_text(call);
+        let text = call_text(call) + &self.text;
         let start = Instant::now();
         let answer = self.client.call(tool, text.clone()).await?;
         let latency = start.elapsed();
 
-        ensure!(answer.text == text, "sent {text:?} and got {:?}", answer.text);
+        ensure!(answer.text == text, "sent {text:.40} and got {:.40}", answer.text);
         // Comparing every record would be charged to the client.
         let [got, expected] = [&answer.records, &self.records]
             .map(|records| records.as_ref().map(|Records { data }| (data.len(), data.last())));

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +14,32 @@ pub struct EchoArgs {
     /// Records to count.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Vec<Record>>,
+    /// How to take 20 ms first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Delay>,
+}
+
+/// How a slow call of the mixed workload takes its time.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum Delay {
+    /// It waits, as for a network.
+    Wait,
+    /// It blocks its thread, as a synchronous tool does.
+    Block,
 }
 
 impl EchoArgs {
+    /// Takes the time that the call asks for, and then answers.
+    pub async fn delayed_answer(self) -> String {
+        const DELAY: Duration = Duration::from_millis(20);
+        match self.delay {
+            Some(Delay::Wait) => Box::pin(tokio::time::sleep(DELAY)).await,
+            Some(Delay::Block) => std::thread::sleep(DELAY),
+            None => {}
+        }
+        self.answer()
+    }
+
     /// The tool's answer: the text, then `:` and the number of records if there are any.
     pub fn answer(self) -> String {
         match self.data {

@@ -4,13 +4,15 @@ mod echo;
 #[cfg(feature = "extended")]
 mod extended;
 mod sample;
+mod text;
 
 use std::{net::SocketAddr, thread};
 
-pub use echo::{EchoArgs, LARGE_BYTES, Position, Record, Records, call_text};
+pub use echo::{Delay, EchoArgs, LARGE_BYTES, Position, Record, Records, call_text};
 #[cfg(feature = "extended")]
 pub use extended::extended;
 pub use sample::{Sample, Stopwatch};
+pub use text::Text;
 use tokio::runtime::Builder;
 
 /// Where a server listens.

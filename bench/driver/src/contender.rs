@@ -84,8 +84,11 @@ impl Contender {
     }
 
     /// A client's large result comes from the floor server, which has only one size of it. And a
-    /// client chooses its child's streams itself.
+    /// client chooses its child's streams itself. Three servers know how to be slow.
     pub fn runs(self, workload: Workload) -> bool {
+        if workload.is_mixed() {
+            return matches!(self, Self::Native | Self::Mounted | Self::Rmcp);
+        }
         self.role() != Role::Client
             || !matches!(workload, Workload::HttpHuge | Workload::StdioHuge | Workload::StdioSocket)
     }

@@ -24,7 +24,7 @@ struct Args {
     /// Whom to measure, with commas between [default: all]
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
-    /// What to run, with commas between [default: the first five]
+    /// What to run, with commas between [default: the first nine]
     #[arg(short, long, value_delimiter = ',')]
     workloads: Vec<Workload>,
     /// Also run the workloads with ten times the payload or the callers
@@ -72,13 +72,17 @@ async fn main() -> Result<()> {
     let args = Args::parse();
     let mut machine = Machine::new()?;
     machine.build(&args.contenders())?;
+
+    let mut results = Results::default();
+    let (mixed, others): (Vec<_>, _) = args.workloads().into_iter().partition(|it| it.is_mixed());
+    // A blocked thread can only be made up for by another, so these come before the pinning.
+    for workload in mixed {
+        race(workload, &args, &machine, &mut results).await;
+    }
     if !args.unpinned {
         machine.pin()?;
     }
-
-    let mut results = Results::default();
-    for workload in args.workloads() {
-        eprintln!("Running {workload}");
+    for workload in others {
         race(workload, &args, &machine, &mut results).await;
     }
 
@@ -98,6 +102,9 @@ async fn main() -> Result<()> {
 
 /// Gives the contenders their turns at one workload. One that fails is out; the others go on.
 async fn race(workload: Workload, args: &Args, machine: &Machine, results: &mut Results) {
+    eprintln!("Running {workload}");
+    // Calls of the mixed workload are paced, so a percentile of them takes longer to gather.
+    let length = if workload.is_mixed() { 5 * args.seconds } else { args.seconds };
     let mut trials = Vec::new();
     for contender in args.contenders() {
         if !contender.runs(workload) {
@@ -111,7 +118,7 @@ async fn race(workload: Workload, args: &Args, machine: &Machine, results: &mut 
     for _ in 0..args.rounds.get() {
         for (_, trial, outcome) in &mut trials {
             let Ok(samples) = outcome else { continue };
-            match trial.round(args.seconds).await {
+            match trial.round(length).await {
                 Ok(sample) => samples.push(sample),
                 Err(error) => {
                     trial.stop().await;

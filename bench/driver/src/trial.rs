@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long a program may take to start, or to finish a round once its time is up.
-const PATIENCE: Duration = Duration::from_secs(60);
+const GRACE: Duration = Duration::from_secs(60);
 
 pub enum Trial {
     /// A server or a proxy, which lives through all rounds and is loaded by the driver.
@@ -37,7 +37,7 @@ impl Trial {
         workload: Workload,
         machine: &Machine,
     ) -> Result<Self> {
-        let start = timeout(PATIENCE, Self::start(contender, workload, machine));
+        let start = timeout(GRACE, Self::start(contender, workload, machine));
         let mut trial = start.await.context("it did not start in time")??;
         trial.round(contender.warm_up(workload)).await?;
         Ok(trial)
@@ -61,6 +61,8 @@ impl Trial {
             Role::Client => {
                 command.push(format!("--concurrency={}", workload.in_flight()));
                 command.extend(workload.data_bytes().map(|_| "--large".into()));
+                let text = format!("--text={:?}", workload.text());
+                command.push(text.to_lowercase());
                 let floor = [floor, listen].concat();
                 let (to, floor) = match addr {
                     Some(addr) => (
@@ -70,7 +72,7 @@ impl Trial {
                     None => ([vec!["stdio".into()], floor].concat(), None),
                 };
                 // A low guess at the speed, which each round corrects for the next.
-                return Ok(Self::Calling { command, to, floor, per_second: 1000.0 });
+                return Ok(Self::Calling { command, to, floor, per_second: 200.0 });
             }
         }
         let mut command = prepare(&command);
@@ -98,7 +100,7 @@ impl Trial {
                 }
             }
         };
-        timeout(length + PATIENCE, round).await.context("it stopped answering")?
+        timeout(length + GRACE, round).await.context("it stopped answering")?
     }
 
     /// Ends its processes. A floor server behind a proxy ends when its input closes.

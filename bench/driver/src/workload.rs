@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bench_common::LARGE_BYTES;
+use bench_common::{LARGE_BYTES, Text};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Workload {
@@ -11,6 +11,10 @@ pub enum Workload {
     StdioSmall,
     StdioSingle,
     StdioLarge,
+    StdioFile,
+    StdioImage,
+    HttpMixed,
+    StdioMixed,
     HttpSingle,
     StdioSocket,
     HttpCrowd,
@@ -20,20 +24,41 @@ pub enum Workload {
 
 impl Workload {
     /// The workloads that have targets, in the order of the tables.
-    pub const MAIN: [Self; 5] =
-        [Self::HttpSmall, Self::HttpLarge, Self::StdioSmall, Self::StdioSingle, Self::StdioLarge];
+    pub const MAIN: [Self; 9] = [
+        Self::HttpSmall,
+        Self::HttpLarge,
+        Self::StdioSmall,
+        Self::StdioSingle,
+        Self::StdioLarge,
+        Self::StdioFile,
+        Self::StdioImage,
+        Self::HttpMixed,
+        Self::StdioMixed,
+    ];
 
     pub fn is_http(self) -> bool {
-        matches!(
-            self,
-            Self::HttpSmall | Self::HttpLarge | Self::HttpSingle | Self::HttpCrowd | Self::HttpHuge
-        )
+        use Workload::*;
+        matches!(self, HttpSmall | HttpLarge | HttpMixed | HttpSingle | HttpCrowd | HttpHuge)
+    }
+
+    /// Whether some calls are slow, and what counts is how long the others take.
+    pub fn is_mixed(self) -> bool {
+        matches!(self, Self::HttpMixed | Self::StdioMixed)
+    }
+
+    pub fn text(self) -> Text {
+        match self {
+            Self::StdioFile => Text::File,
+            Self::StdioImage => Text::Image,
+            _ => Text::Short,
+        }
     }
 
     /// Connections over HTTP, and unanswered requests on stdio.
     pub fn in_flight(self) -> usize {
         match self {
             Self::HttpSingle | Self::StdioSingle | Self::StdioSocket => 1,
+            Self::StdioFile | Self::StdioImage => 1,
             Self::HttpCrowd => 320,
             _ if self.is_http() => 32,
             _ => 64,
@@ -68,6 +93,10 @@ impl fmt::Display for Workload {
             Self::StdioSmall => "stdio small",
             Self::StdioSingle => "stdio, one in flight",
             Self::StdioLarge => "stdio large",
+            Self::StdioFile => "stdio file",
+            Self::StdioImage => "stdio image",
+            Self::HttpMixed => "HTTP mixed",
+            Self::StdioMixed => "stdio mixed",
             Self::HttpSingle => "HTTP, one in flight",
             Self::StdioSocket => "stdio on sockets, one in flight",
             Self::HttpCrowd => "HTTP, 320 callers",

@@ -20,7 +20,7 @@ pub struct Echo;
 impl Echo {
     #[tool(description = "Sends the text back")]
     async fn echo(&self, Parameters(args): Parameters<EchoArgs>) -> String {
-        args.answer()
+        args.delayed_answer().await
     }
 }
 

@@ -42,7 +42,7 @@ pub async fn connect(addr: SocketAddr, count: usize) -> Result<Vec<Connection>> 
     Ok(connections)
 }
 
-/// Keeps each connection busy until `until`. Returns the latencies.
+/// Keeps each connection busy until `until`. Returns the latencies of the quick calls.
 pub async fn run(
     connections: &mut [Connection],
     messages: &Messages,
@@ -58,6 +58,9 @@ impl Connection {
         let mut response = Vec::with_capacity(4096);
         let mut latencies = Vec::new();
         loop {
+            if let Some(turn) = messages.next_turn() {
+                tokio::time::sleep_until(turn).await;
+            }
             body.clear();
             request.clear();
             response.clear();
@@ -75,7 +78,7 @@ impl Connection {
             };
             let answered = Instant::now();
             ensure!(messages.check_reply(&reply)? == id, "a reply answers another request");
-            latencies.push(answered - sent);
+            latencies.extend(messages.delay(id).is_none().then(|| answered - sent));
             if answered >= until {
                 return Ok(latencies);
             }

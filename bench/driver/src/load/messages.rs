@@ -1,10 +1,17 @@
 //! The requests of a workload, and the check on each reply.
 
-use std::{borrow::Cow, cell::Cell, io::Write};
+use std::{borrow::Cow, cell::Cell, io::Write, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use bench_common::{Records, call_text};
+use bench_common::{Delay, Records, call_text};
 use serde::Deserialize;
+use tokio::time::Instant;
+
+use crate::workload::Workload;
+
+/// The time between the calls of the mixed workload. Sent as fast as they are answered, they would
+/// soon have blocked every thread of any server.
+const PACE: Duration = Duration::from_millis(1);
 
 const AFTER_ARGUMENTS: &str = concat!(
     r#"},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
@@ -14,9 +21,11 @@ const AFTER_ARGUMENTS: &str = concat!(
 
 pub struct Messages {
     last_id: Cell<u64>,
-    /// What follows the text in a request.
+    /// When the last call of the mixed workload was due.
+    last_due: Option<Cell<Instant>>,
+    /// What follows the call's number in a request.
     request_end: String,
-    /// What follows the text in its answer.
+    /// What follows it in the answer.
     answer_end: String,
 }
 
@@ -44,24 +53,50 @@ struct Block<'a> {
 }
 
 impl Messages {
-    pub fn new(data_bytes: Option<usize>) -> Result<Self> {
-        let (data, answer_end) = match data_bytes.map(Records::filling) {
+    pub fn new(workload: Workload) -> Result<Self> {
+        let (data, answer_end) = match workload.data_bytes().map(Records::filling) {
             Some(Records { data }) => (
                 format!(r#","data":{}"#, serde_json::to_string(&data)?),
                 format!(":{}", data.len()),
             ),
             None => Default::default(),
         };
-        Ok(Self { last_id: Cell::new(0), request_end: data + AFTER_ARGUMENTS, answer_end })
+        let text = workload.text().body();
+        let quoted = serde_json::to_string(&text)?;
+        Ok(Self {
+            last_id: Cell::new(0),
+            last_due: workload.is_mixed().then(|| Cell::new(Instant::now())),
+            request_end: [&quoted[1..], &data, AFTER_ARGUMENTS].concat(),
+            answer_end: text + &answer_end,
+        })
+    }
+
+    /// When the next call may be sent, if calls are paced.
+    pub fn next_turn(&self) -> Option<Instant> {
+        let last = self.last_due.as_ref()?;
+        last.update(|last| last.max(Instant::now() - PACE) + PACE);
+        Some(last.get())
+    }
+
+    /// How the call with this id is slow, if it is.
+    pub fn delay(&self, id: u64) -> Option<Delay> {
+        self.last_due.as_ref()?;
+        match (id % 200, id % 50) {
+            (25, _) => Some(Delay::Block),
+            (_, 0) => Some(Delay::Wait),
+            _ => None,
+        }
     }
 
     /// Writes a new request and returns its id.
     pub fn write_request(&self, out: &mut impl Write) -> Result<u64> {
         self.last_id.update(|id| id + 1);
         let id = self.last_id.get();
+        let delay =
+            self.delay(id).map(|delay| format!(r#""delay":"{delay:?}","#)).unwrap_or_default();
         write!(
             out,
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":"{}"{}"#,
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"echo","arguments":{{{delay}"text":"{}{}"#,
             call_text(id),
             self.request_end,
         )?;

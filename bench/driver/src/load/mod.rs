@@ -37,7 +37,7 @@ impl Load {
         let mut load = Self {
             pid: server.id().context("it has exited")?,
             in_flight: 1,
-            messages: Messages::new(workload.data_bytes())?,
+            messages: Messages::new(workload)?,
             wire,
         };
         load.run(Duration::ZERO).await?;

@@ -9,7 +9,7 @@ use crate::results::{Results, Summary};
 
 pub fn markdown(results: &Results, method: &str) -> String {
     let sections = [
-        ("CPU time, in µs a request", cpu(results)),
+        ("CPU time a request / p99, in µs", cpu(results)),
         ("Targets", targets::ratios(results)),
         ("Cost of ten times the payload or the callers", targets::growth(results)),
         ("All figures", details(results)),
@@ -25,7 +25,10 @@ fn cpu(results: &Results) -> Option<String> {
     let workloads = results.workloads();
     let rows = results.contenders().into_iter().map(|contender| {
         let cells = workloads.iter().map(|&workload| {
-            results.get(contender, workload).map(|sample| figure(sample.cpu_us)).unwrap_or_default()
+            let sample = results.get(contender, workload);
+            sample
+                .map(|it| format!("{} / {}", figure(it.cpu_us), figure(it.p99_us)))
+                .unwrap_or_default()
         });
         row(contender, cells)
     });

@@ -2,7 +2,7 @@
 
 use bench_common::Sample;
 
-use self::Goal::{Ahead, TimesLess, WithinPercent};
+use self::Goal::{Ahead, TimesLess};
 use super::{row, table};
 use crate::{
     contender::Contender::{self, *},
@@ -17,7 +17,6 @@ const GROWTH_LIMIT: f64 = 12.0;
 enum Goal {
     TimesLess(f64),
     Ahead,
-    WithinPercent(f64),
 }
 
 struct Target {
@@ -26,12 +25,12 @@ struct Target {
     /// The best of these in each workload is the one to beat.
     rivals: &'static [Contender],
     /// One for each of [`Workload::MAIN`].
-    goals: [Option<Goal>; 5],
+    goals: [Option<Goal>; Workload::MAIN.len()],
 }
 
 type Measure = (&'static str, fn(Sample) -> f64);
 const CPU: Measure = ("CPU", |sample| sample.cpu_us);
-const MEMORY: Measure = ("memory", |sample| sample.peak_mib);
+const P99: Measure = ("p99", |sample| sample.p99_us);
 
 const fn x(times_less: f64) -> Option<Goal> {
     Some(TimesLess(times_less))
@@ -40,21 +39,19 @@ const fn x(times_less: f64) -> Option<Goal> {
 #[rustfmt::skip]
 const TARGETS: &[Target] = &[
     Target { ours: Native, measure: CPU, rivals: &[Rmcp, RustMcpSdk, Typescript, Python],
-        goals: [x(2.3), x(3.0), x(3.0), None, x(2.0)] },
-    Target { ours: Native, measure: CPU, rivals: &[Floor],
-        goals: [None, None, None, Some(WithinPercent(15.0)), None] },
+        goals: [x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), None, None] },
     Target { ours: Native, measure: CPU, rivals: &[Rmcp],
-        goals: [x(2.0), x(2.0), x(2.0), None, x(2.0)] },
+        goals: [x(2.7), x(12.0), x(4.0), None, x(7.0), x(3.0), x(2.0), None, None] },
     Target { ours: Mounted, measure: CPU, rivals: &[Rmcp],
-        goals: [x(2.0), x(2.5), x(2.0), Some(Ahead), x(1.5)] },
+        goals: [x(2.0), x(5.0), x(2.5), Some(Ahead), x(3.0), x(2.0), x(1.5), None, None] },
     Target { ours: Client, measure: CPU, rivals: &[RmcpClient],
-        goals: [x(2.0), x(3.0), x(2.5), Some(Ahead), x(3.0)] },
+        goals: [x(2.0), x(2.0), x(2.0), Some(Ahead), x(2.0), x(2.0), x(2.0), None, None] },
     Target { ours: Proxy, measure: CPU, rivals: &[TowerMcpProxy, FastmcpProxy],
-        goals: [x(2.0); 5] },
-    Target { ours: Native, measure: MEMORY, rivals: &[Rmcp],
-        goals: [x(1.0), x(2.0), x(1.0), x(1.0), x(2.0)] },
-    Target { ours: Mounted, measure: MEMORY, rivals: &[Rmcp],
-        goals: [x(1.0), x(2.0), x(1.0), x(1.0), x(2.0)] },
+        goals: [x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), None, None] },
+    Target { ours: Native, measure: P99, rivals: &[Rmcp],
+        goals: [None, None, None, None, None, None, None, x(1.0), x(1.0)] },
+    Target { ours: Mounted, measure: P99, rivals: &[Rmcp],
+        goals: [None, None, None, None, None, None, None, x(1.0), x(1.0)] },
 ];
 
 /// A row for each target of which both sides were measured.
@@ -81,10 +78,6 @@ impl Target {
         let (measured, target, met) = match goal {
             TimesLess(least) => (times_less, format!("{least}×"), ratio >= least),
             Ahead => (times_less, "ahead".into(), ratio > 1.0),
-            WithinPercent(most) => {
-                let more = (ours / theirs - 1.0) * 100.0;
-                (format!("{:+}%", more.ceil() as i64), format!("within {most}%"), more <= most)
-            }
         };
         // A rival that was left out might have been the best.
         let verdict = match met && rivals.len() < self.rivals.len() {
