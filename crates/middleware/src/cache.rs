@@ -173,7 +173,7 @@ impl Results {
         }
         let mut reply = entry.reply.clone();
         if reply.get("ttlMs").is_some() {
-            reply.payload_mut().set("ttlMs", left.as_millis() as u64);
+            reply.set_ttl(left);
         }
         Some(reply)
     }
@@ -183,13 +183,8 @@ impl Results {
         if bytes as u64 > self.options.max_bytes {
             return;
         }
-        // One piece of text, which hits share. The reply's own may hold on to a larger message.
-        if let Ok(text) = Payload::parse(&reply.to_json()) {
-            let mut reply = reply.clone();
-            *reply.payload_mut() = text;
-            self.entries
-                .insert(key, Arc::new(Entry { reply, expires: Instant::now() + ttl, bytes }));
-        }
+        let entry = Entry { reply: reply.compacted(), expires: Instant::now() + ttl, bytes };
+        self.entries.insert(key, Arc::new(entry));
     }
 }
 

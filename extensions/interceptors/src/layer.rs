@@ -77,7 +77,7 @@ impl Boundary {
     /// On a client, and in a handshake session, embedded input also passes a chain as a request of
     /// its own, and is intercepted there.
     fn opens_input(&self, cx: &Context) -> bool {
-        self.is_server && !cx.revision().has_handshake()
+        (self.is_server && !cx.revision().has_handshake()) || cx.is_single_round()
     }
 
     /// Whether what a task holds has yet to be intercepted, or never will be elsewhere.

@@ -3,6 +3,7 @@
 mod caller;
 mod cancellation;
 mod error;
+mod error_from;
 mod lifecycle;
 mod limits;
 pub(crate) mod payload;

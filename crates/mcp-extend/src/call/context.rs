@@ -138,13 +138,19 @@ impl Context {
     }
 
     /// Whether the server that has the call is mounted in another.
-    pub fn is_mounted(&self) -> bool {
+    pub(crate) fn is_mounted(&self) -> bool {
         self.inner.peer.mount.is_some()
     }
 
     /// Whether the message is leaving, so that this is the sending chain.
     pub fn is_outgoing(&self) -> bool {
         self.exchange().is_outgoing()
+    }
+
+    /// Whether this is a request of ours whose caller takes an `input_required` result
+    /// [as it comes](crate::Outgoing::single_round), so that its requests pass no receiving chain here.
+    pub fn is_single_round(&self) -> bool {
+        self.exchange().sent().is_some_and(|request| request.single_round)
     }
 
     /// Whether the method is [long-lived](crate::Rules::long_lived), as `subscriptions/listen` is.

@@ -22,6 +22,8 @@ pub(crate) struct Endpoint {
     pub(crate) info: Payload,
     pub(crate) limits: Limits,
     pub(crate) revisions: Revisions,
+    /// On a client: the version to send `initialize` with, before `server/discover` is tried.
+    pub(crate) opens_with: Option<Revision>,
     pub(crate) tables: [Table; Revision::ALL.len()],
     pub(crate) config: Config,
     pub(crate) lifecycle: Lifecycle,

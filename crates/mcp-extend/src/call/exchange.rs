@@ -100,6 +100,7 @@ pub(crate) struct SentRequest {
     /// The caller's type for the result.
     pub(crate) expected: Option<Check>,
     pub(crate) has_default_timeout: bool,
+    pub(crate) single_round: bool,
     /// A notification's handler made it, and may be waiting for it.
     pub(crate) is_from_handler: bool,
 }

@@ -12,6 +12,7 @@ mod input;
 mod listen_key;
 mod listeners;
 mod middleware;
+mod mirrored;
 mod notifier;
 mod outbox;
 mod peer;

@@ -62,6 +62,13 @@ pub trait Provider: Send + Sync + 'static {
     /// and so is the whole client or server where the application mounted it.
     fn manifest(&self, revision: Revision) -> Option<Manifest>;
 
+    /// Which of these tools it has, whoever the caller is. `build()` asks about the registered ones,
+    /// before it reads the manifest, and reports each as a clash.
+    fn has_tools(&self, names: &[String]) -> Vec<String> {
+        let _ = names;
+        Vec::new()
+    }
+
     /// Handles a request or notification that has passed the receiving chain.
     fn call(&self, call: Call) -> impl Future<Output = Result<Reply, Error>> + Send;
 
@@ -128,6 +135,12 @@ pub struct Manifest {
     pub entries: Vec<(Kind, Payload)>,
     /// It is a server with an authenticator or routes, which only the outermost server can have.
     pub(crate) has_http_parts: bool,
+    /// It is also given the core methods whose capability it does not advertise.
+    pub serves_unadvertised: bool,
+    /// It checks the `Mcp-Param-*` headers of its tools itself, so it is not asked for their schemas.
+    pub checks_headers: bool,
+    /// On a client: the version to send `initialize` with first, unless the builder names versions.
+    pub opens_with: Option<Revision>,
 }
 
 impl Manifest {
@@ -141,6 +154,9 @@ impl Manifest {
             rules: Vec::new(),
             entries: Vec::new(),
             has_http_parts: false,
+            serves_unadvertised: false,
+            checks_headers: false,
+            opens_with: None,
         }
     }
 }
@@ -235,11 +251,16 @@ impl Mounted {
     pub(crate) fn offers(&self, capability: &str) -> bool {
         self.manifest.capabilities.get(capability).is_some()
     }
+
+    pub(crate) fn may_serve(&self, capability: &str) -> bool {
+        self.manifest.serves_unadvertised || self.offers(capability)
+    }
 }
 
 /// [`Provider`] as a trait object.
 pub(crate) trait DynProvider: Send + Sync {
     fn describe(&self, revision: Revision) -> Option<Manifest>;
+    fn known_tools(&self, names: &[String]) -> Vec<String>;
     fn serve(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>>;
     fn look_up<'a>(
         &'a self,
@@ -254,6 +275,10 @@ pub(crate) trait DynProvider: Send + Sync {
 impl<P: Provider> DynProvider for P {
     fn describe(&self, revision: Revision) -> Option<Manifest> {
         self.manifest(revision)
+    }
+
+    fn known_tools(&self, names: &[String]) -> Vec<String> {
+        self.has_tools(names)
     }
 
     fn serve(&self, call: Call) -> BoxFuture<'_, Result<Reply, Error>> {

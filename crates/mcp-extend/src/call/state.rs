@@ -153,20 +153,20 @@ fn hash_call(hash: &mut Sha256, method: &str, subject: &Payload, arguments: &Pay
 /// Hashes what a value means. A client that decodes it and encodes it again may change the spacing,
 /// the escapes, the order of members and the spelling of numbers.
 fn hash_value(hash: &mut Sha256, value: &Payload) {
-    // A copy, so that the index which this walk builds is freed on the way.
-    let value = value.share_text();
     if value.is_object() {
-        let mut members: Vec<_> = value.members().collect();
-        members.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        hash.update(b"{");
-        for (name, member) in members {
-            hash_text(hash, b's', &name);
-            hash_value(hash, member);
-        }
-        hash.update(b"}");
+        // Half a digest for each member, so that these take no more than twice the object's text.
+        let mut members = Vec::new();
+        value.visit_members(|name, member| {
+            let mut hash = Sha256::new();
+            hash_text(&mut hash, b's', name);
+            hash_value(&mut hash, member);
+            members.extend(hash.finalize().first_chunk::<16>().copied());
+        });
+        members.sort_unstable();
+        hash_bytes(hash, b'{', members.as_flattened());
     } else if value.is_array() {
         hash.update(b"[");
-        value.items().iter().for_each(|item| hash_value(hash, item));
+        value.iter_items().for_each(|item| hash_value(hash, &item));
         hash.update(b"]");
     } else if let Some(text) = value.as_str() {
         hash_text(hash, b's', &text);
@@ -180,7 +180,11 @@ fn hash_value(hash: &mut Sha256, value: &Payload) {
 }
 
 fn hash_text(hash: &mut Sha256, tag: u8, text: &str) {
+    hash_bytes(hash, tag, text.as_bytes());
+}
+
+fn hash_bytes(hash: &mut Sha256, tag: u8, bytes: &[u8]) {
     hash.update([tag]);
-    hash.update((text.len() as u64).to_le_bytes());
-    hash.update(text);
+    hash.update((bytes.len() as u64).to_le_bytes());
+    hash.update(bytes);
 }

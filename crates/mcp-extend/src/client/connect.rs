@@ -89,6 +89,17 @@ async fn negotiate(connection: &Arc<Connection>) -> Negotiated {
     if let Some(revision) = fallback.filter(|_| !endpoint.revisions.contains(Revision::LATEST)) {
         return initialize(connection, revision).await;
     }
+    if let Some(revision) = endpoint.opens_with {
+        return match initialize(connection, revision).await {
+            // The server has no handshake.
+            Err(error)
+                if matches!(error.code(), code::UNSUPPORTED_VERSION | code::METHOD_NOT_FOUND) =>
+            {
+                discover(connection, false).await
+            }
+            outcome => outcome,
+        };
+    }
     let error = match discover(connection, fallback.is_some()).await {
         Err(error) => error,
         negotiated => return negotiated,

@@ -119,7 +119,7 @@ impl Admitted {
         let http_error =
             outcome.as_ref().err().filter(|it| it.response_status().is_some()).cloned();
         let mut answer = answer::shape(&exchange, outcome);
-        let size = answer.as_ref().map_or_else(Payload::json_len, Payload::json_len);
+        let size = answer.as_ref().map_or_else(Payload::size_hint, Payload::size_hint);
         let answer_memory = reserve_memory(&exchange, size).unwrap_or_else(|error| {
             answer = Err(error.into_wire());
             None

@@ -1,4 +1,5 @@
-//! Between our messages and `rmcp`'s. Its enums would guess a variant by shape; we go by method.
+//! Between our messages and `rmcp`'s. A core message is decoded by its method, since `rmcp`'s enums
+//! would guess a variant by shape. Those of the extensions that `rmcp` knows are left to it.
 
 use std::mem;
 
@@ -13,12 +14,12 @@ use rmcp::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::line::{Callbacks, Port};
+use super::peer_loop::{Callbacks, LoopTransport};
 use crate::{
     base::{Error, Payload, key},
     call::{Peer, Reply, invalid_params},
     protocol::{
-        Message, Notification, Request, core,
+        Message, Notification, Request, content, core,
         method::{
             Acknowledged, CallTool, Cancelled, Complete, CreateMessage, Discover, Elicit,
             GetPrompt, Initialize, Initialized, ListPrompts, ListResourceTemplates, ListResources,
@@ -38,10 +39,13 @@ pub(super) trait Codec: ServiceRole<Info: Default> {
     fn notification(message: &Message) -> Result<Self::PeerNot, Error>;
 
     /// The peer's result for a request of the handler.
-    fn result(method: &str, result: &Payload) -> Result<Self::PeerResp, Error>;
+    fn result(method: &str, result: &Payload, is_custom: bool) -> Result<Self::PeerResp, Error>;
+
+    /// Whether `rmcp` has no type for a request of the handler.
+    fn is_custom(request: &Self::Req) -> bool;
 
     /// The handler's result.
-    fn reply(result: &Self::Resp) -> Result<Reply, Error> {
+    fn reply(result: Self::Resp) -> Result<Reply, Error> {
         Reply::new(result)
     }
 
@@ -51,16 +55,17 @@ pub(super) trait Codec: ServiceRole<Info: Default> {
     /// Starts `rmcp`'s loop.
     fn serve(
         callbacks: Callbacks<Self>,
-        port: Port<Self>,
+        port: LoopTransport<Self>,
         peer: &Peer,
     ) -> RunningService<Self, Callbacks<Self>>;
 }
 
-/// Decodes `$json` as the variant of `$union` that stands for `$method`.
+/// Decodes `$json` as the variant of `$union` that stands for `$method`, and else as `rmcp` would.
 macro_rules! by_method {
-    ($method:expr, $json:expr, $union:ident { $($name:pat => $variant:ident,)* }) => {
+    ($method:expr, $json:expr, $union:ident { $($name:pat $(if $guard:expr)? => $variant:ident,)* }) => {
         match $method {
-            $($name => decode(&$json).map($union::$variant),)*
+            $($name $(if $guard)? => decode(&$json).map($union::$variant),)*
+ _ => decode::<$union>(&$json),
         }
     };
 }
@@ -94,15 +99,8 @@ impl Codec for RoleServer {
             Complete::METHOD => CompleteRequest,
             SetLevel::METHOD => SetLevelRequest,
             Listen::METHOD => SubscriptionsListenRequest,
-            "tasks/get" => GetTaskRequest,
-            "tasks/update" => UpdateTaskRequest,
-            "tasks/cancel" => CancelTaskRequest,
-            "skills/list" => ListSkillsRequest,
-            "skills/get" => GetSkillRequest,
-            "resources/directory/read" => ReadResourceDirectoryRequest,
-            _ => CustomRequest,
         });
-        or_custom(request, message, ClientRequest::CustomRequest).map(split_meta)
+        request.map(split_meta).map_err(invalid_params)
     }
 
     fn notification(message: &Message) -> Result<ClientNotification, Error> {
@@ -111,11 +109,14 @@ impl Codec for RoleServer {
             Progress::METHOD => ProgressNotification,
             Initialized::METHOD => InitializedNotification,
             RootsChanged::METHOD => RootsListChangedNotification,
-            _ => CustomNotification,
         })
     }
 
-    fn result(method: &str, result: &Payload) -> Result<ClientResult, Error> {
+    fn is_custom(request: &ServerRequest) -> bool {
+        matches!(request, ServerRequest::CustomRequest(_))
+    }
+
+    fn result(method: &str, result: &Payload, is_custom: bool) -> Result<ClientResult, Error> {
         if is_bare(method, result) {
             return Ok(ClientResult::EmptyResult(EmptyResult {}));
         }
@@ -123,14 +124,19 @@ impl Codec for RoleServer {
             CreateMessage::METHOD => CreateMessageResult,
             ListRoots::METHOD => ListRootsResult,
             Elicit::METHOD => ElicitResult,
-            _ => CustomResult,
+            _ if is_custom => CustomResult,
         })
     }
 
-    fn reply(result: &ServerResult) -> Result<Reply, Error> {
+    fn reply(result: ServerResult) -> Result<Reply, Error> {
         match result {
-            // Its type already says all that the contract does.
-            ServerResult::CallToolResult(result) => Payload::encode(result).map(Reply::trusted),
+            // Their types already say all that the contract does.
+            ServerResult::CallToolResult(result) => {
+                content::tool_result(result).map(Reply::trusted)
+            }
+            ServerResult::ReadResourceResult(result) => {
+                content::resource_result(result).map(Reply::trusted)
+            }
             result => Reply::new(result),
         }
     }
@@ -147,7 +153,7 @@ impl Codec for RoleServer {
 
     fn serve(
         callbacks: Callbacks<Self>,
-        port: Port<Self>,
+        port: LoopTransport<Self>,
         peer: &Peer,
     ) -> RunningService<Self, Callbacks<Self>> {
         serve_directly(callbacks, port, Self::peer_info(peer))
@@ -161,7 +167,6 @@ impl Codec for RoleClient {
             CreateMessage::METHOD => CreateMessageRequest,
             ListRoots::METHOD => ListRootsRequest,
             Elicit::METHOD => ElicitRequest,
-            _ => CustomRequest,
         });
         request.map(split_meta).map_err(invalid_params)
     }
@@ -176,15 +181,17 @@ impl Codec for RoleClient {
             ToolsChanged::METHOD => ToolListChangedNotification,
             PromptsChanged::METHOD => PromptListChangedNotification,
             Acknowledged::METHOD => SubscriptionsAcknowledgedNotification,
-            "notifications/tasks" => TaskStatusNotification,
-            _ => CustomNotification,
         });
-        or_custom(notification, message, ServerNotification::CustomNotification)
+        notification.map_err(invalid_params)
     }
 
-    fn result(method: &str, result: &Payload) -> Result<ServerResult, Error> {
-        if result[&*key::RESULT_TYPE] == "task" {
-            return decode(result).map(ServerResult::CreateTaskResult);
+    fn is_custom(request: &ClientRequest) -> bool {
+        matches!(request, ClientRequest::CustomRequest(_))
+    }
+
+    fn result(method: &str, result: &Payload, is_custom: bool) -> Result<ServerResult, Error> {
+        if !is_custom && result.get(&key::RESULT_TYPE).is_some_and(|name| name != "complete") {
+            return decode(result);
         }
         if is_bare(method, result) {
             return Ok(ServerResult::EmptyResult(EmptyResult {}));
@@ -195,15 +202,11 @@ impl Codec for RoleClient {
             ListTools::METHOD => ListToolsResult,
             ListPrompts::METHOD => ListPromptsResult,
             GetPrompt::METHOD => GetPromptResult,
-            ListResources::METHOD | "resources/directory/read" => ListResourcesResult,
+            ListResources::METHOD => ListResourcesResult,
             ListResourceTemplates::METHOD => ListResourceTemplatesResult,
             ReadResource::METHOD => ReadResourceResult,
             Complete::METHOD => CompleteResult,
-            "tasks/get" => GetTaskResult,
-            "tasks/update" | "tasks/cancel" => TaskAckResult,
-            "skills/list" => ListSkillsResult,
-            "skills/get" => GetSkillResult,
-            _ => CustomResult,
+            _ if is_custom => CustomResult,
         })
     }
 
@@ -216,7 +219,7 @@ impl Codec for RoleClient {
 
     fn serve(
         callbacks: Callbacks<Self>,
-        port: Port<Self>,
+        port: LoopTransport<Self>,
         peer: &Peer,
     ) -> RunningService<Self, Callbacks<Self>> {
         serve_directly(callbacks, port, Self::peer_info(peer))
@@ -246,19 +249,6 @@ fn envelope(message: &Message) -> Payload {
 fn split_meta<T: GetMeta>(mut request: T) -> (T, T::Metadata) {
     let meta = mem::take(request.get_meta_mut());
     (request, meta)
-}
-
-/// The name of an extension's method is anybody's to use, with params that `rmcp` does not know.
-fn or_custom<T, C: DeserializeOwned>(
-    decoded: Result<T, Error>,
-    message: &Message,
-    custom: fn(C) -> T,
-) -> Result<T, Error> {
-    let decoded = match decoded {
-        Err(_) if core::find(message.method()).is_none() => decode(&envelope(message)).map(custom),
-        decoded => decoded,
-    };
-    decoded.map_err(invalid_params)
 }
 
 /// Whether `rmcp` has `EmptyResult` for this.

@@ -7,20 +7,21 @@ use rmcp::{
     ErrorData, RoleClient, RoleServer, ServerHandler, Service,
     handler::server::router::Router,
     model::{
-        CallToolRequest, CallToolResponse, ClientCapabilities, ClientNotification, ClientRequest,
-        ProtocolVersion, ServerConfig, ServerResult, Tool,
+        CallToolRequest, CallToolRequestParams, CallToolResponse, ClientNotification,
+        ClientRequest, Implementation, ProtocolVersion, RequestId, RequestMetaObject, ServerConfig,
+        ServerResult, Tool,
     },
     service::{DynService, NotificationContext, RequestContext, ServiceRole},
 };
 
 use super::{
     Mount,
-    host::{Host, Source},
-    side::ServerSide,
+    host::{Host, InstanceSource},
+    role::MountedServer,
 };
 use crate::{
     base::Error,
-    call::{IntoProvider, Provider},
+    call::{Context, IntoProvider, Peer, Provider},
     client::Client,
     server::Server,
 };
@@ -63,7 +64,7 @@ impl<R, K, M: IntoMount<R, K>> IntoProvider<R, (Mount, K)> for M {
 
 impl<K, H: Serves<K>> IntoMount<Server, kind::Shared<K>> for H {
     fn into_mount(self) -> Mount {
-        server::<H>(Source::Shared(self.into_instance()))
+        server::<H>(InstanceSource::Shared(self.into_instance()))
     }
 }
 
@@ -72,7 +73,7 @@ where
     F: Fn() -> H + Send + Sync + 'static,
 {
     fn into_mount(self) -> Mount {
-        server::<H>(Source::Factory(Box::new(move || Ok(self().into_instance()))))
+        server::<H>(InstanceSource::Factory(Box::new(move || Ok(self().into_instance()))))
     }
 }
 
@@ -82,19 +83,19 @@ where
 {
     fn into_mount(self) -> Mount {
         let make = move || self().map(H::into_instance).map_err(Error::internal);
-        server::<H>(Source::Factory(Box::new(make)))
+        server::<H>(InstanceSource::Factory(Box::new(make)))
     }
 }
 
 impl<S: Service<RoleClient>> IntoMount<Client, kind::Service> for S {
     fn into_mount(self) -> Mount {
         let service: Box<dyn DynService<RoleClient>> = Box::new(self);
-        Mount::of::<S>(Host::new(Source::Shared(Arc::new(service))))
+        Mount::of::<S>(Host::new(InstanceSource::Shared(Arc::new(service))))
     }
 }
 
-fn server<H>(source: Source<RoleServer>) -> Mount {
-    Mount::of::<H>(ServerSide::new(source))
+fn server<H>(source: InstanceSource<RoleServer>) -> Mount {
+    Mount::of::<H>(MountedServer::new(source))
 }
 
 pub(super) type Instance<R> = Arc<dyn Hosted<R>>;
@@ -133,16 +134,14 @@ impl<H: ServerHandler> Hosted<RoleServer> for Direct<H> {
         match request {
             ClientRequest::CallToolRequest(CallToolRequest { params, .. }) => {
                 Box::pin(async move {
-                    let takes_tasks =
-                        context.extensions.get::<crate::Context>().is_some_and(|cx| {
-                            cx.peer().extension("io.modelcontextprotocol/tasks").is_some()
-                        });
+                    let rmcp_peer = context.peer.clone();
+                    let peer = context.extensions.get().map(|cx: &Context| cx.peer().clone());
                     match self.0.call_tool(params, context).await? {
-                        CallToolResponse::Task(_) if !takes_tasks => {
-                            let required = ClientCapabilities::builder().enable_tasks().build();
-                            Err(ErrorData::missing_required_client_capability(required))
+                        CallToolResponse::Complete(result) => {
+                            Ok(ServerResult::CallToolResult(result))
                         }
-                        response => Ok(response.into()),
+                        asking @ CallToolResponse::InputRequired(_) => Ok(asking.into()),
+                        other => Box::pin(check_with_rmcp(other, rmcp_peer, peer)).await,
                     }
                 })
             }
@@ -163,6 +162,36 @@ impl<H: ServerHandler> Hosted<RoleServer> for Direct<H> {
     fn tool(&self, name: &str) -> Option<Tool> {
         self.0.get_tool(name)
     }
+}
+
+/// Has `rmcp`'s dispatch say whether this client may get an extension's kind of result.
+async fn check_with_rmcp(
+    response: CallToolResponse,
+    rmcp_peer: rmcp::Peer<RoleServer>,
+    client: Option<Peer>,
+) -> Result<ServerResult, ErrorData> {
+    struct Answers(CallToolResponse);
+
+    impl ServerHandler for Answers {
+        async fn call_tool(
+            &self,
+            _: CallToolRequestParams,
+            _: RequestContext<RoleServer>,
+        ) -> Result<CallToolResponse, ErrorData> {
+            Ok(self.0.clone())
+        }
+    }
+
+    let capabilities =
+        client.and_then(|client| client.capabilities().decode().ok()).unwrap_or_default();
+    let mut context = RequestContext::new(RequestId::Number(0), rmcp_peer);
+    context.meta = RequestMetaObject::with_client_context(
+        ProtocolVersion::LATEST,
+        Implementation::default(),
+        capabilities,
+    );
+    let request = CallToolRequest::new(CallToolRequestParams::new("")).into();
+    Service::handle_request(&Answers(response), request, context).await
 }
 
 /// Every `ServerHandler` is a `Service`, so one impl for all services could not reach `get_tool`.

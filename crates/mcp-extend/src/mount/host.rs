@@ -20,9 +20,9 @@ use tracing::Instrument;
 use super::{
     codec::Codec,
     convert::{Handling, Instance},
-    line,
-    outlet::{Listeners, Outlet},
-    session::{Lease, Session},
+    peer_loop,
+    router::{ListenStreams, MessageRouter},
+    session::{HandlerSession, Lease},
 };
 use crate::{
     base::{Error, lock},
@@ -30,31 +30,31 @@ use crate::{
     protocol::method::{Initialize, Listen},
 };
 
-pub(super) enum Source<R> {
+pub(super) enum InstanceSource<R> {
     Shared(Instance<R>),
     Factory(Box<dyn Fn() -> Result<Instance<R>, Error> + Send + Sync>),
 }
 
 /// By connection and era, since a byte stream may carry both.
-type Sessions<R> = Mutex<HashMap<(u64, bool), Arc<Session<R>>>>;
+type HandlerSessions<R> = Mutex<HashMap<(u64, bool), Arc<HandlerSession<R>>>>;
 
 pub(super) struct Host<R: Codec> {
-    source: Source<R>,
-    sessions: Arc<Sessions<R>>,
-    listeners: Arc<Listeners>,
+    source: InstanceSource<R>,
+    sessions: Arc<HandlerSessions<R>>,
+    listeners: Arc<ListenStreams>,
     pub(super) running: TaskTracker,
 }
 
 impl<R: Codec> Host<R> {
-    pub(super) fn new(source: Source<R>) -> Self {
+    pub(super) fn new(source: InstanceSource<R>) -> Self {
         let (sessions, listeners) = Default::default();
         Self { source, sessions, listeners, running: TaskTracker::new() }
     }
 
     pub(super) fn instance(&self) -> Result<Instance<R>, Error> {
         match &self.source {
-            Source::Shared(handler) => Ok(handler.clone()),
-            Source::Factory(make) => make(),
+            InstanceSource::Shared(handler) => Ok(handler.clone()),
+            InstanceSource::Factory(make) => make(),
         }
     }
 
@@ -66,15 +66,15 @@ impl<R: Codec> Host<R> {
         }
     }
 
-    pub(super) fn session(&self, cx: &Context) -> Result<Arc<Session<R>>, Error> {
+    pub(super) fn session(&self, cx: &Context) -> Result<Arc<HandlerSession<R>>, Error> {
         let open = || {
-            let outlet = Outlet::new(cx, self.listeners.clone());
-            self.instance().map(|handler| Arc::new(Session::new(handler, outlet)))
+            let router = MessageRouter::new(cx, self.listeners.clone());
+            self.instance().map(|handler| Arc::new(HandlerSession::new(handler, router)))
         };
         let Some(connection) = cx.peer().connection_id() else { return open() };
         let key = (connection, cx.revision().has_handshake());
-        let current = |sessions: &HashMap<_, Arc<Session<R>>>| {
-            sessions.get(&key).filter(|session| session.outlet().is_for(cx)).cloned()
+        let current = |sessions: &HashMap<_, Arc<HandlerSession<R>>>| {
+            sessions.get(&key).filter(|session| session.router().is_for(cx)).cloned()
         };
         if let Some(session) = current(&lock(&self.sessions)) {
             return Ok(session);
@@ -104,14 +104,14 @@ impl<R: Codec> Host<R> {
 
     pub(super) async fn serve(
         &self,
-        session: &Arc<Session<R>>,
+        session: &Arc<HandlerSession<R>>,
         cx: Context,
     ) -> Result<Reply, Error> {
-        session.outlet().hear(&cx);
+        session.router().note_arrival(&cx);
         if cx.is_notification() {
-            if !line::is_own_progress(cx.message()) {
+            if !peer_loop::is_own_progress(cx.message()) {
                 let notification = R::notification(cx.message())?;
-                Box::pin(session.home().deliver(notification, extensions(cx))).await;
+                Box::pin(session.main_loop().deliver(notification, extensions(cx))).await;
             }
             return Ok(Reply::empty());
         }
@@ -119,12 +119,12 @@ impl<R: Codec> Host<R> {
             self.listeners.add(cx.peer());
         }
         let (cancellation, is_initialize) = (cx.cancellation().clone(), cx.is::<Initialize>());
-        let mut running = Running::start(session, cx, &self.running)?;
+        let mut running = HandlerCall::start(session, cx, &self.running)?;
         let outcome = cancellation.run(running.finish()).await;
         if is_initialize {
-            session.greeted();
+            session.initialized();
         }
-        R::reply(&outcome??)
+        R::reply(outcome??)
     }
 
     /// Waits for the handlers that are winding up.
@@ -148,7 +148,7 @@ fn extensions(cx: Context) -> Extensions {
 ///
 /// `rmcp` never drops a handler's future. It cancels the token, on completion too, and the handler
 /// winds up by itself. So a call that is dropped leaves its handler a task to do that in.
-pub(super) struct Running<R: Codec> {
+pub(super) struct HandlerCall<R: Codec> {
     work: Option<Work<R>>,
     token: CancellationToken,
     grace: Duration,
@@ -160,9 +160,9 @@ struct Work<R: Codec> {
     _counted: TaskTrackerToken,
 }
 
-impl<R: Codec> Running<R> {
+impl<R: Codec> HandlerCall<R> {
     pub(super) fn start(
-        session: &Arc<Session<R>>,
+        session: &Arc<HandlerSession<R>>,
         cx: Context,
         tracker: &TaskTracker,
     ) -> Result<Self, Error> {
@@ -187,7 +187,7 @@ impl<R: Codec> Running<R> {
     }
 }
 
-impl<R: Codec> Drop for Running<R> {
+impl<R: Codec> Drop for HandlerCall<R> {
     fn drop(&mut self) {
         self.token.cancel();
         if let Some(mut work) = self.work.take().filter(|_| !std::thread::panicking())

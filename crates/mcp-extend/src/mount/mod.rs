@@ -3,20 +3,20 @@
 //! A request goes straight from the chain to the handler. `rmcp`'s service loop runs only because
 //! nothing else makes a working `rmcp::Peer`.
 
-mod catalog;
 mod codec;
 mod convert;
+mod description;
 mod host;
-mod line;
-mod outlet;
+mod peer_loop;
+mod role;
+mod router;
 mod session;
-mod side;
 mod subscriptions;
 
 use std::{fmt, sync::OnceLock};
 
 pub use self::convert::IntoMount;
-use self::{catalog::Survey, side::Side};
+use self::{description::Description, role::MountedRole};
 use crate::{
     base::{Error, Payload},
     call::{Call, Context, Manifest, Provider, Reply, provider},
@@ -47,8 +47,8 @@ pub struct Mount {
     name: String,
     methods: Vec<String>,
     is_dynamic: bool,
-    survey: OnceLock<Result<Survey, Error>>,
-    side: Box<dyn Side>,
+    description: OnceLock<Result<Description, Error>>,
+    role: Box<dyn MountedRole>,
 }
 
 impl Mount {
@@ -57,9 +57,9 @@ impl Mount {
         handler.into_mount()
     }
 
-    fn of<H>(side: impl Side) -> Self {
-        let (name, side) = (std::any::type_name::<H>().to_owned(), Box::new(side));
-        Self { name, methods: Vec::new(), is_dynamic: false, survey: OnceLock::new(), side }
+    fn of<H>(role: impl MountedRole) -> Self {
+        let (name, role) = (std::any::type_name::<H>().to_owned(), Box::new(role));
+        Self { name, methods: Vec::new(), is_dynamic: false, description: OnceLock::new(), role }
     }
 
     /// Sets what errors and logs call it. By default that is the name of the handler's type.
@@ -77,16 +77,17 @@ impl Mount {
         self
     }
 
-    /// Keeps `build()` from asking for the handler's lists. A tool that is claimed twice is then no
-    /// build error: the clash is logged when it shows in a listing, and the registered tool wins.
+    /// Keeps `build()` from asking the handler's `get_tool` about the registered tools. A tool that
+    /// both have is then no build error: the clash is logged in a listing, and the registered one wins.
     #[must_use]
     pub fn dynamic(mut self) -> Self {
         self.is_dynamic = true;
         self
     }
 
-    fn survey(&self) -> Result<&Survey, Error> {
-        self.survey.get_or_init(|| self.side.survey(self.is_dynamic)).as_ref().map_err(Error::clone)
+    fn description(&self) -> Result<&Description, Error> {
+        let inspect = || self.role.inspect(&[]).map(|(description, _)| description);
+        self.description.get_or_init(inspect).as_ref().map_err(Error::clone)
     }
 }
 
@@ -96,16 +97,24 @@ impl Provider for Mount {
             methods: self.methods.clone(),
             ..Manifest::new(&self.name, Payload::object())
         };
-        match self.survey() {
-            Ok(survey) => survey.complete(manifest, revision),
+        match self.description() {
+            Ok(description) => description.complete(manifest, revision),
             // `start` reports it.
             Err(_) => Some(manifest),
         }
     }
 
+    fn has_tools(&self, names: &[String]) -> Vec<String> {
+        let inspected = self.role.inspect(if self.is_dynamic { &[] } else { names });
+        let known = inspected.as_ref().map(|(_, known)| known.clone()).unwrap_or_default();
+        // Kept, so that a factory is asked for one instance only.
+        let _ = self.description.set(inspected.map(|(description, _)| description));
+        known
+    }
+
     async fn call(&self, call: Call) -> Result<Reply, Error> {
         let (method, is_core) = (call.message().method.clone(), call.is_core());
-        let outcome = self.side.call(self.survey()?, call.into_context()).await;
+        let outcome = self.role.call(self.description()?, call.into_context()).await;
         // `rmcp`'s default for a core method has the method as its message. Any other -32601 there is
         // one that the handler passed on.
         outcome.map_err(|error| match !is_core || error.message() == *method {
@@ -117,7 +126,7 @@ impl Provider for Mount {
     /// Asks the handler's `get_tool`, as `rmcp` does, and failing that reads its list.
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
         if kind == Kind::Tool
-            && let Some(tool) = self.side.tool(id, cx)?
+            && let Some(tool) = self.role.tool(id, cx)?
         {
             return Ok(Some(tool));
         }
@@ -131,11 +140,11 @@ impl Provider for Mount {
     }
 
     async fn start(&self) -> Result<(), Error> {
-        self.survey().map(drop)
+        self.description().map(drop)
     }
 
     async fn shutdown(&self) {
-        self.side.shutdown().await;
+        self.role.shutdown().await;
     }
 }
 

@@ -16,9 +16,9 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::{
-    catalog::Survey,
-    host::{Host, Running},
-    session::Session,
+    description::Description,
+    host::{HandlerCall, Host},
+    session::HandlerSession,
 };
 use crate::{
     base::{Error, Payload, code, key, lock},
@@ -41,7 +41,7 @@ impl Subscriptions {
     pub(super) async fn listen(
         &self,
         host: &Host<RoleServer>,
-        survey: &Survey,
+        description: &Description,
         cx: Context,
     ) -> Result<Reply, Error> {
         let session = host.session(&cx)?;
@@ -50,7 +50,7 @@ impl Subscriptions {
             outcome => return outcome,
         };
         let uris = requested_uris(&cx)?;
-        let Some(revision) = survey.subscribes_under().filter(|_| !uris.is_empty()) else {
+        let Some(revision) = description.subscribes_under().filter(|_| !uris.is_empty()) else {
             return Err(declined);
         };
         let subscriber = Arc::new(Subscriber {
@@ -73,7 +73,7 @@ impl Subscriptions {
             }
         }
         let filter =
-            offered_flags(&cx, &survey.capabilities).with(URIS, Payload::from_iter(accepted));
+            offered_flags(&cx, &description.capabilities).with(URIS, Payload::from_iter(accepted));
         let params = Payload::object().with(FILTER, filter);
         cx.peer().send(Message::raw(Acknowledged::METHOD, params)).await?;
 
@@ -95,7 +95,7 @@ impl Subscriptions {
         }
         let (limit, topic) = (cx.limits().subscriptions, self.topic(&uri));
         let counted = topic.state.lock().await.claims.clone();
-        let claim = Claim { _counted: counted, _topic: topic };
+        let claim = SubscriptionClaim { _counted: counted, _topic: topic };
         let outcome = host.serve(&session, cx).await;
         let mut claims = lock(&session.claims);
         if (outcome.is_ok() || earlier.is_some()) && claims.len() < limit {
@@ -137,7 +137,7 @@ fn offered_flags(cx: &Context, capabilities: &Payload) -> Payload {
 
 /// Speaks to the handler for one listen request.
 struct Subscriber {
-    session: Weak<Session<RoleServer>>,
+    session: Weak<HandlerSession<RoleServer>>,
     cx: Context,
     revision: Revision,
     tracker: TaskTracker,
@@ -149,7 +149,7 @@ impl Subscriber {
         let mut cx = self.cx.subrequest(method, Payload::object().with("uri", uri)).into_context();
         // `rmcp` refuses these methods under a version that has none.
         cx.inner.message.params.stamp(&key::VERSION, self.revision.as_str().into());
-        Running::start(&session, cx, &self.tracker)?.finish().await?;
+        HandlerCall::start(&session, cx, &self.tracker)?.finish().await?;
         Ok(())
     }
 
@@ -209,7 +209,7 @@ impl Drop for Topic {
 }
 
 /// A handshake session's subscription, which the end of a listen request must leave alone.
-pub(super) struct Claim {
+pub(super) struct SubscriptionClaim {
     _topic: Arc<Topic>,
     _counted: Arc<()>,
 }
@@ -217,7 +217,7 @@ pub(super) struct Claim {
 /// The topics of one listen request, which it leaves when dropped.
 struct Interest {
     /// Keeps the peer open that the handler was given.
-    session: Arc<Session<RoleServer>>,
+    session: Arc<HandlerSession<RoleServer>>,
     subscriber: Arc<Subscriber>,
     topics: Vec<Arc<Topic>>,
 }

@@ -182,7 +182,7 @@ impl Spec {
         };
         let list = |key: &str, what: &str, fits: &dyn Fn(&Payload) -> bool| {
             need(key, &format!("a list of {what}"), &|list| {
-                list.is_array() && list.items().iter().all(fits)
+                list.is_array() && list.iter_items().all(|item| fits(&item))
             })
         };
         let named = |key: &'static str| move |entry: &Payload| entry[key].is_string();

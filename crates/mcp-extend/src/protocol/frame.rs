@@ -237,13 +237,9 @@ impl Outbound<'_> {
         }
         if !(body.is_absent() && matches!(self, Self::Message(..))) {
             out.extend_from_slice(key.as_bytes());
-            body.write(&mut |piece| {
-                // Room to spare, so that what follows a large piece does not move it again.
-                if piece.len() > out.capacity() - out.len() {
-                    out.reserve(piece.len() + 256);
-                }
-                out.extend_from_slice(piece.as_bytes());
-            });
+            // With room for the end of the message, so that a large one is not moved for that.
+            out.reserve(body.size_hint() + 16);
+            body.write(&mut |piece| out.extend_from_slice(piece.as_bytes()));
         }
         out.push(b'}');
 

@@ -24,14 +24,12 @@ pub(crate) fn check_result(result: &Payload) -> Result<(), String> {
 
 /// Checks the members with which a client answers a round.
 pub(crate) fn check_params(params: &Payload) -> Result<(), Error> {
-    match params.get(RESPONSES) {
-        Some(responses)
-            if !(responses.is_object()
-                && responses.members().all(|(_, answer)| answer.is_object())) =>
-        {
-            Err(Error::invalid_params("`inputResponses` must map each key to a result"))
-        }
-        _ => Ok(()),
+    let Some(responses) = params.get(RESPONSES) else { return Ok(()) };
+    let mut fits = responses.is_object();
+    responses.visit_members(|_, answer| fits &= answer.is_object());
+    match fits {
+        true => Ok(()),
+        false => Err(Error::invalid_params("`inputResponses` must map each key to a result")),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the specification fixes: revisions, core methods, envelopes and headers.
 
+pub(crate) mod content;
 pub(crate) mod core;
 pub(crate) mod envelope_scanner;
 pub(crate) mod frame;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{discovery, listen, listing, routing};
 use crate::{
     base::{Error, Payload},
-    call::{Call, Reply, handler::Erased, provider::Mounted},
+    call::{Call, Context, Reply, handler::Erased, provider::Mounted},
     protocol::{
         Kind, Request,
         method::{
@@ -59,8 +59,17 @@ impl CoreMethods {
         Arc::new(move |cx| Box::pin(serve(core.clone(), Call::new(cx))))
     }
 
-    /// The providers that have a capability.
+    /// A method whose capability is not advertised does not exist, unless a provider may serve it.
+    pub(super) fn require(&self, cx: &Context, capability: &str) -> Result<(), Error> {
+        let is_advertised = cx.table().capabilities.get(capability).is_some();
+        match is_advertised || self.offering(capability).next().is_some() {
+            true => Ok(()),
+            false => Err(Error::method_not_found(cx.method())),
+        }
+    }
+
+    /// The providers that may serve the methods of a capability.
     pub(super) fn offering<'a>(&'a self, capability: &'a str) -> impl Iterator<Item = &'a Mounted> {
-        self.providers.iter().filter(move |mounted| mounted.offers(capability))
+        self.providers.iter().filter(move |mounted| mounted.may_serve(capability))
     }
 }

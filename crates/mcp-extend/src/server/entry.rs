@@ -25,10 +25,13 @@ use crate::{
 
 /// The arguments of a tool or prompt: a struct with a schema, `()` for none, or [`Payload`] for any.
 #[diagnostic::on_unimplemented(
-    note = "derive `serde::Deserialize` and `schemars::JsonSchema` for `{Self}`"
+    message = "`{Self}` cannot be the arguments of a tool or prompt",
+    note = "a handler takes its arguments first, and its `Context` second",
+    note = "a type of your own needs `#[derive(serde::Deserialize, schemars::JsonSchema)]`"
 )]
 pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Arguments for T {}
 
 impl JsonSchema for Payload {
@@ -87,7 +90,10 @@ impl Entry {
     /// Arguments that do not fit give a result with `isError`, which a model can act on. The
     /// handler's `Err` is a protocol error; for a failure that the model should read, return
     /// `Ok(CallToolResult::error(…))`.
-    pub fn tool<A: Arguments, T: ToolOutput>(name: &str, handler: impl Handler<A, T>) -> Self {
+    pub fn tool<A: Arguments, T: ToolOutput<K>, K: 'static>(
+        name: &str,
+        handler: impl Handler<A, T>,
+    ) -> Self {
         let run: Run = Box::new(move |_, cx| match arguments(&cx) {
             Ok(arguments) => run_handler(cx, |cx| handler(arguments, cx), tool_result),
             Err(cause) => {
@@ -97,7 +103,11 @@ impl Entry {
                 Box::pin(std::future::ready(Payload::encode(&result).map(Reply::trusted)))
             }
         });
-        Self::new(Kind::Tool, name, run).try_set("inputSchema", input_schema::<A>())
+        let tool = Self::new(Kind::Tool, name, run).try_set("inputSchema", input_schema::<A>());
+        match T::schema() {
+            Some(schema) => tool.set("outputSchema", &*schema),
+            None => tool,
+        }
     }
 
     /// A prompt, whose arguments are the fields of `A`. They arrive as strings.
@@ -213,6 +223,10 @@ impl Entry {
         self
     }
 
+    pub(crate) fn tool_name(&self) -> Option<String> {
+        self.definition["name"].as_str().filter(|_| self.kind == Kind::Tool).map(String::from)
+    }
+
     pub(super) fn finish(
         self,
         owner: Owner,
@@ -225,8 +239,7 @@ impl Entry {
             Ok(indexed) => (indexed, fault),
             Err(cause) => (definition, Some(cause.to_string())),
         };
-        let compiled = fault.map_or(Ok(()), Err).and_then(|()| match kind {
-            _ if id.is_empty() => Err(format!("`{}` is empty", kind.id_key())),
+        let compiled = fault.map_or_else(|| check_id(kind, &id), Err).and_then(|()| match kind {
             Kind::Tool if !definition["inputSchema"].is_object() => {
                 Err("`inputSchema` must be an object".to_owned())
             }
@@ -258,6 +271,29 @@ impl fmt::Debug for Entry {
             .field("definition", &self.definition)
             .finish_non_exhaustive()
     }
+}
+
+/// Checks a name or URI by the specification's rules.
+fn check_id(kind: Kind, id: &str) -> Result<(), String> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    let has_scheme = id.split_once(':').is_some_and(|(scheme, _)| {
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'))
+    });
+    let cause = match kind {
+        _ if id.is_empty() => return Err(format!("`{}` is empty", kind.id_key())),
+        Kind::Tool if id.len() > 128 || !id.chars().all(is_name) => {
+            "a tool's name has at most 128 ASCII letters, digits, `_`, `-` and `.`"
+        }
+        Kind::Tool | Kind::Prompt => return Ok(()),
+        _ if id.contains(|c: char| c.is_whitespace() || c.is_control()) => {
+            "a URI has no spaces or control characters; percent-encode them"
+        }
+        Kind::Template if id.starts_with('{') => return Ok(()),
+        _ if !has_scheme => "a URI starts with a scheme, as in `notes://about`",
+        _ => return Ok(()),
+    };
+    Err(cause.to_owned())
 }
 
 fn arguments<A: Arguments>(cx: &Context) -> Result<A, Error> {
@@ -326,7 +362,6 @@ pub(crate) struct CheckedEntry {
     pub(super) owner: Owner,
     pub(super) revisions: Revisions,
     pub(super) definition: Payload,
-    #[cfg_attr(not(feature = "http-server"), expect(dead_code))]
     pub(super) mirrors: Vec<Mirror>,
     run: Run,
     complete: Option<Erased>,

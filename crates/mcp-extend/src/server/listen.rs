@@ -24,7 +24,11 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
         return Err(Error::invalid_params("`notifications` must be an object"));
     }
     let (table, limit) = (call.table(), endpoint.limits.subscriptions);
-    if requested[ListenKey::RESOURCES].items().len() > limit {
+    if table
+        .listen_keys
+        .iter()
+        .any(|key| requested[key.key.as_str()].iter_items().nth(limit).is_some())
+    {
         return Err(too_many_subscriptions(limit));
     }
 

@@ -4,7 +4,6 @@ use std::{collections::HashMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
-use super::routing::require;
 use crate::{
     base::{Error, Payload},
     call::{
@@ -21,7 +20,7 @@ struct ListSource<'a> {
 }
 
 pub(super) async fn list(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Result<Reply, Error> {
-    require(&call, kind.capability())?;
+    core.require(&call, kind.capability())?;
     let cursor = &call.params()["cursor"];
     if !(cursor.is_null() || cursor.is_string()) {
         return Err(invalid_cursor());

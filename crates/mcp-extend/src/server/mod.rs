@@ -125,11 +125,11 @@ impl Server {
 
     /// Checks the mirrored arguments of a registered tool. Those of a provider's tool are checked once
     /// the call has passed the chain, since the provider has to be asked for the schema.
-    #[cfg(feature = "http-server")]
     pub(crate) fn check_tool_headers(&self, cx: &Context) -> Result<(), Error> {
-        let name = cx.params()["name"].as_str();
-        let tool = name.and_then(|name| self.registry().get(Kind::Tool, &name, cx.revision()));
-        tool.map_or(Ok(()), |tool| routing::check_mirrored(cx, &tool.mirrors))
+        let tool = cx
+            .mirrored_tool()
+            .and_then(|name| self.registry().get(Kind::Tool, &name, cx.revision()));
+        tool.map_or(Ok(()), |tool| cx.check_mirrors(&tool.mirrors))
     }
 }
 
@@ -152,6 +152,12 @@ impl Provider for Server {
                 .collect(),
             has_http_parts: self.http_parts().authenticator.is_some()
                 || !self.http_parts().routes.is_empty(),
+            checks_headers: true,
+            serves_unadvertised: self
+                .core_methods(revision)
+                .providers
+                .iter()
+                .any(|it| it.manifest.serves_unadvertised),
             ..Manifest::new(
                 endpoint.info["name"].as_str().unwrap_or_default(),
                 config.capabilities(revision).clone(),
@@ -160,6 +166,7 @@ impl Provider for Server {
     }
 
     async fn call(&self, mut call: Call) -> Result<Reply, Error> {
+        self.check_tool_headers(&call)?;
         call.context.inner.peer.enter_mount(self.endpoint().clone());
         let peer = call.peer().clone();
         let mut reply = self.endpoint().run(Direction::Receiving, call).await?;

@@ -9,19 +9,9 @@ use crate::{
         handler::{Handled, fail},
         provider::Mounted,
     },
-    protocol::{
-        Kind, core,
-        headers::{self, Mirror},
-        input,
-    },
+    protocol::{Kind, core, input},
     server::CoreMethods,
 };
-
-/// A method whose capability is not advertised does not exist.
-pub(super) fn require(cx: &Context, capability: &str) -> Result<(), Error> {
-    let advertised = cx.table().capabilities.get(capability);
-    advertised.map(drop).ok_or_else(|| Error::method_not_found(cx.method()))
-}
 
 pub(super) fn unknown(kind: Kind, id: &str) -> Error {
     match kind {
@@ -38,7 +28,7 @@ pub(super) fn subject(kind: Kind, params: &Payload) -> Result<std::borrow::Cow<'
 
 pub(super) fn invoke(core: &Arc<CoreMethods>, kind: Kind, call: Call) -> Handled {
     let registered = || {
-        require(&call, kind.capability())?;
+        core.require(&call, kind.capability())?;
         input::check_params(call.params())?;
         let arguments = &call.params()["arguments"];
         if !(arguments.is_null() || arguments.is_object()) {
@@ -53,48 +43,44 @@ pub(super) fn invoke(core: &Arc<CoreMethods>, kind: Kind, call: Call) -> Handled
     }
 }
 
-/// Checks the `Mcp-Param-*` headers against the arguments as they arrived.
-pub(super) fn check_mirrored(cx: &Context, mirrored: &[Mirror]) -> Result<(), Error> {
-    let (Some(http), Some(request)) = (cx.http(), cx.exchange().received()) else { return Ok(()) };
-    headers::mirrors_arguments(&http.headers, mirrored, &request.arguments)
-}
-
-/// The transport has checked the headers of a registered tool. Those of a provider's are checked here.
-async fn check_provider_headers(core: &CoreMethods, cx: &Context) -> Result<(), Error> {
-    let has_headers = cx.http().is_some() && !cx.revision().has_handshake() && !cx.is_subrequest();
-    let request = cx.exchange().received().filter(|_| has_headers && !cx.is_mounted());
-    if let Some(name) = request.and_then(|request| request.subject.as_str())
-        && core.registry.get(Kind::Tool, &name, cx.revision()).is_none()
-        && let Some(tool) = find(core, Kind::Tool, &name, cx).await?
-        && headers::is_annotated(&tool)
-    {
-        check_mirrored(cx, &Mirror::all(&tool["inputSchema"]).unwrap_or_default())?;
-    }
-    Ok(())
-}
-
 async fn invoke_provider(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Result<Reply, Error> {
-    if kind == Kind::Tool {
-        check_provider_headers(&core, &call).await?;
-    }
     let id = subject(kind, call.params())?;
     if kind == Kind::Resource {
         return ask_in_turn(&core, &call, "resources")
             .await
             .unwrap_or_else(|| Err(unknown(kind, &id)));
     }
-    let providers = &core.providers;
-    let last = providers.iter().rposition(|mounted| mounted.offers(kind.capability()));
-    let last = last.ok_or_else(|| unknown(kind, &id))?;
-    // A tool is never tried: only the one provider that has it may see the call.
-    for mounted in &providers[..last] {
-        if mounted.offers(kind.capability())
-            && mounted.provider.look_up(kind, &id, &call).await?.is_some()
-        {
-            return mounted.provider.serve(call).await;
+    let mounted = owner_of(&core, kind, &id, &call).await?.ok_or_else(|| unknown(kind, &id))?;
+    if let Some(name) = call.mirrored_tool().filter(|_| !mounted.manifest.checks_headers)
+        && let Some(tool) = mounted.provider.look_up(kind, &name, &call).await?
+    {
+        call.check_mirrored_arguments(&tool)?;
+    }
+    mounted.provider.serve(call).await
+}
+
+/// The one provider that gets a call for a tool or prompt. A call is never tried on several.
+async fn owner_of<'a>(
+    core: &'a CoreMethods,
+    kind: Kind,
+    id: &str,
+    cx: &Context,
+) -> Result<Option<&'a Mounted>, Error> {
+    let candidates = || core.offering(kind.capability());
+    // This one gets what no other has, so it need not be asked.
+    let advertising = candidates().filter(|mounted| mounted.offers(kind.capability())).last();
+    let Some(fallback) = advertising.or_else(|| candidates().last()) else { return Ok(None) };
+    let mut is_after_fallback = false;
+    for mounted in candidates() {
+        if std::ptr::eq(mounted, fallback) {
+            is_after_fallback = true;
+        } else if mounted.provider.look_up(kind, id, cx).await?.is_some() {
+            let is_shadowed =
+                is_after_fallback && fallback.provider.look_up(kind, id, cx).await?.is_some();
+            return Ok(Some(if is_shadowed { fallback } else { mounted }));
         }
     }
-    providers[last].provider.serve(call).await
+    Ok(Some(fallback))
 }
 
 /// Asks the providers until one knows what the request is about. `None` if none serves the method.
@@ -137,7 +123,7 @@ pub(super) async fn find(
 }
 
 pub(super) async fn complete(core: Arc<CoreMethods>, call: Call) -> Result<Reply, Error> {
-    require(&call, "completions")?;
+    core.require(&call, "completions")?;
     let reference = &call.params()["ref"];
     let (kind, id) = match reference["type"].as_str().as_deref() {
         Some("ref/prompt") => (Kind::Prompt, subject(Kind::Prompt, reference)?),
@@ -160,8 +146,9 @@ pub(super) async fn set_level(core: Arc<CoreMethods>, call: Call) -> Result<Repl
     let level = &call.params()["level"];
     let severity = core::severity(level)
         .ok_or_else(|| Error::invalid_params(format!("Unknown log level {level}")))?;
-    if ask_all(&core, &call).await?.is_empty() {
-        require(&call, "logging")?;
+    if ask_all(&core, &call).await?.is_empty() && call.table().capabilities.get("logging").is_none()
+    {
+        return Err(Error::method_not_found(call.method()));
     }
     if let Some(session) = call.exchange().connection_state() {
         session.log_level.store(severity, Ordering::Relaxed);

@@ -39,6 +39,7 @@ pub(super) fn build(
             .map(|cause| Problem::Setup { owner: Owner::Application, cause: cause.into() }),
     );
 
+    check_mounted_tools(&parts, &mut problems);
     let mut providers = mount(&mut parts);
     for Mounted { manifest, .. } in providers.iter().flatten() {
         if manifest.has_http_parts {
@@ -47,16 +48,19 @@ pub(super) fn build(
             problems.push(Problem::Setup { owner, cause: cause.into() });
         }
     }
+    let opening = providers.iter().flatten().find_map(|mounted| mounted.manifest.opens_with);
+
     let revisions = parts.owners[0].revisions;
     if revisions.latest().is_none() {
         let cause = "no protocol version is left that it and all that it mounts can speak".into();
         problems.push(Problem::Setup { owner: Owner::Application, cause });
     }
     let open_lists = Kind::ALL
-        .map(|kind| providers.iter().flatten().any(|mounted| mounted.offers(kind.capability())));
+        .map(|kind| providers.iter().flatten().any(|mounted| mounted.may_serve(kind.capability())));
     let entries = register_entries(&mut parts, &providers, &mut problems);
     let methods = claim_methods(&parts, &providers, &mut problems);
     check_additions(&parts, &mut problems);
+    check_rules_are_served(&parts, &mut problems);
 
     let chains = [(Direction::Receiving, "receiving"), (Direction::Sending, "sending")].map(
         |(direction, chain)| {
@@ -118,6 +122,8 @@ pub(super) fn build(
         side,
         info,
         revisions,
+        opens_with: opening
+            .filter(|it| !parts.owners[0].names_revisions && revisions.contains(*it)),
         tables,
         config,
         lifecycle: Lifecycle::new(parts.starts, parts.background, limits.shutdown_grace),
@@ -130,6 +136,23 @@ pub(super) fn build(
         sealer,
     };
     Ok(Built { endpoint, core_methods })
+}
+
+/// Asks each provider whether it has one of the registered tools too.
+fn check_mounted_tools(parts: &Parts, problems: &mut Vec<Problem>) {
+    let tools =
+        || parts.entries.iter().filter_map(|(owner, entry)| Some((*owner, entry.tool_name()?)));
+    let names: Vec<_> = tools().map(|(_, name)| name).collect();
+    for (_, provider) in &parts.providers {
+        let known = provider.known_tools(&names);
+        for (owner, id) in tools().filter(|(_, name)| known.contains(name)) {
+            let manifest =
+                Revision::ALL.into_iter().find_map(|revision| provider.describe(revision));
+            let second = Owner::Mount(manifest.map(|it| it.name).unwrap_or_default());
+            let first = parts.owners[owner].owner.clone();
+            problems.push(Problem::DuplicateEntry { kind: Kind::Tool, id, first, second });
+        }
+    }
 }
 
 /// Reads the manifests, settles the revisions, and ties the providers to the lifecycle.
@@ -298,6 +321,30 @@ fn check_additions(parts: &Parts, problems: &mut Vec<Problem>) {
     }
 }
 
+/// Rules for a request that nothing on a server can get are for a misspelt name. A provider may serve
+/// any method, and a client states rules for what it sends, so there we cannot tell.
+fn check_rules_are_served(parts: &Parts, problems: &mut Vec<Problem>) {
+    if parts.server.is_none() || !parts.providers.is_empty() {
+        return;
+    }
+    for (owner, (method, rules)) in &parts.rules {
+        let is_served = parts.handlers.iter().any(|(_, claim)| claim.method == *method)
+            || parts.layers.iter().any(|(_, named)| named.layer.methods.contains(method))
+            || core::find(method).is_some();
+        // That has been reported already.
+        let is_repeated = parts.rules.iter().filter(|(_, (other, _))| other == method).count() > 1;
+        // A limit on versions also makes sense for what the server sends.
+        if !is_served && !is_repeated && rules.revisions == Revisions::ALL {
+            let cause =
+                format!("it has rules for `{method}`, which nothing handles; check the name");
+            problems.push(Problem::Setup {
+                owner: parts.owners[*owner].owner.clone(),
+                cause: cause.into(),
+            });
+        }
+    }
+}
+
 fn check_requirements(parts: &mut Parts, config: &Config, problems: &mut Vec<Problem>) {
     for contributor in &parts.owners {
         for requirement in &contributor.requirements {
@@ -306,13 +353,13 @@ fn check_requirements(parts: &mut Parts, config: &Config, problems: &mut Vec<Pro
                 .iter()
                 .filter(|&revision| !(requirement.test)(config, revision))
                 .collect();
-            if unmet.latest().is_none() {
+            let is_met_somewhere = unmet != contributor.revisions;
+            if unmet.latest().is_none() || (is_met_somewhere && !requirement.in_every_version) {
                 continue;
             }
-            let revisions = (unmet != contributor.revisions).then(|| unmet.to_string());
+            let revisions = is_met_somewhere.then(|| unmet.to_string());
             let fix = match revisions {
-                Some(_) => "provide it there too, or leave those versions out with `.revisions(…)`"
-                    .to_owned(),
+                Some(_) => "provide it there too, require it `.where_available()`, or stop serving those versions with `Builder::revisions`".to_owned(),
                 None => requirement.fix.clone(),
             };
             let extension = contributor.owner.id().unwrap_or_default().to_owned();

@@ -8,6 +8,7 @@ mod http;
 mod order;
 mod requirement;
 mod roles;
+mod shape;
 mod table;
 
 use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
@@ -75,7 +76,10 @@ impl Role for Server {
 /// assert!(server.config().extensions().eq(["com.example/uptime"]));
 /// # Ok::<(), mcp_extend::BuildError>(())
 /// ```
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an extension for a `{R}`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an extension for a `{R}`",
+    note = "a layer is added with `.receiving(name, layer)` or `.sending(name, layer)`"
+)]
 pub trait Extension<R: Role>: Sized {
     /// The identifier: a reversed domain that you control, a slash, and a name.
     const ID: &'static str;
@@ -96,13 +100,21 @@ pub struct Setup<R> {
 struct Contributor {
     owner: Owner,
     revisions: Revisions,
+    /// It chose its revisions, and did not leave them at the default.
+    names_revisions: bool,
     settings: Option<Payload>,
     requirements: Vec<Requirement>,
 }
 
 impl Contributor {
     fn new(owner: Owner) -> Self {
-        Self { owner, revisions: Revisions::ALL, settings: None, requirements: Vec::new() }
+        Self {
+            owner,
+            revisions: Revisions::ALL,
+            names_revisions: false,
+            settings: None,
+            requirements: Vec::new(),
+        }
     }
 }
 
@@ -207,9 +219,22 @@ impl<R: Role> Setup<R> {
     }
 
     /// Limits all of these contributions to some protocol versions: `Revision::V2026_07_28..`.
+    ///
+    /// That includes the layers, so a client of another version does not pass them. To limit a single
+    /// method, use [`Rules::revisions`].
     pub fn revisions(&mut self, revisions: impl RangeBounds<Revision>) -> &mut Self {
         self.contributor().revisions = Revisions::within(revisions);
+        self.contributor().names_revisions = true;
         self
+    }
+
+    fn require_object<T: Body>(&mut self, method: &str, part: &str) {
+        if let Some(shape) = shape::other_than_object::<T>() {
+            let name = std::any::type_name::<T>();
+            self.fail(format!(
+                "the {part} of `{method}` must be a JSON object, and `{name}` is {shape}; put it in a struct"
+            ));
+        }
     }
 
     fn claim(&mut self, method: &str, handler: Registered, is_input: bool) -> &mut Self {
@@ -233,6 +258,8 @@ impl<R: Role> Setup<R> {
         method: &str,
         handler: impl Handler<P, T>,
     ) -> &mut Self {
+        self.require_object::<P>(method, "params");
+        self.require_object::<T>(method, "result");
         self.claim(method, request_handler(handler), false)
     }
 
@@ -250,6 +277,7 @@ impl<R: Role> Setup<R> {
         method: &str,
         handler: impl Handler<P, ()>,
     ) -> &mut Self {
+        self.require_object::<P>(method, "params");
         self.claim(method, Registered::Notification(handler::erase(handler)), false)
     }
 

@@ -10,6 +10,7 @@ pub struct Requirement {
     pub(super) description: String,
     pub(super) fix: String,
     pub(super) test: Test,
+    pub(super) in_every_version: bool,
 }
 
 impl Requirement {
@@ -71,6 +72,7 @@ impl Requirement {
             description: format!("the extension `{id}`"),
             fix: "add it with `.extension(…)`".to_owned(),
             test: Box::new(move |config, revision| config.has_extension(&wanted, revision)),
+            in_every_version: true,
         }
     }
 
@@ -83,7 +85,19 @@ impl Requirement {
             description: description.into(),
             fix: "provide it, or remove the extension".to_owned(),
             test: Box::new(test),
+            in_every_version: true,
         }
+    }
+
+    /// Is content with the protocol versions in which this is on, if there are any. Tasks, for one,
+    /// exists only on 2026-07-28.
+    ///
+    /// The extension that requires it stays on in the other versions too, so that a client cannot get
+    /// around its layers by choosing one of them.
+    #[must_use]
+    pub fn where_available(mut self) -> Self {
+        self.in_every_version = false;
+        self
     }
 
     fn on_capabilities(

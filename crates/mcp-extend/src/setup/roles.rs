@@ -72,7 +72,7 @@ impl Setup<Server> {
     }
 
     /// Adds a tool. [`entry`](Self::entry) takes one with more to its definition.
-    pub fn tool<A, T>(
+    pub fn tool<A, T, K: 'static>(
         &mut self,
         name: &str,
         description: &str,
@@ -80,7 +80,7 @@ impl Setup<Server> {
     ) -> &mut Self
     where
         A: Arguments,
-        T: ToolOutput,
+        T: ToolOutput<K>,
     {
         self.entry(Entry::tool(name, handler).description(description))
     }
@@ -142,7 +142,7 @@ impl Setup<Client> {
 
 impl Builder<Server> {
     forward! {
-        tool[A: Arguments, T: ToolOutput](name: &str, description: &str, handler: impl Handler<A, T>);
+        tool[A: Arguments, T: ToolOutput<K>, K: 'static](name: &str, description: &str, handler: impl Handler<A, T>);
         entry(entry: Entry);
         logging();
     }

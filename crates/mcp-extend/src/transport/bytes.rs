@@ -30,7 +30,7 @@ use crate::{
 /// How much is read or written at once.
 const CHUNK: usize = 64 << 10;
 /// A buffer that one message grew past this is given back.
-const RETAINED: usize = 1 << 20;
+const RETAINED: usize = 4 << 20;
 
 /// Reads and writes in one task, so that a quick answer costs no wake-up of another thread.
 pub(super) async fn run(

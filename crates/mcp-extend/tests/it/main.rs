@@ -19,6 +19,7 @@ mod limits;
 mod listen;
 mod methods;
 mod middleware;
+mod mistakes;
 mod nested;
 mod ordering;
 mod outcomes;

@@ -212,3 +212,66 @@ async fn line_breaks_in_a_payload_do_not_split_its_message() {
         assert_eq!(result["a"], payload(json!([1, 2])));
     }
 }
+
+#[test]
+fn an_object_of_many_small_members_reads_and_edits_like_any_other() {
+    let members: Vec<_> = (0..2000).map(|n| format!(r#" "k{n}" : {n}"#)).collect();
+    let text = format!(r#"{{{} , "\u0061":[ ] }}"#, members.join(","));
+    for edits in [1, 5, 200] {
+        let mut ours = Payload::parse(&text).unwrap();
+        let mut expected: serde_json::Map<String, Value> = serde_json::from_str(&text).unwrap();
+        assert!(
+            ours["a"].is_array()
+                && ours.get("missing").is_none()
+                && ours.remove("missing").is_none()
+        );
+        assert_eq!(ours.to_json(), text);
+        for n in 0..edits {
+            let [changed, removed, added] = [n * 7, 1999 - n, 2000 + n].map(|n| format!("k{n}"));
+            for key in [changed, added] {
+                ours.set(&key, "new");
+                expected.insert(key.clone(), json!("new"));
+                assert_eq!(ours[&*key], "new");
+            }
+            assert_eq!(
+                ours.remove(&removed).unwrap().as_i64(),
+                expected.remove(&removed).unwrap().as_i64()
+            );
+        }
+        assert_eq!(ours.members().len(), expected.len());
+        assert_eq!(ours.decode::<serde_json::Map<String, Value>>().unwrap(), expected);
+    }
+    assert!(
+        Payload::parse(&text.replace("k1999", r"k\u0035"))
+            .unwrap_err()
+            .message()
+            .contains("repeated")
+    );
+}
+
+#[both_runtimes]
+async fn long_texts_arrive_whole_in_every_kind_of_content() {
+    use model::{ContentBlock, ResourceContents};
+
+    let long = "a \"quoted\" line\u{1}, é😀 \\\n".repeat(1000);
+    let result = CallToolResult::success(vec![
+        ContentBlock::text("short"),
+        ContentBlock::text(&long),
+        ContentBlock::image(&long, "image/png"),
+        ContentBlock::resource(ResourceContents::text(&long, "a:b")),
+    ]);
+    let (tool, file) = (result.clone(), long.clone());
+    let server = server().tool("all", "", move |(), _| std::future::ready(Ok(tool.clone())));
+    let read = move |(), _| std::future::ready(Ok(vec![ResourceContents::text(&file, "a:b")]));
+    let client = Way::ALL[0]
+        .connect(client(), &server.entry(Entry::resource("a:b", "b", read)).build().unwrap())
+        .await;
+    assert_eq!(client.call_tool("all", ()).await.unwrap().content, result.content);
+    assert_eq!(client.read_resource("a:b").await.unwrap().payload()["contents"][0]["text"], *long);
+
+    let payload = Payload::from(long.clone());
+    assert_eq!(
+        (payload.to_json().into_owned(), payload.json_len()),
+        (json!(long).to_string(), json!(long).to_string().len())
+    );
+}

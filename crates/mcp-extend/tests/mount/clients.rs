@@ -172,3 +172,18 @@ async fn a_callback_can_call_the_server_through_the_sending_chain() {
         assert!(sent.so_far().contains(&"tools/list".to_owned()));
     }
 }
+
+#[both_runtimes]
+async fn it_opens_as_rmcp_would_unless_the_builder_or_the_server_says_otherwise() {
+    use mcp_extend::Revision::{V2025_11_25, V2026_07_28};
+
+    let mounted = || testkit::client().mount(Customer::default());
+    for (client, server, expected) in [
+        (mounted(), testkit::server(), V2025_11_25),
+        (mounted().revisions(..), testkit::server(), V2026_07_28),
+        (mounted(), testkit::server().revisions(V2026_07_28..), V2026_07_28),
+    ] {
+        let client = client.build().unwrap().connect(&server.build().unwrap()).await.unwrap();
+        assert_eq!(client.revision(), expected);
+    }
+}

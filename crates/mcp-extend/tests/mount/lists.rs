@@ -1,6 +1,9 @@
 //! One list from the application and its mounts, and calls that agree with it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use mcp_extend::{Client, Entry, Kind, Mount, Payload, Server, code};
 use mcp_extend_testkit::{self as testkit, Way, both_runtimes};
@@ -129,9 +132,6 @@ fn a_tool_that_is_claimed_twice_fails_the_build() {
     let error =
         mounting(&Shop::default()).entry(application("echo")).build().unwrap_err().to_string();
     assert!(error.contains("`echo`") && error.contains("Shop"), "{error}");
-
-    let error = mounting(&Shop::default()).mount(Shop::default()).build().unwrap_err().to_string();
-    assert!(error.contains("`echo`"), "{error}");
 }
 
 #[both_runtimes]
@@ -224,46 +224,76 @@ async fn post(url: &str, header: &str) -> Option<i64> {
 
 #[both_runtimes]
 async fn headers_are_checked_against_the_schema_of_the_moment() {
-    for has_get_tool in [true, false] {
-        let shelf = Shelf { has_get_tool, ..Shelf::new("shelf", &["a"]) };
-        let server: Server = testkit::server().mount(shelf.clone()).build().unwrap();
-        let url = testkit::serve(server.http()).await;
-        for (right, wrong) in [("Region", "Zone"), ("Zone", "Region")] {
-            *shelf.header.lock().unwrap() = Some(right);
-            assert_eq!(post(&url, &format!("mcp-param-{right}")).await, None);
-            let mismatch = Some(code::HEADER_MISMATCH.into());
-            assert_eq!(post(&url, &format!("mcp-param-{wrong}")).await, mismatch);
-        }
+    let shelf = Shelf { has_get_tool: true, ..Shelf::new("shelf", &["a"]) };
+    let server: Server = testkit::server().mount(shelf.clone()).build().unwrap();
+    let url = testkit::serve(server.http()).await;
+    for (right, wrong) in [("Region", "Zone"), ("Zone", "Region")] {
+        *shelf.header.lock().unwrap() = Some(right);
+        assert_eq!(post(&url, &format!("mcp-param-{right}")).await, None);
+        let mismatch = Some(code::HEADER_MISMATCH.into());
+        assert_eq!(post(&url, &format!("mcp-param-{wrong}")).await, mismatch);
+    }
+}
+
+/// Advertises nothing, awaits in every method, and needs HTTP parts to list.
+#[derive(Clone, Default)]
+struct Modest(Arc<AtomicUsize>);
+
+impl ServerHandler for Modest {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        cx: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        cx.extensions.get::<http::request::Parts>().expect("it is served over HTTP");
+        tokio::task::yield_now().await;
+        Ok(ListToolsResult::with_all_items(vec![Shelf::default().tool("a")]))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        cx: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        Shelf::new("modest", &[]).call_tool(request, cx).await
+    }
+
+    async fn complete(
+        &self,
+        _: CompleteRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CompleteResult, ErrorData> {
+        Ok(typed(json!({"completion": {"values": ["north"]}})))
     }
 }
 
 #[both_runtimes]
-async fn the_list_that_headers_are_checked_against_sees_what_layers_left() {
-    struct Regional(Shelf);
-
-    impl ServerHandler for Regional {
-        fn get_info(&self) -> ServerConfig {
-            self.0.get_info()
-        }
-
-        async fn list_tools(
-            &self,
-            request: Option<PaginatedRequestParams>,
-            cx: RequestContext<RoleServer>,
-        ) -> Result<ListToolsResult, ErrorData> {
-            let left = cx.extensions.get::<mcp_extend::Context>().map(|cx| cx.extensions().get());
-            *self.0.header.lock().unwrap() = left.flatten().copied();
-            self.0.list_tools(request, cx).await
-        }
+async fn a_handler_serves_what_it_does_not_advertise_and_lists_only_when_asked() {
+    for way in [Way::STATELESS[1], Way::HANDSHAKE[1]] {
+        let handler = Modest::default();
+        let server =
+            testkit::server().entry(application("own")).mount(handler.clone()).build().unwrap();
+        let client = way.connect(testkit::client(), &server).await;
+        assert_eq!(run(&client, "a", json!({})).await, "modest");
+        assert_eq!(handler.0.load(Ordering::Relaxed), 0);
+        assert_eq!(listed(&client, Kind::Tool).await, ["own", "a"]);
+        assert_eq!(handler.0.load(Ordering::Relaxed), 1);
+        let values = client.complete(Reference::for_prompt("any"), "region", "").await.unwrap();
+        assert_eq!(values.completion.values, ["north"]);
     }
+}
 
-    let tenant = |mut call: mcp_extend::Call, next: mcp_extend::Next| {
-        call.extensions_mut().insert("Zone");
-        next.run(call)
+#[both_runtimes]
+async fn a_factory_makes_one_instance_for_a_stateless_call() {
+    let made = Arc::new(AtomicUsize::new(0));
+    let count = made.clone();
+    let factory = move || {
+        count.fetch_add(1, Ordering::Relaxed);
+        Shelf { has_get_tool: true, ..Shelf::new("shelf", &["a"]) }
     };
-    let server = testkit::server().mount(Regional(Shelf::new("shelf", &["a"])));
-    let url = testkit::serve(server.receiving("tenant", tenant).build().unwrap().http()).await;
-    let mismatch = Some(code::HEADER_MISMATCH.into());
-    assert_eq!(post(&url, "mcp-param-region").await, mismatch);
-    assert_ne!(post(&url, "mcp-param-zone").await, mismatch);
+    let url = testkit::serve(testkit::server().mount(factory).build().unwrap().http()).await;
+    assert_eq!(made.load(Ordering::Relaxed), 1, "`build` reads the capabilities of one");
+    assert_eq!(post(&url, "x-other").await, None);
+    assert_eq!(made.load(Ordering::Relaxed), 2);
 }

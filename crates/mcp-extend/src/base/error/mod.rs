@@ -2,7 +2,6 @@ mod status;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use rmcp::ErrorData;
 use tracing::Span;
 
 use crate::base::{Payload, Reason};
@@ -333,40 +332,5 @@ impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         // The source's own text is our message already.
         self.0.source.as_ref()?.source()
-    }
-}
-
-impl From<Reason> for Error {
-    fn from(reason: Reason) -> Self {
-        Self::local(ErrorKind::Cancelled(reason), reason.to_string())
-    }
-}
-
-impl From<ErrorData> for Error {
-    fn from(error: ErrorData) -> Self {
-        let converted = Self::new(error.code.0, error.message);
-        match error.data {
-            Some(data) => converted.with_data(data),
-            None => converted,
-        }
-    }
-}
-
-impl From<Error> for ErrorData {
-    fn from(error: Error) -> Self {
-        let decoded = error.into_wire().decode();
-        decoded.unwrap_or_else(|_| Self::internal_error("Internal error", None))
-    }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::internal(error)
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::invalid(error)
     }
 }

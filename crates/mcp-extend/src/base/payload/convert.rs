@@ -1,13 +1,13 @@
 //! Between payloads and Rust values.
 
-use std::any::Any;
+use std::{any::Any, sync::Arc};
 
 use arcstr::{Substr, literal_substr};
 use rmcp::model::RequestId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::{Member, Parts, Payload, key};
+use super::{LONG_STRING, Member, Parts, Payload, key};
 use crate::base::Error;
 
 impl Payload {
@@ -108,6 +108,7 @@ impl From<Value> for Payload {
                 };
                 Self { text: None, parts: Parts::Object(members.into_iter().map(member).collect()) }
             }
+            Value::String(string) => string.into(),
             scalar => Self::from_text(scalar.to_string().into()),
         }
     }
@@ -115,13 +116,19 @@ impl From<Value> for Payload {
 
 impl From<&str> for Payload {
     fn from(text: &str) -> Self {
-        Self::from_text(quote(text))
+        match text.len() < LONG_STRING {
+            true => Self::from_text(quote(text)),
+            false => text.to_owned().into(),
+        }
     }
 }
 
 impl From<String> for Payload {
     fn from(text: String) -> Self {
-        text.as_str().into()
+        match text.len() < LONG_STRING {
+            true => text.as_str().into(),
+            false => Self { text: None, parts: Parts::String(Arc::new(text)) },
+        }
     }
 }
 

@@ -4,17 +4,29 @@ mod convert;
 mod edit;
 mod meta;
 pub(crate) mod scan;
+mod wide;
+mod write;
 
-use std::{borrow::Cow, collections::HashMap, fmt, ops::Index, sync::OnceLock};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    fmt,
+    ops::Index,
+    sync::{Arc, OnceLock},
+};
 
 use arcstr::Substr;
 
 pub use self::meta::MetaMut;
 pub(crate) use self::meta::{is_meta_key, key};
+use self::wide::WideObject;
 use crate::base::Error;
 
 /// No payload is nested deeper, which bounds every recursion over one.
 pub(crate) const MAX_DEPTH: usize = 512;
+
+/// From this length on, a string that we make is kept as it is, and escaped as it is written.
+pub(crate) const LONG_STRING: usize = 1024;
 
 /// A JSON value that is parsed only as deep as it is read, and rewritten only where it is changed.
 ///
@@ -44,7 +56,10 @@ pub struct Payload {
 enum Parts {
     Unread(OnceLock<Box<Parts>>),
     Object(Vec<Member>),
+    Wide(Box<WideObject>),
     Array(Vec<Payload>),
+    /// Not escaped.
+    String(Arc<String>),
 }
 
 impl Clone for Parts {
@@ -52,6 +67,8 @@ impl Clone for Parts {
         match self {
             Self::Unread(cell) => Self::Unread(cell.clone()),
             Self::Array(items) => Self::Array(items.clone()),
+            Self::Wide(object) => Self::Wide(object.clone()),
+            Self::String(string) => Self::String(string.clone()),
             Self::Object(members) => {
                 // Most clones are about to get a `_meta`.
                 let mut clone = Vec::with_capacity(members.len() + 1);
@@ -165,6 +182,7 @@ impl Payload {
         match (&self.parts, &self.text) {
             (Parts::Unread(_), Some(text)) => text.as_bytes()[0],
             (Parts::Array(_), _) => b'[',
+            (Parts::String(_), _) => b'"',
             _ => b'{',
         }
     }
@@ -191,15 +209,18 @@ impl Payload {
 
     /// The string, if this is one.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
+        if let Parts::String(string) = &self.parts {
+            return Some(string.as_str().into());
+        }
         let inner = self.text.as_ref()?.strip_prefix('"')?.strip_suffix('"')?;
         Some(if inner.contains('\\') { unescape(inner) } else { inner.into() })
     }
 
     /// The string, sharing the payload's text where it can.
     pub(crate) fn as_shared_str(&self) -> Option<Substr> {
-        Some(match self.as_str()? {
-            Cow::Borrowed(inner) => self.text.as_ref()?.substr_from(inner),
-            Cow::Owned(inner) => inner.into(),
+        Some(match (self.as_str()?, &self.text) {
+            (Cow::Borrowed(inner), Some(text)) => text.substr_from(inner),
+            (inner, _) => inner.as_ref().into(),
         })
     }
 
@@ -228,9 +249,7 @@ impl Payload {
 
     fn read<'a>(&'a self, cell: &'a OnceLock<Box<Parts>>) -> &'a Parts {
         match self.text.as_ref().filter(|_| self.is_object() || self.is_array()) {
-            Some(text) => cell.get_or_init(|| {
-                Box::new(scan::value(text, usize::MAX).expect("a payload's text is valid").parts)
-            }),
+            Some(text) => cell.get_or_init(|| Box::new(scan::index(text))),
             None => &self.parts,
         }
     }
@@ -252,14 +271,31 @@ impl Payload {
     fn member_list(&self) -> &[Member] {
         match self.parts() {
             Parts::Object(members) => members,
+            Parts::Wide(object) => object.members(),
             _ => &[],
         }
     }
 
     fn member_list_mut(&mut self) -> Option<&mut Vec<Member>> {
-        match self.is_object().then(|| self.parts_mut())? {
+        let parts = self.is_object().then(|| self.parts_mut())?;
+        if let Parts::Wide(object) = parts {
+            *parts = Parts::Object(object.iter().collect());
+        }
+        match parts {
             Parts::Object(members) => Some(members),
             _ => None,
+        }
+    }
+
+    /// Whether this is an object that is best edited without an index.
+    fn is_wide(&self) -> bool {
+        matches!(self.parts(), Parts::Wide(object) if !object.is_fragmented())
+    }
+
+    fn wide_mut(&mut self) -> &mut WideObject {
+        match self.parts_mut() {
+            Parts::Wide(object) => object,
+            _ => unreachable!("the caller has checked"),
         }
     }
 
@@ -269,13 +305,35 @@ impl Payload {
 
     /// An object's member.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.member_list().iter().find(|member| member.key.is(key)).map(|member| &member.value)
+        match self.parts() {
+            Parts::Object(members) => members.iter().find(|it| it.key.is(key)).map(|it| &it.value),
+            Parts::Wide(object) => object.get(key),
+            _ => None,
+        }
     }
 
     /// An object's member, for editing.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
-        let position = self.position(key)?;
-        Some(&mut self.member_list_mut()?[position].value)
+        self.get(key)?;
+        Some(self.entry(key))
+    }
+
+    /// Gives each of an object's members to `visit`, and keeps no index of them.
+    pub(crate) fn visit_members(&self, mut visit: impl FnMut(&str, &Self)) {
+        match self.share_text().parts() {
+            Parts::Wide(object) => object.iter().for_each(|it| visit(&it.key.name(), &it.value)),
+            Parts::Object(members) => {
+                members.iter().for_each(|it| visit(&it.key.name(), &it.value))
+            }
+            _ => {}
+        }
+    }
+
+    /// An array's items one by one, with no index of them.
+    pub(crate) fn iter_items(&self) -> impl Iterator<Item = Self> {
+        let text = self.text.as_ref().filter(|_| self.is_array());
+        let edited = if text.is_some() { &[] } else { self.items() };
+        text.into_iter().flat_map(scan::items).chain(edited.iter().map(Self::share_text))
     }
 
     /// An object's members, in order. Any other value has none.
@@ -350,6 +408,9 @@ impl Payload {
         if !self.is_object() {
             *self = Self::object();
         }
+        if self.is_wide() {
+            return self.wide_mut().entry(name, key);
+        }
         let position = self.position(name);
         let members = self.member_list_mut().expect("this is an object");
         let position = position.unwrap_or_else(|| {
@@ -361,51 +422,12 @@ impl Payload {
 
     /// Takes a member out of an object.
     pub fn remove(&mut self, key: &str) -> Option<Self> {
+        if self.is_wide() {
+            self.get(key)?;
+            return self.wide_mut().remove(key);
+        }
         let position = self.position(key)?;
         Some(self.member_list_mut()?.remove(position).value)
-    }
-
-    /// The JSON text.
-    pub fn to_json(&self) -> Cow<'_, str> {
-        if let Some(text) = &self.text {
-            return Cow::Borrowed(text);
-        }
-        let mut json = String::with_capacity(self.json_len());
-        self.write(&mut |piece| json.push_str(piece));
-        json.into()
-    }
-
-    /// The length of the JSON text in bytes, without producing it.
-    pub fn json_len(&self) -> usize {
-        let mut len = 0;
-        self.write(&mut |piece| len += piece.len());
-        len
-    }
-
-    pub(crate) fn write(&self, out: &mut impl FnMut(&str)) {
-        match (&self.text, &self.parts) {
-            (Some(text), _) => out(text),
-            (None, Parts::Array(items)) => {
-                out("[");
-                for (index, item) in items.iter().enumerate() {
-                    if index > 0 {
-                        out(",");
-                    }
-                    item.write(out);
-                }
-                out("]");
-            }
-            (None, _) => {
-                out("{");
-                for (index, member) in self.member_list().iter().enumerate() {
-                    out(if index > 0 { ",\"" } else { "\"" });
-                    out(&member.key.text);
-                    out("\":");
-                    member.value.write(out);
-                }
-                out("}");
-            }
-        }
     }
 
     /// The same value as one piece of text, which is the cheapest to clone and to write.

@@ -4,12 +4,13 @@
 //! disagree about a repeated key, and serde_json gives its own private keys a meaning, so either
 //! could show a guard one value and the handler another.
 
-use std::{collections::HashSet, fmt};
+use std::{fmt, hash::BuildHasher, ops::Range};
 
 use arcstr::Substr;
 use smallvec::SmallVec;
+use wide::u8x16;
 
-use super::{Key, Member, Parts, Payload, unescape};
+use super::{Key, Member, Parts, Payload, WideObject, unescape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -32,11 +33,47 @@ impl fmt::Display for Fault {
 
 type Scan<T> = Result<T, Fault>;
 
-/// Validates `text`, and indexes its top level.
+/// An object is indexed whole if it has no more members than this, or if they are large enough on
+/// average for the index to be smaller than the text.
+const ALWAYS_INDEXED: usize = 256;
+
+/// Validates `text`, and indexes it if it is an object.
 pub(crate) fn value(text: &Substr, depth: usize) -> Scan<Payload> {
     let mut scanner = Scanner::new(text);
-    let (payload, end) = scanner.payload(scanner.space(0), depth, true)?;
+    let (payload, end) = {
+        let start = scanner.space(0);
+        scanner.payload(start, depth, scanner.byte(start) == b'{')?
+    };
     scanner.finish(end).map(|()| payload)
+}
+
+/// Indexes the top level of valid text.
+pub(super) fn index(text: &Substr) -> Parts {
+    Scanner::of_valid(text).index(0, usize::MAX).expect("a payload's text is valid").0
+}
+
+/// The items of a valid array.
+pub(super) fn items(array: &Substr) -> impl Iterator<Item = Payload> {
+    let (mut scanner, mut end) = (Scanner::of_valid(array), 0);
+    std::iter::from_fn(move || {
+        // After the bracket or the comma. At the closing bracket there is no value.
+        let item;
+        (item, end) =
+            scanner.payload(scanner.space(scanner.space(end) + 1), usize::MAX, false).ok()?;
+        Some(item)
+    })
+}
+
+/// The members in a valid run of them, each with its place.
+pub(super) fn run_members(run: &Substr) -> impl Iterator<Item = (Member, Range<usize>)> {
+    let (mut scanner, mut at) = (Scanner::of_valid(run), 0);
+    std::iter::from_fn(move || {
+        let start = scanner.space(at);
+        let (key, value_start) = scanner.key(start).ok()?;
+        let (value, end) = scanner.payload(value_start, usize::MAX, false).ok()?;
+        at = scanner.space(end) + 1;
+        Some((scanner.member(key, value), start..end))
+    })
 }
 
 /// Validates `text` and passes on each of its members, indexed. What is no object comes back whole.
@@ -70,13 +107,19 @@ struct Span {
 struct Scanner<'a> {
     source: &'a Substr,
     text: &'a str,
-    /// The keys of every object that is open, innermost last.
-    keys: SmallVec<[Span; 16]>,
+    /// Where the keys of every open object start, innermost last.
+    keys: SmallVec<[u32; 32]>,
+    /// Whether the keys still have to be checked.
+    checks_keys: bool,
 }
 
 impl<'a> Scanner<'a> {
     fn new(source: &'a Substr) -> Self {
-        Self { source, text: source, keys: SmallVec::new() }
+        Self { source, text: source, keys: SmallVec::new(), checks_keys: true }
+    }
+
+    fn of_valid(source: &'a Substr) -> Self {
+        Self { checks_keys: false, ..Self::new(source) }
     }
 
     fn finish(&self, end: usize) -> Scan<()> {
@@ -116,17 +159,22 @@ impl<'a> Scanner<'a> {
     fn index(&mut self, start: usize, depth: usize) -> Scan<(Parts, usize)> {
         Ok(match self.byte(start) {
             b'{' => {
-                let mut members = Vec::with_capacity(4);
+                let mut members = Some(Vec::with_capacity(4));
                 let end = self.object(start, depth, |scanner, key, at| {
+                    let budget = (at - start) / size_of::<Member>();
+                    members.take_if(|members| members.len() > ALWAYS_INDEXED.max(budget));
+                    let Some(members) = &mut members else { return scanner.skip(at, depth - 1) };
                     // The protocol reads `_meta` on every message, so it is indexed on the way.
                     let is_meta = &scanner.text.as_bytes()[key.start..key.end] == b"_meta"
                         && scanner.byte(at) == b'{';
                     let (value, end) = scanner.payload(at, depth - 1, is_meta)?;
-                    let text = scanner.source.substr(key.start..key.end);
-                    members.push(Member { key: Key { text, escaped: key.escaped }, value });
+                    members.push(scanner.member(key, value));
                     Ok(end)
                 })?;
-                (Parts::Object(members), end)
+                let wide = || {
+                    Parts::Wide(Box::new(WideObject::new(self.source.substr(start + 1..end - 1))))
+                };
+                (members.map_or_else(wide, Parts::Object), end)
             }
             b'[' => {
                 let mut items = Vec::new();
@@ -210,22 +258,17 @@ impl<'a> Scanner<'a> {
         // A bit for each key's length and ends: most objects are cleared without comparing keys.
         let (mut seen, mut suspect) = (0_u64, false);
         let end = self.sequence(start, depth, b'}', |scanner, at| {
-            if scanner.byte(at) != b'"' {
-                return Err(Fault::Syntax(at));
+            let (key, value_start) = scanner.key(at)?;
+            if scanner.checks_keys {
+                let (head, tail) = (scanner.byte(key.start), scanner.byte(key.end - 1));
+                let bit =
+                    1 << ((key.end - at + usize::from(head) * 5 + usize::from(tail) * 11) % 64);
+                suspect |= seen & bit != 0 || key.escaped || head == b'$';
+                seen |= bit;
+                // A payload holds less than 4 GiB.
+                scanner.keys.push(at as u32);
             }
-            let (end, escaped) = scanner.string(at + 1)?;
-            let key = Span { start: at + 1, end, escaped };
-            let (head, tail) = (scanner.byte(at + 1), scanner.byte(end - 1));
-            let bit = 1 << ((end - at + usize::from(head) * 5 + usize::from(tail) * 11) % 64);
-            suspect |= seen & bit != 0 || escaped || head == b'$';
-            seen |= bit;
-            scanner.keys.push(key);
-
-            let colon = scanner.space(end + 1);
-            if scanner.byte(colon) != b':' {
-                return Err(Fault::Syntax(colon));
-            }
-            value(scanner, key, scanner.space(colon + 1))
+            value(scanner, key, value_start)
         })?;
         if suspect {
             self.check_keys(first, start)?;
@@ -234,19 +277,51 @@ impl<'a> Scanner<'a> {
         Ok(end)
     }
 
+    /// Reads a key and its colon, and tells where the value starts.
+    #[inline(always)]
+    fn key(&self, at: usize) -> Scan<(Span, usize)> {
+        if self.byte(at) != b'"' {
+            return Err(Fault::Syntax(at));
+        }
+        let (end, escaped) = self.string(at + 1)?;
+        let colon = self.space(end + 1);
+        if self.byte(colon) != b':' {
+            return Err(Fault::Syntax(colon));
+        }
+        Ok((Span { start: at + 1, end, escaped }, self.space(colon + 1)))
+    }
+
+    #[inline(always)]
+    fn member(&self, key: Span, value: Payload) -> Member {
+        Member {
+            key: Key { text: self.source.substr(key.start..key.end), escaped: key.escaped },
+            value,
+        }
+    }
+
+    /// Sorts the keys by a hash, so that only those with equal hashes need comparing. That takes
+    /// eight bytes for each, which is less than its text.
     #[inline(never)]
     fn check_keys(&self, first: usize, object: usize) -> Scan<()> {
-        let names: SmallVec<[_; 16]> =
-            self.keys[first..].iter().map(|key| self.name(*key)).collect();
-        if names.iter().any(|name| name.starts_with("$serde_json::private::")) {
-            return Err(Fault::PrivateKey(object));
+        let name_at = |at: u32| self.key(at as usize).map(|(key, _)| self.name(key));
+        let hasher = foldhash::fast::RandomState::default();
+        let mut keys = SmallVec::<[(u32, u32); 32]>::with_capacity(self.keys.len() - first);
+        for &at in &self.keys[first..] {
+            let name = name_at(at)?;
+            if name.starts_with("$serde_json::private::") {
+                return Err(Fault::PrivateKey(object));
+            }
+            keys.push((hasher.hash_one(&name) as u32, at));
         }
-        let repeated = if names.spilled() {
-            names.iter().collect::<HashSet<_>>().len() < names.len()
-        } else {
-            (1..names.len()).any(|index| names[..index].contains(&names[index]))
-        };
-        if repeated { Err(Fault::RepeatedKey(object)) } else { Ok(()) }
+        keys.sort_unstable_by_key(|(hash, _)| *hash);
+        for alike in keys.chunk_by(|a, b| a.0 == b.0) {
+            for (index, (_, at)) in alike.iter().enumerate().skip(1) {
+                if alike[..index].iter().any(|(_, earlier)| name_at(*earlier) == name_at(*at)) {
+                    return Err(Fault::RepeatedKey(object));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Finds the closing quote, and tells whether there was an escape on the way.
@@ -300,20 +375,21 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The next quote, backslash or control byte, or the end. It looks at eight bytes at a time.
+/// The next quote, backslash or control byte, or the end. It looks at sixteen bytes at a time.
 #[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+fn next_special(bytes: &[u8], mut at: usize) -> usize {
+    const QUOTE: u8x16 = u8x16::from_array([b'"'; 16]);
+    const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; 16]);
+    const LAST_CONTROL: u8x16 = u8x16::from_array([0x1f; 16]);
 
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let hits = (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        let chunk = u8x16::from_array(*chunk);
+        let is_control = chunk.min(LAST_CONTROL).simd_eq(chunk);
+        let hits = (is_control | chunk.simd_eq(QUOTE) | chunk.simd_eq(BACKSLASH)).to_bitmask();
         if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
+            return at + hits.trailing_zeros() as usize;
         }
-        at += 8;
+        at += 16;
     }
     while bytes.get(at).is_some_and(|byte| !matches!(byte, 0..0x20 | b'"' | b'\\')) {
         at += 1;

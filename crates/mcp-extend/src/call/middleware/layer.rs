@@ -106,7 +106,8 @@ impl fmt::Debug for Layer {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not middleware",
     note = "write `async fn(call: Call, next: Next) -> Result<Reply, Error>`, with a future that is `Send`",
-    note = "a closure needs the types of its arguments: `|call: Call, next: Next|`"
+    note = "a closure needs the types of its arguments: `|call: Call, next: Next|`",
+    note = "an extension is added with `.extension(…)`"
 )]
 pub trait IntoLayer<K> {
     /// Converts.
@@ -119,7 +120,6 @@ impl IntoLayer<Layer> for Layer {
     }
 }
 
-#[diagnostic::do_not_recommend]
 impl<T: Middleware<M>, M: Method<K>, K> IntoLayer<(M, K)> for T {
     fn into_layer(self) -> Layer {
         Layer::new(self)

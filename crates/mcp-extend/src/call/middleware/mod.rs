@@ -39,7 +39,8 @@ use crate::{base::Error, protocol::method::Any};
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not middleware",
-    note = "write `async fn(call: Call, next: Next) -> Result<Reply, Error>`, with a future that is `Send`"
+    note = "write `async fn(call: Call, next: Next) -> Result<Reply, Error>`, with a future that is `Send`",
+    note = "an extension is added with `.extension(…)`"
 )]
 pub trait Middleware<M = Any>: Send + Sync + 'static {
     /// Handles one call, usually by way of `next`.

@@ -52,7 +52,10 @@ impl<M> Next<M> {
             let future = catch_unwind(AssertUnwindSafe(|| self.enter(call.cast())));
             let future = future.unwrap_or_else(|panic| fail(self.panicked(panic)));
             match AssertUnwindSafe(future).catch_unwind().await {
-                Ok(Ok(reply)) if reply.inner.checked || !is_request => Ok(reply.cast()),
+                Ok(Ok(mut reply)) if reply.inner.checked || !is_request => {
+                    reply.inner.fitted = reply.inner.fitted.or_else(|| self.route.contract.core);
+                    Ok(reply.cast())
+                }
                 outcome => self.review(outcome, expected),
             }
         }
@@ -84,8 +87,13 @@ impl<M> Next<M> {
             };
             let misfit =
                 |cause: String| self.fault("gave a result that does not fit the method", &cause);
-            self.route.contract.check(&reply, expected).map_err(misfit)?;
-            reply.inner.checked = true;
+            let contract = &self.route.contract;
+            let is_known =
+                reply.inner.fitted.zip(contract.core).is_some_and(|(a, b)| a.method == b.method);
+            if !is_known {
+                contract.check(&reply, expected).map_err(misfit)?;
+            }
+            (reply.inner.checked, reply.inner.fitted) = (true, contract.core);
             Ok(reply)
         };
         checked().map_err(Error::in_current_span)

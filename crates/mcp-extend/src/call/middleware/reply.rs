@@ -1,11 +1,11 @@
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref, time::Duration};
 
 use serde::Serialize;
 
 use crate::{
     base::{Error, MetaMut, Payload, key},
     call::Peer,
-    protocol::{Request, method::Any},
+    protocol::{Request, core, method::Any},
 };
 
 /// A result on its way back through a chain. It reads as its [`Payload`].
@@ -22,6 +22,8 @@ pub(crate) struct Inner {
     payload: Payload,
     /// For `input_required` from a mounted server: the way through that server's sending chain.
     pub(crate) asker: Option<Peer>,
+    /// The core method that it was last known to fit, which a clone remembers.
+    pub(crate) fitted: Option<&'static core::Spec>,
     /// Known to fit the contract since it last changed.
     pub(crate) checked: bool,
 }
@@ -64,13 +66,32 @@ impl<M> Reply<M> {
 
     /// The result, for editing.
     pub fn payload_mut(&mut self) -> &mut Payload {
-        self.inner.checked = false;
+        (self.inner.checked, self.inner.fitted) = (false, None);
         &mut self.inner.payload
     }
 
     /// The result's `_meta`, for editing.
     pub fn meta_mut(&mut self) -> MetaMut<'_> {
         self.inner.payload.meta_mut()
+    }
+
+    /// A clone that holds only its own text, for keeping. Other clones share the text of the whole
+    /// message that they came in, and whatever index a layer has made of it.
+    #[must_use]
+    pub fn compacted(&self) -> Self {
+        self.with_payload(self.inner.payload.flattened())
+    }
+
+    /// It may be returned for another method, and is then checked again.
+    fn with_payload(&self, payload: Payload) -> Self {
+        let mut reply = Self::from(payload);
+        reply.inner.fitted = self.inner.fitted;
+        reply
+    }
+
+    /// Sets `ttlMs`, the time for which the result may be cached.
+    pub fn set_ttl(&mut self, ttl: Duration) {
+        self.inner.payload.set("ttlMs", u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX));
     }
 
     /// The result.
@@ -95,7 +116,7 @@ impl<M: Request> Reply<M> {
 impl<M> From<Payload> for Reply<M> {
     fn from(payload: Payload) -> Self {
         Self {
-            inner: Box::new(Inner { payload, asker: None, checked: false }),
+            inner: Box::new(Inner { payload, asker: None, fitted: None, checked: false }),
             method: PhantomData,
         }
     }
@@ -111,8 +132,7 @@ impl<M> Deref for Reply<M> {
 
 impl<M> Clone for Reply<M> {
     fn clone(&self) -> Self {
-        // A kept clone may be returned for another method, so it is checked again.
-        self.inner.payload.clone().into()
+        self.with_payload(self.inner.payload.clone())
     }
 }
 

@@ -146,6 +146,7 @@ fn prepare(
         consumer: options.consumer,
         expected: options.expected,
         has_default_timeout: options.has_default_timeout && !long_lived,
+        single_round: options.single_round,
         is_from_handler: options.is_from_handler,
     });
     Ok(outgoing_call(from, message, cancellation.clone(), kind, options.extensions))

@@ -18,34 +18,34 @@ use crate::{
     },
 };
 
-/// The request that a line is serving.
+/// The request that a loop is serving.
 #[derive(Clone)]
-pub(super) struct Tie {
+pub(super) struct ServedRequest {
     peer: Peer,
     pub(super) cancellation: Cancellation,
     progress_token: Option<Payload>,
 }
 
 /// The way to one caller.
-pub(super) struct Outlet {
+pub(super) struct MessageRouter {
     peer: Peer,
-    /// The requests that want progress, by line.
-    reporting: Mutex<HashMap<u64, Tie>>,
-    listeners: Arc<Listeners>,
+    /// The requests that want progress, by loop.
+    reporting: Mutex<HashMap<u64, ServedRequest>>,
+    listeners: Arc<ListenStreams>,
     handshake: Option<watch::Sender<Handshake>>,
 }
 
 /// As under `rmcp`, nothing overtakes the answer to `initialize`.
 enum Handshake {
     /// The handler is at work on it, and these notifications are put aside.
-    Greeting(Vec<Message>),
+    Initializing(Vec<Message>),
     /// The client's next message will show that it has the answer.
-    Greeted(Vec<Message>),
+    Answered(Vec<Message>),
     Over,
 }
 
-impl Outlet {
-    pub(super) fn new(cx: &Context, listeners: Arc<Listeners>) -> Self {
+impl MessageRouter {
+    pub(super) fn new(cx: &Context, listeners: Arc<ListenStreams>) -> Self {
         let peer = match cx.peer().connection_id() {
             // As for a registry's broadcasts, the hooks on a session's start see what is sent unasked.
             Some(_) if cx.is::<Initialize>() => cx.peer().for_session(),
@@ -53,7 +53,7 @@ impl Outlet {
             None => cx.peer().clone(),
         };
         let handshake =
-            cx.is::<Initialize>().then(|| watch::Sender::new(Handshake::Greeting(Vec::new())));
+            cx.is::<Initialize>().then(|| watch::Sender::new(Handshake::Initializing(Vec::new())));
         Self { peer, reporting: Mutex::default(), listeners, handshake }
     }
 
@@ -61,7 +61,7 @@ impl Outlet {
         &self.peer
     }
 
-    /// Whether it still stands for this connection, which may have been greeted since it was made.
+    /// Whether it still stands for this connection, which may have been initialized since it was made.
     pub(super) fn is_for(&self, cx: &Context) -> bool {
         let knows_peer = || {
             !self.peer.info().is_null()
@@ -76,40 +76,40 @@ impl Outlet {
         self.peer.exchange.endpoint.side == Side::Server && !self.peer.revision().has_handshake()
     }
 
-    pub(super) fn tie(&self, line: u64, cx: &Context) -> Tie {
-        let tie = Tie {
+    pub(super) fn assign(&self, peer_loop: u64, cx: &Context) -> ServedRequest {
+        let served = ServedRequest {
             peer: cx.peer().clone(),
             cancellation: cx.cancellation().clone(),
             progress_token: cx.meta().get(&key::PROGRESS_TOKEN).cloned(),
         };
-        if tie.progress_token.is_some() {
-            lock(&self.reporting).insert(line, tie.clone());
+        if served.progress_token.is_some() {
+            lock(&self.reporting).insert(peer_loop, served.clone());
         }
-        tie
+        served
     }
 
-    pub(super) fn untie(&self, line: u64, tie: &Tie) {
-        if tie.progress_token.is_some() {
-            lock(&self.reporting).remove(&line);
+    pub(super) fn release(&self, peer_loop: u64, served: &ServedRequest) {
+        if served.progress_token.is_some() {
+            lock(&self.reporting).remove(&peer_loop);
         }
     }
 
-    pub(super) fn greeted(&self) {
+    pub(super) fn initialized(&self) {
         let Some(handshake) = &self.handshake else { return };
         handshake.send_modify(|stage| {
-            if let Handshake::Greeting(early) = stage {
-                *stage = Handshake::Greeted(mem::take(early));
+            if let Handshake::Initializing(early) = stage {
+                *stage = Handshake::Answered(mem::take(early));
             }
         });
     }
 
     /// Takes note of a message that has arrived.
-    pub(super) fn hear(&self, cx: &Context) {
+    pub(super) fn note_arrival(&self, cx: &Context) {
         let Some(handshake) = &self.handshake else { return };
-        if cx.is_subrequest() || !matches!(*handshake.borrow(), Handshake::Greeted(_)) {
+        if cx.is_subrequest() || !matches!(*handshake.borrow(), Handshake::Answered(_)) {
             return;
         }
-        let Handshake::Greeted(early) = handshake.send_replace(Handshake::Over) else { return };
+        let Handshake::Answered(early) = handshake.send_replace(Handshake::Over) else { return };
         let peer = self.peer.clone();
         task::start_now(async move {
             for message in early {
@@ -126,12 +126,12 @@ impl Outlet {
         let mut outcome = None;
         self.handshake.as_ref()?.send_if_modified(|stage| {
             outcome = match stage {
-                Handshake::Greeting(early) if early.len() >= limit => {
+                Handshake::Initializing(early) if early.len() >= limit => {
                     Some(Err(Error::not_allowed(format!(
                         "at most {limit} notifications can wait for the answer to `initialize`"
                     ))))
                 }
-                Handshake::Greeting(early) => {
+                Handshake::Initializing(early) => {
                     early.push(message.clone());
                     Some(Ok(()))
                 }
@@ -150,30 +150,38 @@ impl Outlet {
         self.peer.unrelated()
     }
 
-    pub(super) async fn peer_for_request(&self, tie: Option<Tie>) -> Result<Peer, Error> {
-        let is_greeting = |it: &watch::Sender<_>| matches!(*it.borrow(), Handshake::Greeting(_));
-        match tie {
-            _ if self.handshake.as_ref().is_some_and(is_greeting) => {
+    pub(super) async fn peer_for_request(
+        &self,
+        served: Option<ServedRequest>,
+    ) -> Result<Peer, Error> {
+        let is_initializing =
+            |it: &watch::Sender<_>| matches!(*it.borrow(), Handshake::Initializing(_));
+        match served {
+            _ if self.handshake.as_ref().is_some_and(is_initializing) => {
                 Err(Error::not_allowed("no request can be sent before the answer to `initialize`"))
             }
-            Some(tie) => Ok(tie.peer),
+            Some(served) => Ok(served.peer),
             None => Ok(self.unrelated().await),
         }
     }
 
-    /// Sends a notification that came on a line with this `tie`.
-    pub(super) async fn notify(&self, message: Message, tie: Option<Tie>) -> Result<(), Error> {
+    /// Sends a notification that came on a loop that serves this request.
+    pub(super) async fn notify(
+        &self,
+        message: Message,
+        served: Option<ServedRequest>,
+    ) -> Result<(), Error> {
         if let Some(outcome) = self.put_aside(&message) {
             return outcome;
         }
         let is_change = self.is_change(&message);
-        let tie = match tie {
+        let served = match served {
             _ if is_change => None,
-            tie if message.is::<Progress>() => self.reported_on(&message, tie),
-            tie => tie,
+            served if message.is::<Progress>() => self.reported_on(&message, served),
+            served => served,
         };
-        match tie {
-            Some(tie) => tie.peer.send(message).await,
+        match served {
+            Some(served) => served.peer.send(message).await,
             None if is_change && self.has_streams_only() => {
                 self.announce(&message).await;
                 Ok(())
@@ -187,10 +195,10 @@ impl Outlet {
     async fn announce(&self, change: &Message) {
         // Over HTTP each listen request subscribes for itself, and hears for itself.
         if self.peer.connection_id().is_none() && &*self.peer.exchange.method == Listen::METHOD {
-            return tell(&self.peer, change).await;
+            return send_to_listener(&self.peer, change).await;
         }
         let listeners = self.listeners.of(&self.peer);
-        join_all(listeners.iter().map(|listener| tell(listener, change))).await;
+        join_all(listeners.iter().map(|listener| send_to_listener(listener, change))).await;
     }
 
     /// Whether this is one that callers listen for, and not addressed to one subscription.
@@ -200,17 +208,22 @@ impl Outlet {
             && message.meta().get(&key::SUBSCRIPTION_ID).is_none()
     }
 
-    /// Progress names its request, whichever line it comes on.
-    fn reported_on(&self, progress: &Message, tie: Option<Tie>) -> Option<Tie> {
+    /// Progress names its request, whichever loop it comes on.
+    fn reported_on(
+        &self,
+        progress: &Message,
+        served: Option<ServedRequest>,
+    ) -> Option<ServedRequest> {
         let token = progress.params.get(&key::PROGRESS_TOKEN);
-        let has_token = |tie: &Tie| tie.progress_token.as_ref() == token;
-        tie.filter(has_token)
+        let has_token = |served: &ServedRequest| served.progress_token.as_ref() == token;
+        served
+            .filter(has_token)
             .or_else(|| lock(&self.reporting).values().find(|it| has_token(it)).cloned())
     }
 }
 
 /// Sends a change on a listen stream that wants it. A stream that is stuck is ended.
-async fn tell(listener: &Peer, change: &Message) {
+async fn send_to_listener(listener: &Peer, change: &Message) {
     let listen = &listener.exchange;
     if !listen.is_open()
         || !listen
@@ -220,12 +233,12 @@ async fn tell(listener: &Peer, change: &Message) {
     {
         return;
     }
-    let patience = listen.endpoint.limits.stall_timeout;
-    match tokio::time::timeout(patience, listener.send(change.clone())).await {
+    let stall_timeout = listen.endpoint.limits.stall_timeout;
+    match tokio::time::timeout(stall_timeout, listener.send(change.clone())).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::debug!(?error, "a listener did not get a change"),
         Err(_) => {
-            tracing::warn!("a listener was ended: it took no change for {patience:?}");
+            tracing::warn!("a listener was ended: it took no change for {stall_timeout:?}");
             listen.cancellation.cancel(Reason::Stalled);
         }
     }
@@ -233,12 +246,12 @@ async fn tell(listener: &Peer, change: &Message) {
 
 /// Who counts as one caller. Anonymous HTTP requests cannot be told from those of others.
 #[derive(PartialEq, Eq, Hash)]
-enum Audience {
+enum Recipient {
     Connection(u64),
     Caller(Caller),
 }
 
-impl Audience {
+impl Recipient {
     fn of(peer: &Peer) -> Option<Self> {
         let connection = peer.connection_id().map(Self::Connection);
         connection.or_else(|| peer.exchange.origin.caller.clone().map(Self::Caller))
@@ -248,36 +261,36 @@ impl Audience {
 /// The open listen streams. A handler that knows nothing of them announces changes on its peer,
 /// which reaches one caller, so they go to that caller's streams and to no others.
 #[derive(Default)]
-pub(super) struct Listeners(Mutex<Streams>);
+pub(super) struct ListenStreams(Mutex<Streams>);
 
 #[derive(Default)]
 struct Streams {
-    by_audience: HashMap<Audience, Vec<WeakPeer>>,
+    by_recipient: HashMap<Recipient, Vec<WeakPeer>>,
     /// Additions until the ended ones are swept out.
     credit: usize,
 }
 
-impl Listeners {
+impl ListenStreams {
     pub(super) fn add(&self, listen: &Peer) {
-        let Some(audience) = Audience::of(listen) else { return };
-        let Streams { by_audience, credit } = &mut *lock(&self.0);
+        let Some(recipient) = Recipient::of(listen) else { return };
+        let Streams { by_recipient, credit } = &mut *lock(&self.0);
         if *credit == 0 {
-            by_audience.retain(|_, streams| {
+            by_recipient.retain(|_, streams| {
                 streams.retain(|stream| stream.upgrade().is_some());
                 *credit += streams.len();
                 !streams.is_empty()
             });
         }
         *credit = credit.saturating_sub(1);
-        by_audience.entry(audience).or_default().push(listen.downgrade());
+        by_recipient.entry(recipient).or_default().push(listen.downgrade());
     }
 
     fn of(&self, caller: &Peer) -> Vec<Peer> {
-        let Some(audience) = Audience::of(caller) else { return Vec::new() };
+        let Some(recipient) = Recipient::of(caller) else { return Vec::new() };
         let streams = lock(&self.0);
         streams
-            .by_audience
-            .get(&audience)
+            .by_recipient
+            .get(&recipient)
             .into_iter()
             .flatten()
             .filter_map(WeakPeer::upgrade)

@@ -28,7 +28,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{
     codec::{self, Codec},
     convert::Instance,
-    outlet::{Outlet, Tie},
+    router::{MessageRouter, ServedRequest},
 };
 use crate::{
     base::{Cancellation, Error, ErrorKind, Payload, Reason, key, lock},
@@ -40,66 +40,67 @@ use crate::{
 };
 
 /// How long later notifications wait for a callback. Under `rmcp` one may run for ever.
-const PATIENCE: Duration = Duration::from_millis(250);
+const CALLBACK_WAIT: Duration = Duration::from_millis(250);
 
-/// Each line counts its progress tokens from zero, so on the wire they get names that start so.
+/// Each loop counts its progress tokens from zero, so on the wire they get names that start so.
 const TOKEN_PREFIX: &str = "mounted-";
 
-/// Whether this reports on a request of a mounted handler. Its line hands that over itself.
+/// Whether this reports on a request of a mounted handler. Its loop hands that over itself.
 pub(super) fn is_own_progress(message: &Message) -> bool {
     let token = message.params[&*key::PROGRESS_TOKEN].as_str();
     message.is::<Progress>() && token.is_some_and(|token| token.starts_with(TOKEN_PREFIX))
 }
 
 /// Dropping it closes its peer.
-pub(super) struct Line<R: Codec> {
+pub(super) struct PeerLoop<R: Codec> {
     running: RunningService<R, Callbacks<R>>,
     shared: Arc<Shared<R>>,
 }
 
 struct Shared<R: ServiceRole> {
     id: u64,
-    outlet: Arc<Outlet>,
+    router: Arc<MessageRouter>,
     inbox: Mutex<VecDeque<RxJsonRpcMessage<R>>>,
     arrived: Notify,
     /// The handler's requests in flight, by the ids that it knows.
     asked: Mutex<HashMap<RequestId, Cancellation>>,
     /// The request that it is serving.
-    tie: Mutex<Option<Tie>>,
+    served: Mutex<Option<ServedRequest>>,
     is_kept: AtomicBool,
 }
 
-impl<R: Codec> Line<R> {
-    pub(super) fn open(handler: Instance<R>, outlet: Arc<Outlet>) -> Self {
+impl<R: Codec> PeerLoop<R> {
+    pub(super) fn open(handler: Instance<R>, router: Arc<MessageRouter>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let shared = Arc::new(Shared {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
-            outlet,
+            router,
             inbox: Mutex::default(),
             arrived: Notify::new(),
             asked: Mutex::default(),
-            tie: Mutex::default(),
+            served: Mutex::default(),
             is_kept: AtomicBool::new(false),
         });
-        let running = R::serve(Callbacks(handler), Port(shared.clone()), shared.outlet.peer());
+        let running =
+            R::serve(Callbacks(handler), LoopTransport(shared.clone()), shared.router.peer());
         Self { running, shared }
     }
 
     /// Tells the peer anew who is at its other end.
-    pub(super) fn introduce(&self) {
-        if let Some(info) = R::peer_info(self.shared.outlet.peer()) {
+    pub(super) fn refresh_peer_info(&self) {
+        if let Some(info) = R::peer_info(self.shared.router.peer()) {
             self.peer().set_peer_info(info);
         }
     }
 
     /// From now on, what the handler sends on it belongs to this request.
-    pub(super) fn tie(&self, cx: &Context) {
-        *lock(&self.shared.tie) = Some(self.shared.outlet.tie(self.shared.id, cx));
+    pub(super) fn assign(&self, cx: &Context) {
+        *lock(&self.shared.served) = Some(self.shared.router.assign(self.shared.id, cx));
     }
 
-    pub(super) fn untie(&self) {
-        let tie = lock(&self.shared.tie).take();
-        tie.into_iter().for_each(|tie| self.shared.outlet.untie(self.shared.id, &tie));
+    pub(super) fn release(&self) {
+        let served = lock(&self.shared.served).take();
+        served.into_iter().for_each(|served| self.shared.router.release(self.shared.id, &served));
     }
 
     pub(super) fn peer(&self) -> &rmcp::Peer<R> {
@@ -128,22 +129,23 @@ impl<R: Codec> Shared<R> {
         extensions.insert(Done { _sender: Arc::new(done) });
         notification.extensions_mut().extend(extensions);
         self.push(JsonRpcMessage::notification(notification));
-        let _ = tokio::time::timeout(PATIENCE, handled).await;
+        let _ = tokio::time::timeout(CALLBACK_WAIT, handled).await;
     }
 
-    fn tie(&self) -> Option<Tie> {
-        let tie = lock(&self.tie).clone();
-        self.is_kept.fetch_or(tie.is_none(), Ordering::Relaxed);
-        tie
+    fn served(&self) -> Option<ServedRequest> {
+        let served = lock(&self.served).clone();
+        self.is_kept.fetch_or(served.is_none(), Ordering::Relaxed);
+        served
     }
 
     /// Carries a request of the handler, and gives the loop its answer.
-    fn request(self: Arc<Self>, id: RequestId, message: Message) -> Sent {
-        let tie = self.tie();
-        let cancellation = tie.as_ref().map(|tie| tie.cancellation.child()).unwrap_or_default();
+    fn request(self: Arc<Self>, id: RequestId, message: Message, is_custom: bool) -> Sent {
+        let served = self.served();
+        let cancellation =
+            served.as_ref().map(|served| served.cancellation.child()).unwrap_or_default();
         lock(&self.asked).insert(id.clone(), cancellation.clone());
         Box::pin(async move {
-            let outcome = cancellation.run(self.ask(&id, message, tie)).await;
+            let outcome = cancellation.run(self.ask(&id, message, is_custom, served)).await;
             lock(&self.asked).remove(&id);
             let error = match outcome.unwrap_or_else(|reason| Err(reason.into())) {
                 Ok(result) => {
@@ -165,7 +167,8 @@ impl<R: Codec> Shared<R> {
         &self,
         id: &RequestId,
         mut message: Message,
-        tie: Option<Tie>,
+        is_custom: bool,
+        served: Option<ServedRequest>,
     ) -> Result<R::PeerResp, Error> {
         if message.is::<Listen>() {
             return Err(Error::not_allowed(
@@ -177,21 +180,22 @@ impl<R: Codec> Shared<R> {
         let unique = Payload::from(format!("{TOKEN_PREFIX}{}-{id}", self.id));
         message.params.stamp(&key::PROGRESS_TOKEN, unique);
 
-        let peer = self.outlet.peer_for_request(tie).await?;
-        let mut stream = peer.request(message).progress(false).stream();
+        // `rmcp` keeps the time itself, where the handler asked for a limit.
+        let peer = self.router.peer_for_request(served).await?;
+        let mut stream = peer.request(message).progress(false).no_timeout().stream();
         while let Some(mut message) = stream.message().await {
             if is_own_progress(&message) {
                 *message.params.slot(&key::PROGRESS_TOKEN) = token.clone();
                 self.deliver(R::notification(&message)?, Extensions::new()).await;
             }
         }
-        R::result(&method, stream.finish().await?.payload())
+        R::result(&method, stream.finish().await?.payload(), is_custom)
     }
 
     fn notify(self: Arc<Self>, message: Message) -> Sent {
         if !message.is::<Cancelled>() {
-            let tie = self.tie();
-            return Box::pin(async move { self.outlet.notify(message, tie).await });
+            let served = self.served();
+            return Box::pin(async move { self.router.notify(message, served).await });
         }
         // The peer knows the request by another id, and hears of it when we stop waiting.
         if let Some(id) = message.params["requestId"].to_id()
@@ -206,25 +210,27 @@ impl<R: Codec> Shared<R> {
 type Sent = BoxFuture<'static, Result<(), Error>>;
 
 /// The loop's transport.
-pub(super) struct Port<R: ServiceRole>(Arc<Shared<R>>);
+pub(super) struct LoopTransport<R: ServiceRole>(Arc<Shared<R>>);
 
-impl<R: Codec> Transport<R> for Port<R> {
+impl<R: Codec> Transport<R> for LoopTransport<R> {
     type Error = Error;
 
     fn send(
         &mut self,
         item: TxJsonRpcMessage<R>,
     ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
-        // The tie is read now, before the line can pass to another request.
+        // Its request is read now, before the loop can pass to another request.
         let shared = self.0.clone();
         let sent = match item {
             JsonRpcMessage::Request(sent) => {
-                codec::message(&sent.request).map(|message| shared.request(sent.id, message))
+                let is_custom = R::is_custom(&sent.request);
+                codec::message(&sent.request)
+                    .map(|message| shared.request(sent.id, message, is_custom))
             }
             JsonRpcMessage::Notification(sent) => {
                 codec::message(&sent.notification).map(|message| shared.notify(message))
             }
-            _ => Err(Error::internal("a line has no request to answer")),
+            _ => Err(Error::internal("the loop has no request to answer")),
         };
         async { sent?.await }
     }
