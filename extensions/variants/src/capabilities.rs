@@ -2,7 +2,7 @@
 
 use mcp_extend::{Payload, Revision};
 
-use crate::offer::Slot;
+use crate::server::Slot;
 
 /// Whatever any variant has is on.
 pub(crate) fn unite(slots: &[Slot], revision: Revision) -> Result<Payload, String> {

@@ -3,6 +3,7 @@
 mod capabilities;
 mod client;
 mod cursor;
+mod install;
 mod layer;
 mod offer;
 mod router;

@@ -6,20 +6,11 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use mcp_extend::{Context, Error, Payload, Revision, Server};
+use mcp_extend::{Context, Error, Payload};
 
-use crate::{HEADER, Hints, META_KEY, Offer, Status, Variant, Variants, not_offered, settings_of};
-
-pub(crate) struct Slot {
-    pub(crate) variant: Variant,
-    pub(crate) server: Server,
-}
-
-impl Slot {
-    pub(crate) fn capabilities(&self, revision: Revision) -> &Payload {
-        self.server.config().capabilities(revision)
-    }
-}
+use crate::{
+    HEADER, Hints, META_KEY, Offer, Status, Variants, not_offered, server::Slot, settings_of,
+};
 
 /// What holds for one handshake session, or for one stateless request.
 pub(crate) struct View {

@@ -17,7 +17,8 @@ use serde_json::json;
 use crate::{
     META_KEY,
     layer::is_not_found,
-    offer::{Catalog, Selection, Slot},
+    offer::{Catalog, Selection},
+    server::Slot,
 };
 
 const TAGGED: [&str; 4] = [

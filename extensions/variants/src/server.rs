@@ -1,12 +1,8 @@
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use mcp_extend::{Config, Context, Extension, Revision, Server, Setup, SetupError, with_state};
+use mcp_extend::{Context, Payload, Revision, Server};
 
-use crate::{
-    Hints, Status, Variant, capabilities, layer,
-    offer::{Catalog, Slot},
-    router::Router,
-};
+use crate::{Hints, Status, Variant};
 
 type Visible = dyn Fn(&Variant, &Context) -> bool + Send + Sync;
 type Score = dyn Fn(&Variant, &Hints) -> i64 + Send + Sync;
@@ -68,7 +64,7 @@ impl Variants {
         self
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let variants = || self.slots.iter().map(|slot| &slot.variant);
         let mut faults = Vec::new();
         for (index, Variant { id, deprecation_info, .. }) in variants().enumerate() {
@@ -105,32 +101,13 @@ impl fmt::Debug for Variants {
     }
 }
 
-impl Extension<Server> for Variants {
-    const ID: &'static str = crate::ID;
-
-    fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        self.check()?;
-        let united = Revision::ALL.map(|revision| capabilities::unite(&self.slots, revision));
-        let united = united.into_iter().collect::<Result<_, _>>()?;
-        let catalog = Arc::new(Catalog::new(self));
-        setup.receiving("select", with_state(catalog.clone(), layer::select));
-        if !catalog.slots().is_empty() {
-            setup.advertise(()).mount(Router { catalog: catalog.clone(), capabilities: united });
-            setup.check(move |config| Ok(check_revisions(catalog.slots(), config)?));
-        }
-        Ok(())
-    }
+pub(crate) struct Slot {
+    pub(crate) variant: Variant,
+    pub(crate) server: Server,
 }
 
-fn check_revisions(slots: &[Slot], config: &Config) -> Result<(), String> {
-    for Slot { variant, server } in slots {
-        let lacks = |wanted: &Revision| server.config().revisions().all(|own| own != *wanted);
-        if let Some(revision) = config.revisions().find(lacks) {
-            return Err(format!(
-                "the variant `{}` does not speak {revision}; leave that version out with `.revisions(…)`",
-                variant.id
-            ));
-        }
+impl Slot {
+    pub(crate) fn capabilities(&self, revision: Revision) -> &Payload {
+        self.server.config().capabilities(revision)
     }
-    Ok(())
 }
