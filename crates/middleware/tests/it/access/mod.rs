@@ -1,6 +1,7 @@
 mod approval;
 mod arguments;
 mod mistakes;
+mod scopes;
 mod server;
 
 use mcp_extend::{Builder, Call, Layer, Next, Server, code, method::CallTool};
