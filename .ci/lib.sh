@@ -46,3 +46,14 @@ integration_tests() {
     grep -o '"executable":"[^"]*"' | cut -d'"' -f4)"
   (cd "$dir" && "$executable" --quiet "${@:2}")
 }
+
+# extern_flags CRATE...: the flags with which rustc or rustdoc finds these libraries of the workspace's build.
+extern_flags() {
+  local artifacts crate library
+  artifacts="$(build --message-format json)"
+  for crate; do
+    library="$(grep -o "\"[^\"]*/deps/lib$crate-[0-9a-f]*\.rmeta\"" <<<"$artifacts" | tr -d '"' | tail -n 1)"
+    echo "--extern=$crate=${library%.rmeta}.rlib"
+  done
+  echo "-Ldependency=$(dirname "$library")"
+}
