@@ -69,10 +69,13 @@ impl Command {
 fn main() -> anyhow::Result<ExitCode> {
     let Cli { command } = Cli::parse();
     terminal::install_logger();
-    // On one core, workers would only hand each message from thread to thread.
-    let mut runtime = match available_parallelism().map_or(1, usize::from) {
-        1 => runtime::Builder::new_current_thread(),
-        _ => runtime::Builder::new_multi_thread(),
+    // On one core, workers would only hand each message from thread to thread. Between two byte
+    // streams, they would also let messages overtake each other.
+    let has_one_core = available_parallelism().map_or(1, usize::from) == 1;
+    let is_stdio_proxy = matches!(&command, Command::Proxy(args) if args.serves_stdio());
+    let mut runtime = match has_one_core || is_stdio_proxy {
+        true => runtime::Builder::new_current_thread(),
+        false => runtime::Builder::new_multi_thread(),
     };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(async {

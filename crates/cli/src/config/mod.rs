@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod extensions;
+mod library_limits;
 mod limits;
 mod redact;
 mod source;
@@ -24,7 +25,10 @@ use serde::Deserialize;
 use serde_json::json;
 use toml::Spanned;
 
-use self::source::{Source, Table};
+use self::{
+    library_limits::LibraryLimits,
+    source::{Source, Table},
+};
 use crate::{target::secret, terminal::LogPolicy};
 
 /// The variables that hold the credentials of the proxy's own exporters.
@@ -37,6 +41,7 @@ const TELEMETRY_SECRETS: [&str; 3] = [
 #[derive(Default)]
 pub(crate) struct Config {
     pub(crate) upstream: Upstream,
+    pub(crate) limits: LibraryLimits,
     pub(crate) http: Http,
     /// The environment variables that hold credentials, which no child inherits.
     pub(crate) secrets: Vec<String>,
@@ -50,6 +55,8 @@ pub(crate) struct Upstream {
     pub(crate) max_sessions: Option<NonZeroUsize>,
     pub(crate) bridge_extensions: Vec<String>,
     pub(crate) handshake_only: bool,
+    pub(crate) always_translate: bool,
+    pub(crate) limits: LibraryLimits,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +74,7 @@ pub(crate) struct Http {
 #[serde(default, deny_unknown_fields)]
 struct Root {
     upstream: Upstream,
+    limits: LibraryLimits,
     http: Http,
     callers: BTreeMap<String, Spanned<String>>,
 }
@@ -156,7 +164,7 @@ impl Config {
         let source = Source::read(path)?;
         let mut root = source.root()?;
         let tables = root.take_tables("layer")?;
-        let Root { upstream, mut http, callers } = root.rest()?;
+        let Root { upstream, limits, mut http, callers } = root.rest()?;
 
         let mut secrets = Vec::new();
         for (name, variable) in callers {
@@ -185,7 +193,12 @@ impl Config {
         if layers.iter().any(|layer| matches!(layer.name.as_str(), "trace" | "metrics")) {
             secrets.extend(TELEMETRY_SECRETS.map(String::from));
         }
-        Ok(Self { upstream, http, secrets, layers, source })
+        Ok(Self { upstream, limits, http, secrets, layers, source })
+    }
+
+    /// The proxy under its own name, which a single upstream's replaces.
+    pub(crate) fn server(&self) -> Builder<Server> {
+        Server::builder("mcp-extend", env!("CARGO_PKG_VERSION")).limits(|it| self.limits.apply(it))
     }
 
     pub(crate) fn uses(&self, name: &str) -> bool {
@@ -235,8 +248,12 @@ impl Config {
 
     /// Builds the layers in front of a stand-in, and describes the result.
     pub(crate) fn check(&self) -> anyhow::Result<String> {
-        let trial =
-            |layers: &[Layer]| anyhow::Ok(self.add(layers, server(), true)?.mount(StandIn).build());
+        self.server().build().context("[limits] is invalid")?;
+        let client = crate::target::client().limits(|it| self.upstream.limits.apply(it));
+        client.build().context("[upstream.limits] is invalid")?;
+        let trial = |layers: &[Layer]| {
+            anyhow::Ok(self.add(layers, self.server(), true)?.mount(StandIn).build())
+        };
         let whole = match trial(&self.layers)? {
             Ok(server) => return Ok(chains(server.config())),
             Err(error) => error,
@@ -297,11 +314,6 @@ impl Layer {
         };
         Ok(Self { name: name.to_owned(), offset: table.offset(), section })
     }
-}
-
-/// The proxy under its own name, which the upstream's replaces.
-pub(crate) fn server() -> Builder<Server> {
-    Server::builder("mcp-extend", env!("CARGO_PKG_VERSION"))
 }
 
 fn chains(built: &mcp_extend::Config) -> String {

@@ -3,17 +3,18 @@
 mod http;
 mod survey;
 mod telemetry;
+mod upstream;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, ensure};
-use mcp_extend::{Builder, Kind, Revision, Server, Upstream};
-use mcp_extend_middleware::trace::Trace;
+use mcp_extend::{Builder, Kind, Server};
+use mcp_extend_tasks::PrivateTasks;
 
 pub(crate) use self::survey::survey;
 use self::telemetry::Telemetry;
 use crate::{
-    config::{self, Config},
+    config::Config,
     signal,
     target::{self, Target},
     terminal,
@@ -23,9 +24,6 @@ const EXAMPLES: &str = "Examples:
   mcp-extend proxy --config proxy.toml -- python server.py
   mcp-extend proxy --http 127.0.0.1:8000 -- npx my-server
   mcp-extend proxy --config proxy.toml --check";
-
-/// The extensions that need nothing of either era.
-const BRIDGED: [&str; 2] = [mcp_extend_skills::ID, mcp_extend_interceptors::ID];
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -41,6 +39,12 @@ pub(crate) struct Args {
     check: bool,
     #[command(flatten)]
     target: target::Args,
+}
+
+impl Args {
+    pub(crate) fn serves_stdio(&self) -> bool {
+        self.http.is_none()
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -102,22 +106,9 @@ async fn start(
     target: Target,
     add_layers: impl FnOnce(Builder<Server>) -> anyhow::Result<Builder<Server>>,
 ) -> anyhow::Result<Server> {
-    let mut upstream =
-        Upstream::builder(move || target.transport()).client(target::with_task_headers);
-    let bridged = config.upstream.bridge_extensions.iter().map(String::as_str);
-    upstream = bridged.chain(BRIDGED).fold(upstream, |upstream, id| upstream.bridge_extension(id));
-    if let Some(sessions) = config.upstream.max_sessions {
-        upstream = upstream.max_sessions(sessions.get());
-    }
-    if config.upstream.handshake_only {
-        upstream = upstream.client(|client| client.revisions(..Revision::V2026_07_28));
-    }
-    if config.uses("trace") {
-        upstream = upstream.client(|client| client.sending("trace", Trace::new()));
-    }
-    let upstream = upstream.connect().await.map_err(target::unreachable)?;
-    let server = upstream.info().decode().into_iter().fold(config::server(), Builder::info);
-    let server = add_layers(server)?.mount(upstream).build()?;
+    let upstream = upstream::builder(config, target).transparent().build();
+    upstream.warm_up().await.map_err(target::unreachable)?;
+    let server = add_layers(config.server())?.mount(PrivateTasks::new(upstream)).build()?;
     server.start().await?;
     Ok(server)
 }

@@ -183,6 +183,6 @@ async fn an_upstream_can_be_spared_discovery() {
     let version = |(), cx: Context| async move { Ok(json!({"version": cx.revision().as_str()})) };
     let client = through(&folder, origin().on_named_request("com.example/version", version)).await;
     let result = client.call_named::<Payload>("com.example/version", ()).await.unwrap();
-    assert_eq!(client.revision().as_str(), "2026-07-28");
+    assert_eq!(client.revision().as_str(), "2025-11-25");
     assert_eq!(result["version"], "2025-11-25");
 }

@@ -11,3 +11,4 @@ mod processes;
 mod query;
 mod secrets;
 mod support;
+mod upstream;

@@ -54,6 +54,7 @@ async fn a_signal_lets_calls_finish_and_leaves_no_child() {
     let (url, begun, release) = waiting_server().await;
     let mut proxy = Proxy::start(&mut command(&["proxy"]), &child(&url)).await;
     let client = proxy.connect("any").await.unwrap();
+    say(&client, "this takes the first child").await.unwrap();
     let session = testkit::client().revisions(..mcp_extend::Revision::LATEST).build().unwrap();
     let _session = session.connect(testkit::transport(&proxy.url)).await.unwrap();
     let children = [next_child(&mut proxy).await, next_child(&mut proxy).await];

@@ -69,6 +69,8 @@ pub(crate) struct Proxy {
     pub(crate) url: String,
     pub(crate) child: Child,
     pub(crate) stderr: Lines<BufReader<ChildStderr>>,
+    /// Lines that came before the one that was waited for.
+    skipped: Vec<String>,
 }
 
 impl Proxy {
@@ -76,19 +78,23 @@ impl Proxy {
         let command = command.args(["--http", "127.0.0.1:0"]).args(target).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap()).lines();
-        let mut proxy = Self { url: String::new(), child, stderr };
+        let mut proxy = Self { url: String::new(), child, stderr, skipped: Vec::new() };
         proxy.url = proxy.next_log("Serving ").await;
         proxy
     }
 
     /// The rest of the next line of standard error that starts with `prefix`.
     pub(crate) async fn next_log(&mut self, prefix: &str) -> String {
+        if let Some(place) = self.skipped.iter().position(|line| line.starts_with(prefix)) {
+            return self.skipped.remove(place)[prefix.len()..].to_owned();
+        }
         loop {
             let line = soon(self.stderr.next_line()).await.unwrap().expect("the proxy goes on");
             println!("{line}");
             if let Some(rest) = line.strip_prefix(prefix) {
                 return rest.to_owned();
             }
+            self.skipped.push(line);
         }
     }
 

@@ -6,6 +6,8 @@ use std::{
 use futures_util::future::{BoxFuture, select};
 use tokio::sync::Notify;
 
+use super::Payload;
+
 /// Why a call ended early.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -50,6 +52,8 @@ pub struct Cancellation(Arc<Node>);
 #[derive(Debug, Default)]
 struct Node {
     reason: OnceLock<Reason>,
+    /// The params of the peer's `notifications/cancelled`.
+    notice: OnceLock<Box<Payload>>,
     waiters: Notify,
     parent: Option<Cancellation>,
 }
@@ -70,6 +74,16 @@ impl Cancellation {
         if self.reason().is_none() && self.0.reason.set(reason).is_ok() {
             self.0.waiters.notify_waiters();
         }
+    }
+
+    /// Cancels because the peer sent `notifications/cancelled` with these params.
+    pub(crate) fn withdraw(&self, notice: &Payload) {
+        let _ = self.0.notice.set(Box::new(notice.clone()));
+        self.cancel(Reason::Cancelled);
+    }
+
+    pub(crate) fn notice(&self) -> Option<&Payload> {
+        self.0.notice.get().map(Box::as_ref).or_else(|| self.0.parent.as_ref()?.notice())
     }
 
     /// The reason, once cancelled.

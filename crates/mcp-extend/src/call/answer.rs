@@ -19,8 +19,9 @@ pub(crate) fn shape(request: &Exchange, outcome: Result<Reply, Error>) -> Answer
 }
 
 pub(crate) fn error_object(request: &Exchange, error: Error) -> Payload {
-    let is_retired =
-        error.code() == code::RESOURCE_NOT_FOUND && !request.peer.revision.has_handshake();
+    let is_retired = error.code() == code::RESOURCE_NOT_FOUND
+        && !request.peer.revision.has_handshake()
+        && !error.is_carried();
     let mut error = error.into_wire_with(|error| log_failure(request, error));
     if is_retired {
         error.set("code", code::INVALID_PARAMS);
@@ -44,16 +45,19 @@ fn log_failure(request: &Exchange, error: &Error) {
 
 fn result(request: &Exchange, reply: Reply) -> Result<Payload, Error> {
     let Exchange { endpoint, peer, method, .. } = request;
-    let is_complete = reply.is_complete();
-    if reply.is_input_required() {
+    let (is_complete, is_carried) = (reply.is_complete(), reply.is_carried());
+    if reply.is_local() && reply.is_input_required() {
         input::check_declared(&reply, &peer.capabilities)?;
-    } else if !is_complete {
+    } else if reply.is_local() && !is_complete {
         check_extension_declared(request, &reply.result_type())?;
     }
 
     let mut result = reply.into_payload();
     if let Some(request) = request.received() {
         stamp_subscription(request, &mut result);
+    }
+    if is_carried {
+        return Ok(result);
     }
     if peer.revision.has_handshake() {
         if is_complete {

@@ -46,6 +46,8 @@ pub(crate) struct Table {
     pub(crate) listen_keys: Vec<ListenKey>,
     /// Somebody here takes progress notifications, so requests ask for them.
     pub(crate) wants_progress: bool,
+    /// A provider passes calls on to another peer.
+    pub(crate) relays: bool,
 }
 
 impl Table {
@@ -57,6 +59,10 @@ impl Table {
 impl Endpoint {
     pub(crate) fn table(&self, revision: Revision) -> &Table {
         &self.tables[revision as usize]
+    }
+
+    pub(crate) fn relays(&self) -> bool {
+        self.tables.iter().any(|table| table.relays)
     }
 
     pub(crate) fn contract(&self, revision: Revision, method: &str) -> &Contract {

@@ -9,6 +9,7 @@ use arcstr::Substr;
 use rmcp::model::RequestId;
 use tokio::sync::mpsc;
 
+use super::rounds::ProgressMark;
 use crate::{
     base::{Caller, Cancellation, Payload, Tenant, key},
     call::{Attempt, Channel, Check, ConnectionState, Endpoint, Filter, Outbox},
@@ -69,6 +70,7 @@ pub(crate) struct ReceivedRequest {
     /// What its acknowledgement agreed to, if it is a listen request.
     pub(crate) filter: OnceLock<Box<Filter>>,
     pub(crate) answered: AtomicBool,
+    pub(crate) progress: ProgressMark,
 }
 
 impl ReceivedRequest {
@@ -84,6 +86,7 @@ impl ReceivedRequest {
             log_level: meta.get(&key::LOG_LEVEL).and_then(core::severity),
             filter: OnceLock::new(),
             answered: AtomicBool::new(false),
+            progress: ProgressMark::default(),
         }
     }
 }
@@ -103,6 +106,10 @@ pub(crate) struct SentRequest {
     pub(crate) single_round: bool,
     /// A notification's handler made it, and may be waiting for it.
     pub(crate) is_from_handler: bool,
+    /// Its answer keeps its place among all that arrives, and not only among its own messages.
+    pub(crate) is_in_order: bool,
+    /// The cancellation of the call that it is made for, which says why it is abandoned.
+    pub(crate) cause: Option<Cancellation>,
 }
 
 impl Exchange {

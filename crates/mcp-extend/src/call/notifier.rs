@@ -86,6 +86,11 @@ impl Notifier {
         self.0.relays.show(message);
     }
 
+    /// For a change that reaches the listeners another way.
+    pub(crate) fn show_observers(&self, message: &Message) {
+        self.0.observers.show(message);
+    }
+
     fn deliver_locally(&self, message: &Message, coalesce: bool) {
         self.0.observers.show(message);
         self.0.listeners.deliver(message, coalesce);

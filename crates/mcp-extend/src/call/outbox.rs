@@ -47,6 +47,10 @@ impl Outbox {
         Self { framing, limit, state: Mutex::default(), room: Notify::new() }
     }
 
+    pub(crate) fn is_attached(&self) -> bool {
+        !lock(&self.state).detached
+    }
+
     pub(crate) fn has_room(&self) -> bool {
         !self.is_filled_to(self.limit)
     }

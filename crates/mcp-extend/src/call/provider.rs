@@ -141,6 +141,10 @@ pub struct Manifest {
     pub checks_headers: bool,
     /// On a client: the version to send `initialize` with first, unless the builder names versions.
     pub opens_with: Option<Revision>,
+    /// It passes calls on to servers whose capabilities show only once a client has come. The
+    /// `capabilities` here are then what it may have: they count for routing and dependencies, but a
+    /// client is told only those in its reply to `server/discover` or `initialize`. It also gets `ping`.
+    pub relays: bool,
 }
 
 impl Manifest {
@@ -157,6 +161,7 @@ impl Manifest {
             serves_unadvertised: false,
             checks_headers: false,
             opens_with: None,
+            relays: false,
         }
     }
 }
@@ -185,6 +190,10 @@ impl Context {
     }
 }
 
+/// In the typed map of a lookup that is not worth a request to another server.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownOnly;
+
 /// Collects a local list. Not serving the method is the same as having no entries.
 pub(crate) async fn list<F>(
     kind: Kind,
@@ -199,7 +208,7 @@ where
         async { reply.await.map(Reply::into_payload) }
     };
     match all_pages(kind.list_key(), cx.endpoint().limits.pages, page).await {
-        Err(error) if error.declines(kind.list_method()) => Ok(Vec::new()),
+        Err(error) if error.lacks_method(kind.list_method()) => Ok(Vec::new()),
         entries => entries,
     }
 }

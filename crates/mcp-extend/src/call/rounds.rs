@@ -1,5 +1,7 @@
 //! Plays the client's part in the rounds of `input_required`.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
 use futures_util::future::try_join_all;
 use http::Extensions;
 use rmcp::model::RequestId;
@@ -25,6 +27,34 @@ impl Round {
                 None => drop(params.remove(member)),
             }
         }
+    }
+}
+
+/// The progress that a handshake client has been told of. To that client all rounds are one request,
+/// but each runs the call from its start.
+#[derive(Default)]
+pub(crate) struct ProgressMark {
+    /// The bits of an `f64`.
+    latest: AtomicU64,
+    is_set: AtomicBool,
+    is_repeating: AtomicBool,
+}
+
+impl ProgressMark {
+    fn repeat(&self) {
+        self.is_repeating.store(self.is_set.load(Ordering::Relaxed), Ordering::Relaxed);
+    }
+
+    /// Notes `progress`, unless it only repeats what an earlier round has reported.
+    pub(crate) fn advance(&self, progress: &Payload) -> bool {
+        let Some(progress) = progress.as_f64() else { return true };
+        let latest = f64::from_bits(self.latest.load(Ordering::Relaxed));
+        if self.is_repeating.load(Ordering::Relaxed) && progress <= latest {
+            return false;
+        }
+        self.latest.store(progress.to_bits(), Ordering::Relaxed);
+        self.is_set.store(true, Ordering::Relaxed);
+        true
     }
 }
 
@@ -61,6 +91,9 @@ pub(crate) async fn run_for_handshake(mut call: Call) -> Result<Reply, Error> {
     run(&endpoint.limits, |round| {
         if let Some(Round { state, responses }) = round {
             call.next_round(state, responses);
+            if let Some(request) = call.exchange().received() {
+                request.progress.repeat();
+            }
         }
         let (reply, peer) = (endpoint.run(Direction::Receiving, call.clone()), call.peer().clone());
         async {

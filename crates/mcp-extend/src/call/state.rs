@@ -93,7 +93,7 @@ impl Binding {
 
     fn fingerprint(&self) -> Fingerprint {
         let mut hash = hash_request(&self.request);
-        if let Some(Message { method, params }) = self.subrequest.as_deref() {
+        if let Some(Message { method, params, .. }) = self.subrequest.as_deref() {
             hash_call(&mut hash, method, core::subject(method, params), &params[&*key::ARGUMENTS]);
         }
         hash.finalize().into()

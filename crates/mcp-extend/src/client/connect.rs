@@ -19,7 +19,7 @@ use crate::{
 
 /// A built client that is not connected. It can connect any number of times.
 #[derive(Clone)]
-pub struct Connector(Arc<EndpointHandle>);
+pub struct Connector(pub(super) Arc<EndpointHandle>);
 
 impl Connector {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
@@ -78,7 +78,7 @@ fn handshake_revision(endpoint: &Endpoint) -> Option<Revision> {
 }
 
 /// From here on, what arrives is read as coming from this peer.
-fn set_peer(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
+pub(super) fn set_peer(connection: &Arc<Connection>, peer: Arc<PeerInfo>) -> Peer {
     connection.state.set_peer(peer.clone());
     Peer::new(Exchange::root(&connection.endpoint, Some(connection.clone()), peer))
 }

@@ -1,6 +1,7 @@
 //! The client: its handle, and typed helpers for the core methods.
 
 mod connect;
+mod open;
 mod subscription;
 
 use std::{fmt, ops::Deref, sync::Arc};
@@ -9,6 +10,7 @@ use rmcp::model::{self, CallToolResult, GetPromptResult, ReadResourceResult};
 use serde::Serialize;
 
 pub use self::{connect::Connector, subscription::Subscription};
+pub(crate) use self::{connect::suggests_handshake, subscription::listen};
 use crate::{
     base::{Error, Payload, key, lock},
     call::{Outgoing, Peer, Response},

@@ -61,28 +61,32 @@ impl Client {
     /// notifications that the server sends unasked.
     pub async fn listen(&self, filter: impl Serialize) -> Result<Subscription, Error> {
         let filter = Payload::encode(&filter)?.into_body()?;
-        if self.revision().has_handshake() {
-            return listen_in_session(self, &filter).await;
+        listen(self, filter).await
+    }
+}
+
+pub(crate) async fn listen(peer: &Peer, filter: Payload) -> Result<Subscription, Error> {
+    if peer.revision().has_handshake() {
+        return listen_in_session(peer, &filter).await;
+    }
+    let mut stream = peer
+        .request(Message::raw(Listen::METHOD, Payload::object().with("notifications", filter)))
+        .stream()
+        .in_background();
+    let limit = peer.exchange.endpoint.limits.request_timeout;
+    let first =
+        tokio::time::timeout(limit, stream.message()).await.map_err(|_| Reason::TimedOut)?;
+    match first {
+        Some(first) if first.is::<Acknowledged>() => {
+            Ok(Subscription { accepted: first.params["notifications"].clone(), stream })
         }
-        let mut stream = self
-            .request(Message::raw(Listen::METHOD, Payload::object().with("notifications", filter)))
-            .stream()
-            .in_background();
-        let limit = self.exchange.endpoint.limits.request_timeout;
-        let first =
-            tokio::time::timeout(limit, stream.message()).await.map_err(|_| Reason::TimedOut)?;
-        match first {
-            Some(first) if first.is::<Acknowledged>() => {
-                Ok(Subscription { accepted: first.params["notifications"].clone(), stream })
-            }
-            Some(first) => Err(Error::invalid(format!(
-                "the server sent {:?} before its acknowledgement",
-                first.method()
-            ))),
-            None => Err(stream.finish().await.err().unwrap_or_else(|| {
-                Error::invalid("the server ended the subscription without acknowledging it")
-            })),
-        }
+        Some(first) => Err(Error::invalid(format!(
+            "the server sent {:?} before its acknowledgement",
+            first.method()
+        ))),
+        None => Err(stream.finish().await.err().unwrap_or_else(|| {
+            Error::invalid("the server ended the subscription without acknowledging it")
+        })),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     },
     engine::Source,
     protocol::{
-        Message, Request, core,
+        Message, PeerInfo, Request, Revision, core,
         frame::{Answer, Outbound},
         input,
         method::Initialize,
@@ -124,10 +124,10 @@ impl Admitted {
             answer = Err(error.into_wire());
             None
         });
-        if let (Ok(_), Initialize::METHOD, Some(connection)) =
+        if let (Ok(result), Initialize::METHOD, Some(connection)) =
             (&answer, &*exchange.method, exchange.connection_state())
         {
-            connection.set_peer(exchange.peer.clone());
+            connection.set_peer(agreed_peer(&exchange, result));
         }
         Answered {
             exchange,
@@ -138,6 +138,16 @@ impl Admitted {
             registration,
         }
     }
+}
+
+/// The client of a new session. A server behind this one may have chosen another version.
+fn agreed_peer(initialize: &Exchange, result: &Payload) -> Arc<PeerInfo> {
+    let PeerInfo { revision, capabilities, info } = &*initialize.peer;
+    let chosen = result["protocolVersion"].as_str().map(|it| Revision::nearest_handshake(&it));
+    // Under a version that is off here, no layer would run.
+    let revision =
+        chosen.filter(|it| initialize.endpoint.revisions.contains(*it)).unwrap_or(*revision);
+    Arc::new(PeerInfo { revision, capabilities: capabilities.clone(), info: info.clone() })
 }
 
 async fn run_chain(mut call: Call) -> Result<Reply, Error> {

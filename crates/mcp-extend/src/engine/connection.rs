@@ -17,7 +17,7 @@ use super::{
     send,
 };
 use crate::{
-    base::{Error, Payload, Reason, Tenant, code, task},
+    base::{Cancellation, Error, Payload, Reason, Tenant, code, task},
     call::{Attempt, Call, Channel, ConnectionState, Endpoint, Origin, Outbox, Reply},
     engine::{Admitted, Answered, Received, Sink, Source, receive},
     protocol::{
@@ -163,12 +163,12 @@ impl Connection {
     /// Gives one of our requests its outcome, after the messages that came before it.
     pub(super) fn take_answer(self: &Arc<Self>, id: &RequestId, outcome: Outcome) {
         match self.pending.answer(id) {
-            Some(Delivery::Now(entry)) => drop(entry.caller.send(outcome)),
+            Some(Delivery::Now(entry)) => entry.deliver(outcome, &self.queue),
             Some(Delivery::AfterItsMessages(own_queue)) => {
                 let (connection, id) = (self.clone(), id.clone());
                 own_queue.as_ref().unwrap_or(&self.queue).mark(Some(id.clone()), move || {
                     if let Some(entry) = connection.pending.remove(&id) {
-                        let _ = entry.caller.send(outcome);
+                        entry.deliver(outcome, &connection.queue);
                     }
                 });
             }
@@ -176,9 +176,9 @@ impl Connection {
         }
     }
 
-    pub(super) fn take_cancellation(self: &Arc<Self>, id: &RequestId) {
+    pub(super) fn take_cancellation(self: &Arc<Self>, id: &RequestId, notice: &Payload) {
         match self.peer_may_initiate() {
-            true => self.running.withdraw(id),
+            true => self.running.withdraw(id, notice),
             // The id can only be ours: this is how a server may end a listen stream.
             false => self.take_answer(id, Err(Reason::Cancelled.into())),
         }
@@ -193,7 +193,12 @@ impl Connection {
         {
             return;
         }
-        let params = Payload::object().with("requestId", id).with("reason", reason.to_string());
+        let cause = sender.exchange.sent().and_then(|request| request.cause.as_ref());
+        let reason = cause.and_then(Cancellation::reason).unwrap_or(reason);
+        let params = match cause.and_then(Cancellation::notice) {
+            Some(notice) => notice.clone().with("requestId", id),
+            None => Payload::object().with("requestId", id).with("reason", reason.to_string()),
+        };
         let sender = sender.clone();
         self.state.deferred.spawn(async move {
             if let Err(error) = sender.send(Message::raw(Cancelled::METHOD, params)).await {
@@ -214,7 +219,7 @@ impl Connection {
             self.take_answer(&id, Err(Reason::Disconnected.into()));
         }
         let finished = async {
-            self.queue.caught_up().await;
+            self.caught_up().await;
             if finish_requests {
                 self.running.emptied().await;
             }
@@ -255,7 +260,7 @@ impl Channel for Connection {
     fn fail(&self, id: &RequestId, error: Error, reason: Reason) {
         if let Some(entry) = self.pending.remove(id) {
             self.cancel_at_peer(&entry, reason);
-            let _ = entry.caller.send(Err(error));
+            entry.deliver(Err(error), &self.queue);
         }
     }
 
@@ -266,7 +271,7 @@ impl Channel for Connection {
     }
 
     fn caught_up(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.queue.caught_up())
+        Box::pin(self.queue.caught_up(self.endpoint.limits.stall_timeout))
     }
 
     fn close(&self, reason: Reason) {

@@ -45,13 +45,19 @@ fn check_direction(contract: &Contract, call: &Call) -> Result<(), Error> {
 
 pub(super) fn check_request(contract: &Contract, call: &mut Call) -> Result<(), Error> {
     restore_required(call)?;
+    if call.message().is_carried {
+        return Ok(());
+    }
     check_direction(contract, call)?;
     input::require_capability(call.method(), call.params(), call.peer().capabilities())
 }
 
 /// Tells whether a notification is to be sent. One that the peer did not ask for is not.
 pub(super) fn check_notification(contract: &Contract, call: &mut Call) -> Result<bool, Error> {
-    check_direction(contract, call)?;
+    let is_carried = call.message().is_carried;
+    if !is_carried {
+        check_direction(contract, call)?;
+    }
     let inner = &mut *call.context.inner;
     let (exchange, message) = (&*inner.peer.exchange, &mut inner.message);
     if !message.params.is_object() {
@@ -64,9 +70,20 @@ pub(super) fn check_notification(contract: &Contract, call: &mut Call) -> Result
     if let ExchangeKind::SentNotification { cancels: Some(id), .. } = &exchange.kind {
         message.params.set("requestId", id.clone());
     } else if message.is::<Progress>() && stream.is_some() {
-        let Some(token) = progress_token else { return Ok(false) };
+        let Some(token) = progress_token else {
+            // Over HTTP, the progress that we carry may come by another stream than its result.
+            let own = stream.and_then(|(_, request)| request.progress_token.as_ref());
+            let is_late = is_carried && own == message.params.get(&key::PROGRESS_TOKEN);
+            return Ok(is_late && exchange.peer.revision.has_handshake());
+        };
+        if open.is_some_and(|request| !request.progress.advance(&message.params["progress"])) {
+            return Ok(false);
+        }
         *message.params.slot(&key::PROGRESS_TOKEN) = token.clone();
-    } else if message.is::<Log>() && !is_level_wanted(exchange, open, &message.params["level"]) {
+    } else if message.is::<Log>()
+        && !is_carried
+        && !is_level_wanted(exchange, open, &message.params["level"])
+    {
         return Ok(false);
     } else if let Some(token) = progress_token.filter(|token| asks_for_marks(token))
         && open.is_some_and(|request| request.outbox.is_none())
@@ -74,7 +91,9 @@ pub(super) fn check_notification(contract: &Contract, call: &mut Call) -> Result
         message.params.stamp(&key::PROGRESS_TOKEN, token.clone());
     }
     if !exchange.endpoint.side.may_initiate(exchange.peer.revision) {
-        check_stream(exchange, message)?;
+        // It also notes an acknowledgement's filter, so it runs for a carried message too.
+        check_stream(exchange, message)
+            .or_else(|error| if is_carried { Ok(()) } else { Err(error) })?;
     }
     if let Some((_, request)) = stream {
         answer::stamp_subscription(request, &mut message.params);

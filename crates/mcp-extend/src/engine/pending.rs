@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rmcp::model::RequestId;
 use tokio::sync::oneshot;
 
-use super::queue::Queue;
+use super::queue::{Queue, Turn};
 use crate::{
     base::{Error, Payload, Reason, key, lock},
     call::{Attempt, STREAM_TOKEN_PREFIX},
@@ -14,6 +14,12 @@ use crate::{
 };
 
 pub(super) type Outcome = Result<Payload, Error>;
+
+/// An outcome on its way to the caller.
+pub(super) struct Delivered {
+    pub(super) outcome: Outcome,
+    _turn: Option<Turn>,
+}
 
 /// The queue that a request's messages wait in, where that is not the connection's.
 pub(super) type OwnQueue = Option<Arc<Queue>>;
@@ -30,7 +36,7 @@ struct State {
 
 pub(super) struct Entry {
     pub(super) attempt: Arc<Attempt>,
-    pub(super) caller: oneshot::Sender<Outcome>,
+    caller: oneshot::Sender<Delivered>,
     pub(super) stage: Stage,
     progress_token: Option<RequestId>,
     own_queue: OwnQueue,
@@ -39,7 +45,7 @@ pub(super) struct Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     Sent,
-    /// It has had messages, which its answer must not overtake.
+    /// Its answer must not overtake the messages before it.
     Streaming,
     /// Its answer has arrived, and waits behind those messages.
     Answered,
@@ -51,12 +57,24 @@ pub(super) enum Delivery {
     AfterItsMessages(OwnQueue),
 }
 
+impl Entry {
+    /// Gives the caller its outcome. If the request is in order, `queue` waits until it is taken.
+    pub(super) fn deliver(self, outcome: Outcome, queue: &Queue) {
+        let turn = is_in_order(&self.attempt).then(|| queue.turn());
+        let _ = self.caller.send(Delivered { outcome, _turn: turn });
+    }
+}
+
+fn is_in_order(attempt: &Attempt) -> bool {
+    attempt.sender.exchange.sent().is_some_and(|it| it.is_in_order && !it.is_from_handler)
+}
+
 impl Pending {
     pub(super) fn insert(
         &self,
         attempt: &Arc<Attempt>,
         progress_token: Option<RequestId>,
-    ) -> Result<oneshot::Receiver<Outcome>, Error> {
+    ) -> Result<oneshot::Receiver<Delivered>, Error> {
         let mut state = lock(&self.0);
         if state.is_closed {
             return Err(Reason::Disconnected.into());
@@ -76,7 +94,7 @@ impl Pending {
         let entry = Entry {
             attempt: attempt.clone(),
             caller,
-            stage: Stage::Sent,
+            stage: if is_in_order(attempt) { Stage::Streaming } else { Stage::Sent },
             progress_token,
             own_queue,
         };

@@ -13,6 +13,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
 use super::delivery;
 use crate::{
     base::{Cancellation, Permit, Reason, Tenant, lock, task},
@@ -34,7 +36,7 @@ pub(super) struct Job {
 }
 
 /// What is known of a job while it runs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Handle {
     cancellation: Cancellation,
     /// The request of ours that the message belongs to.
@@ -72,11 +74,24 @@ enum Item {
     },
 }
 
-#[derive(Default)]
 pub(super) struct Queue {
     state: Mutex<State>,
     /// A job has ended, or a marker was added.
     changed: Notify,
+    turns: TaskTracker,
+}
+
+/// Goes to a task that is woken to act in its place in the order. The queue's next item waits until
+/// it is dropped, so on a runtime with one worker that task runs first.
+pub(super) type Turn = TaskTrackerToken;
+
+impl Default for Queue {
+    fn default() -> Self {
+        let turns = TaskTracker::new();
+        // A closed tracker still gives out tokens, and can be waited for.
+        turns.close();
+        Self { state: Mutex::default(), changed: Notify::new(), turns }
+    }
 }
 
 #[derive(Default)]
@@ -117,8 +132,8 @@ impl Queue {
             }
         }
         match job.starts_at_once {
-            true => task::start_now(self.clone().work(job, limits.stall_timeout)),
-            false => task::launch(self.clone().work(job, limits.stall_timeout)),
+            true => task::start_now(self.clone().work(Some(job), limits.stall_timeout)),
+            false => task::launch(self.clone().work(Some(job), limits.stall_timeout)),
         }
     }
 
@@ -134,10 +149,32 @@ impl Queue {
         self.changed.notify_waiters();
     }
 
-    /// Waits until the jobs that are there now have ended.
-    pub(super) async fn caught_up(&self) {
-        let (reached, turn) = oneshot::channel::<()>();
-        self.mark(None, || drop(reached));
+    pub(super) fn turn(&self) -> Turn {
+        self.turns.token()
+    }
+
+    async fn turns_taken(&self) {
+        if !self.turns.is_empty() {
+            Box::pin(self.turns.wait()).await;
+        }
+    }
+
+    /// Waits until the jobs that are there now have ended, and the turns so far have been taken.
+    pub(super) async fn caught_up(self: &Arc<Self>, stall_timeout: Duration) {
+        let is_idle = {
+            let mut state = lock(&self.state);
+            let is_idle = state.running.is_none();
+            if is_idle && self.turns.is_empty() {
+                return;
+            }
+            state.running.get_or_insert_with(Handle::default);
+            is_idle
+        };
+        let ((reached, turn), queue) = (oneshot::channel(), self.clone());
+        self.mark(None, move || drop(reached.send(queue.turn())));
+        if is_idle {
+            task::start_now(self.clone().work(None, stall_timeout));
+        }
         let _ = turn.await;
     }
 
@@ -155,9 +192,13 @@ impl Queue {
         }
     }
 
-    async fn work(self: Arc<Self>, first: Job, stall_timeout: Duration) {
-        self.run(first, stall_timeout).await;
+    async fn work(self: Arc<Self>, first: Option<Job>, stall_timeout: Duration) {
+        if let Some(job) = first {
+            self.turns_taken().await;
+            self.run(job, stall_timeout).await;
+        }
         while let Some(item) = self.advance() {
+            self.turns_taken().await;
             match item {
                 Item::Job(job, _permit) => self.run(job, stall_timeout).await,
                 Item::Marker { reached, .. } => {

@@ -109,6 +109,7 @@ impl<'a> Source<'a> {
             sender: self.endpoint.side.other(),
             revisions: self.endpoint.revisions,
             has_connection: self.connection.is_some(),
+            relays: self.endpoint.relays(),
             agreed: self.connection.and_then(|connection| connection.state.peer()),
         }
     }
@@ -152,7 +153,7 @@ impl<'a> Source<'a> {
         if message.is::<Cancelled>() {
             // Ahead of the queue and the chain, so that neither can delay or suppress it.
             if let Some(id) = message.params["requestId"].to_id() {
-                connection.take_cancellation(&id);
+                connection.take_cancellation(&id, &message.params);
             }
         } else if let Some(request) = self.response_to.cloned() {
             // The request has a stream to itself, so a slow handler holds up nothing else.

@@ -10,7 +10,7 @@ use rmcp::model::RequestId;
 use tokio::sync::Notify;
 
 use crate::{
-    base::{Error, Reason, lock},
+    base::{Error, Payload, Reason, lock},
     call::Exchange,
     engine::Connection,
 };
@@ -37,10 +37,10 @@ impl Running {
     }
 
     /// The peer has cancelled a request, and gets no answer to it.
-    pub(super) fn withdraw(&self, id: &RequestId) {
+    pub(super) fn withdraw(&self, id: &RequestId, notice: &Payload) {
         let request = lock(&self.requests).remove(id);
         if let Some(request) = request {
-            request.cancellation.cancel(Reason::Cancelled);
+            request.cancellation.withdraw(notice);
             self.emptied.notify_waiters();
         }
     }

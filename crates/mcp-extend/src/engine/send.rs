@@ -67,9 +67,9 @@ pub(super) async fn await_answer(connection: Arc<Connection>, call: Call) -> Res
             answer.close();
             connection.pending.remove(&attempt.id);
             // The request may have been failed meanwhile, and the first outcome counts.
-            answer.try_recv().unwrap_or(outcome)
+            answer.try_recv().map_or(outcome, |delivered| delivered.outcome)
         }
-        outcome = &mut answer => outcome.unwrap_or_else(|_| Err(Reason::Disconnected.into())),
+        delivered = &mut answer => delivered.map_or_else(|_| Err(Reason::Disconnected.into()), |it| it.outcome),
         () = connection.input_waits.timeout(timeout, limits.input_timeout), if request.has_default_timeout => {
             attempt.fail(Reason::TimedOut.into(), Reason::TimedOut);
             Err(Reason::TimedOut.into())
@@ -133,7 +133,7 @@ pub(super) async fn write(
     let exchange = call.exchange();
     let may_follow = || {
         exchange.endpoint.side.may_initiate(call.revision())
-            || exchange.stream().is_some_and(|(request, _)| request.is_open())
+            || exchange.stream().map_or(call.message().is_carried, |(request, _)| request.is_open())
     };
     outbox.send(Outbound::Message(id, call.message()), may_follow).await
 }

@@ -178,7 +178,7 @@ impl Envelope {
         } else if !(params.meta().is_object() || params.meta().is_null()) {
             Err(Error::invalid_params("`_meta` must be an object"))
         } else {
-            Ok(Message { method, params })
+            Ok(Message { method, params, is_carried: false })
         };
         match (id, message) {
             (Some(id), Ok(message)) => Frame::Request(id, message),

@@ -7,10 +7,18 @@ use crate::{
 };
 
 /// A method's name with its params: a message without its envelope.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Message {
     pub(crate) method: Substr,
     pub(crate) params: Payload,
+    /// Another peer made it, so the rules for what we send do not judge it.
+    pub(crate) is_carried: bool,
+}
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.method == other.method && self.params == other.params
+    }
 }
 
 impl Message {
@@ -26,7 +34,11 @@ impl Message {
 
     /// A message with these very params, which must be an object by the time that it is sent.
     pub fn raw(method: &str, params: Payload) -> Self {
-        Self { method: method.into(), params }
+        Self { method: method.into(), params, is_carried: false }
+    }
+
+    pub(crate) fn carried(self) -> Self {
+        Self { is_carried: true, ..self }
     }
 
     /// The method's name.

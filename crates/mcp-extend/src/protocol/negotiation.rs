@@ -36,6 +36,8 @@ pub(crate) struct Negotiation {
     pub(crate) revisions: Revisions,
     /// Whether the message came on a connection, where a session could start.
     pub(crate) has_connection: bool,
+    /// Another server is behind the receiver, and decides what may come before `initialize`.
+    pub(crate) relays: bool,
     /// What was agreed earlier on that connection.
     pub(crate) agreed: Option<Arc<PeerInfo>>,
 }
@@ -83,6 +85,7 @@ impl Negotiation {
                 }))
             }
             (Ping::METHOD, None, Some(latest)) => Ok(PeerInfo::unknown(latest)),
+            (_, None, Some(latest)) if self.relays => Ok(PeerInfo::unknown(latest)),
             _ if stated.is_some() => Err(Error::invalid_request(
                 "Invalid request: that protocol version starts with `initialize`",
             )),

@@ -49,6 +49,12 @@ impl Revision {
         self < Self::V2026_07_28
     }
 
+    /// The handshake revision that stands for a version which two other peers may have agreed on.
+    pub(crate) fn nearest_handshake(version: &str) -> Self {
+        let mut older = Revisions::HANDSHAKE.iter().filter(|it| it.as_str() <= version);
+        older.next().unwrap_or(Self::V2024_11_05)
+    }
+
     pub(crate) fn find(text: &str) -> Option<Self> {
         Self::ALL.into_iter().rfind(|revision| revision.as_str() == text)
     }

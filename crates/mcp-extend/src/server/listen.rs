@@ -36,17 +36,21 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
     let (acknowledged, _) = watch::channel(false);
     let (mut streams, mut theirs) = (FuturesUnordered::new(), Vec::new());
     let mut declined = Payload::object();
+    let has_own = core.own_capabilities.members().len() > 0 || core.providers.len() > 1;
     for mounted in &core.providers {
         let (part, mut accepted) = hold_acknowledgement(&call, acknowledged.subscribe());
         let mut stream = mounted.provider.serve(part);
         tokio::select! {
             biased;
             outcome = &mut stream => match outcome {
+                // A server behind us that has no streams does not keep us from having our own.
+                Err(error) if error.is_carried() && error.lacks_method(call.method()) && has_own => {}
                 Err(error) if !error.declines(call.method()) => return Err(error),
+                Ok(reply) if reply.is_carried() => return Ok(reply),
                 _ => declined.supplement(&mounted.manifest.capabilities),
             },
-            Some(filter) = accepted.recv() => {
-                theirs.push(filter);
+            Some(acknowledgement) = accepted.recv() => {
+                theirs.push(acknowledgement);
                 streams.push(stream);
             }
         }
@@ -56,21 +60,26 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
     let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
     // Where a provider has chosen among the URIs, and no other may have them, we answer for our own.
     if declined["resources"]["subscribe"].as_bool() != Some(true)
-        && theirs.iter().any(|filter| filter[ListenKey::RESOURCES].is_array())
+        && theirs.iter().any(|it| it.params[FILTER][ListenKey::RESOURCES].is_array())
         && let Some(uris) = accepted.get_mut(ListenKey::RESOURCES).and_then(Payload::items_mut)
     {
         let is_ours =
             |uri: &str| core.registry.resolve(Kind::Resource, uri, call.revision()).is_some();
         uris.retain(|uri| uri.as_str().is_some_and(|uri| is_ours(&uri)));
     }
-    theirs.iter().for_each(|filter| unite(&mut accepted, filter));
+    for acknowledgement in &theirs {
+        unite(&mut accepted, &acknowledgement.params[FILTER]);
+    }
 
     let filter = Filter::new(&accepted, &table.listen_keys);
     let listener = endpoint.notifier.listeners().add(filter, endpoint.limits.stream_buffer, None);
     let listener = listener.expect("a stream is always a new listener");
-    call.peer()
-        .send(Message::raw(Acknowledged::METHOD, Payload::object().with(FILTER, accepted)))
-        .await?;
+    // A carried acknowledgement keeps all else that it has.
+    let carried = theirs.into_iter().find(|acknowledgement| acknowledgement.is_carried);
+    let mut acknowledgement =
+        carried.unwrap_or_else(|| Message::raw(Acknowledged::METHOD, Payload::object()));
+    acknowledgement.params.set(FILTER, accepted);
+    call.peer().send(acknowledgement).await?;
     acknowledged.send_replace(true);
 
     let closing = Box::pin(call.closing());
@@ -79,7 +88,7 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
             Ok(()) => Ok(Reply::empty()),
             Err(_) => Err(Error::new(code::OVERLOADED, "The listener fell behind and missed notifications; listen again")),
         },
-        Some(outcome) = streams.next() => outcome.map(|_| Reply::empty()),
+        Some(outcome) = streams.next() => outcome.map(|reply| if reply.is_carried() { reply } else { Reply::empty() }),
     }
 }
 
@@ -87,7 +96,7 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
 fn hold_acknowledgement(
     call: &Call,
     acknowledged: watch::Receiver<bool>,
-) -> (Call, mpsc::Receiver<Payload>) {
+) -> (Call, mpsc::Receiver<Message>) {
     let (sender, accepted) = mpsc::channel(1);
     let shared = Arc::new((sender, acknowledged));
     let mut part = call.clone();
@@ -98,7 +107,7 @@ fn hold_acknowledgement(
                 return stream.send(message).await;
             }
             stream.mark_passed();
-            let _ = shared.0.try_send(message.params[FILTER].clone());
+            let _ = shared.0.try_send(message);
             let _ = shared.1.clone().wait_for(|sent| *sent).await;
             Ok(())
         }
@@ -230,7 +239,9 @@ pub(super) async fn subscribe(core: Arc<CoreMethods>, call: Call) -> Result<Repl
     }
     // The provider may have lost the resource since, which must not keep a subscription alive.
     match listeners.with_session(session, |filter| filter.resources().remove(&*uri)) {
-        Some(true) => outcome.or_else(|_| Ok(Reply::empty())),
+        Some(true) if outcome.as_ref().is_err_and(|error| !error.is_carried()) => {
+            Ok(Reply::empty())
+        }
         _ => outcome,
     }
 }

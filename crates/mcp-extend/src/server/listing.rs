@@ -71,7 +71,7 @@ async fn join(
             None => drop(request.params_mut().remove("cursor")),
         }
         let page = match sources[place].provider.serve(request).await {
-            Err(error) if error.declines(call.method()) => Reply::empty(),
+            Err(error) if error.lacks_method(call.method()) => Reply::empty(),
             outcome => outcome?,
         };
         let listed = page[kind.list_key()].items();

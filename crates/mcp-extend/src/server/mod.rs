@@ -158,6 +158,7 @@ impl Provider for Server {
                 .providers
                 .iter()
                 .any(|it| it.manifest.serves_unadvertised),
+            relays: endpoint.table(revision).relays,
             ..Manifest::new(
                 endpoint.info["name"].as_str().unwrap_or_default(),
                 config.capabilities(revision).clone(),

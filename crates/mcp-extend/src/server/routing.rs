@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use tokio::time::timeout;
+
 use crate::{
     base::{Error, Payload, code},
     call::{
         Call, Context, Reply,
         handler::{Handled, fail},
-        provider::Mounted,
+        provider::{KnownOnly, Mounted},
     },
-    protocol::{Kind, core, input},
+    protocol::{Kind, core, input, method::SetLevel},
     server::CoreMethods,
 };
 
@@ -43,6 +45,27 @@ pub(super) fn invoke(core: &Arc<CoreMethods>, kind: Kind, call: Call) -> Handled
     }
 }
 
+/// The definition that a tool call's headers are checked against.
+///
+/// Behind a relay it costs a request that the call itself does not need. So it is asked for only if
+/// there are headers to check, and the call goes on without it if that fails.
+async fn find_for_headers(
+    mounted: &Mounted,
+    name: &str,
+    cx: &Context,
+) -> Result<Option<Payload>, Error> {
+    if !mounted.manifest.relays {
+        return mounted.provider.look_up(Kind::Tool, name, cx).await;
+    }
+    let mut cx = cx.clone();
+    let mut headers = cx.http().into_iter().flat_map(|http| http.headers.keys());
+    if !headers.any(|header| header.as_str().starts_with("mcp-param-")) {
+        cx.inner.extensions.insert(KnownOnly);
+    }
+    let found = timeout(cx.limits().stall_timeout, mounted.provider.look_up(Kind::Tool, name, &cx));
+    Ok(found.await.ok().and_then(Result::ok).flatten())
+}
+
 async fn invoke_provider(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Result<Reply, Error> {
     let id = subject(kind, call.params())?;
     if kind == Kind::Resource {
@@ -52,7 +75,7 @@ async fn invoke_provider(core: Arc<CoreMethods>, kind: Kind, call: Call) -> Resu
     }
     let mounted = owner_of(&core, kind, &id, &call).await?.ok_or_else(|| unknown(kind, &id))?;
     if let Some(name) = call.mirrored_tool().filter(|_| !mounted.manifest.checks_headers)
-        && let Some(tool) = mounted.provider.look_up(kind, &name, &call).await?
+        && let Some(tool) = find_for_headers(mounted, &name, &call).await?
     {
         call.check_mirrored_arguments(&tool)?;
     }
@@ -93,6 +116,9 @@ pub(super) async fn ask_in_turn(
     for mounted in core.offering(capability) {
         match mounted.provider.serve(call.clone()).await {
             Err(error) if error.declines(call.method()) => {}
+            Err(error) if error.lacks_method(call.method()) => {
+                refusal = refusal.or(Some(Err(error)));
+            }
             Err(error)
                 if matches!(error.code(), code::RESOURCE_NOT_FOUND | code::INVALID_PARAMS) =>
             {
@@ -146,14 +172,15 @@ pub(super) async fn set_level(core: Arc<CoreMethods>, call: Call) -> Result<Repl
     let level = &call.params()["level"];
     let severity = core::severity(level)
         .ok_or_else(|| Error::invalid_params(format!("Unknown log level {level}")))?;
-    if ask_all(&core, &call).await?.is_empty() && call.table().capabilities.get("logging").is_none()
-    {
+    let replies = ask_all(&core, &call).await?;
+    if replies.is_empty() && call.table().capabilities.get("logging").is_none() {
         return Err(Error::method_not_found(call.method()));
     }
     if let Some(session) = call.exchange().connection_state() {
         session.log_level.store(severity, Ordering::Relaxed);
     }
-    Ok(Reply::empty())
+    let mut replies = replies.into_iter().map(|(_, reply)| reply);
+    Ok(replies.find(Reply::is_carried).unwrap_or_else(Reply::empty))
 }
 
 /// The replies of all providers that serve the method.
@@ -165,6 +192,10 @@ pub(super) async fn ask_all<'a>(
     for mounted in &core.providers {
         match mounted.provider.serve(call.clone()).await {
             Err(error) if error.declines(call.method()) => {}
+            Err(error)
+                if call.is::<SetLevel>()
+                    && error.lacks_method(call.method())
+                    && core.own_capabilities.get("logging").is_some() => {}
             outcome => replies.push((mounted, outcome?)),
         }
     }

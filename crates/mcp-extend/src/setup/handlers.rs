@@ -84,7 +84,10 @@ impl Candidates<'_> {
 
     fn request_handler(&self) -> Option<Erased> {
         let core_method = self.contract.core.map(|spec| spec.method);
+        let relays: Arc<[Mounted]> =
+            self.providers.iter().filter(|it| it.manifest.relays).cloned().collect();
         match (&self.registered, core_method, self.core_methods) {
+            (None, Some(Ping::METHOD), _) if !relays.is_empty() => Some(self.relay_ping(relays)),
             _ if !self.may_arrive(true) => None,
             (Some(Registered::Request(handler, _)), ..) => Some(handler.clone()),
             (Some(Registered::Notification(_)), ..) => None,
@@ -95,6 +98,20 @@ impl Candidates<'_> {
                 Some(Arc::new(move |cx| Box::pin(ask_in_turn(providers.clone(), Call::new(cx)))))
             }
         }
+    }
+
+    /// A ping asks whether the peer behind a relay is alive. We answer if no relay takes it.
+    fn relay_ping(&self, relays: Arc<[Mounted]>) -> Erased {
+        let may_arrive = self.may_arrive(true);
+        Arc::new(move |cx| {
+            let asked = ask_in_turn(relays.clone(), Call::new(cx));
+            Box::pin(async move {
+                match asked.await {
+                    Err(error) if may_arrive && error.declines(Ping::METHOD) => Ok(Reply::empty()),
+                    outcome => outcome,
+                }
+            })
+        })
     }
 
     /// Who gets the method as a notification: the library itself, the watchers, and then the handler
@@ -144,9 +161,10 @@ fn notify_provider(mounted: Mounted) -> Erased {
 async fn ask_in_turn(providers: Arc<[Mounted]>, call: Call) -> Result<Reply, Error> {
     let mut outcome = Err(Error::method_not_found(call.method()));
     for mounted in &*providers {
-        outcome = mounted.provider.serve(call.clone()).await;
-        if !outcome.as_ref().is_err_and(|error| error.declines(call.method())) {
-            break;
+        match mounted.provider.serve(call.clone()).await {
+            Err(error) if error.declines(call.method()) => {}
+            Err(error) if error.lacks_method(call.method()) => outcome = Err(error),
+            outcome => return outcome,
         }
     }
     outcome

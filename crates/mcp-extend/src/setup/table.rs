@@ -83,6 +83,7 @@ impl TableBuilder<'_> {
             unknown: routes(None),
             capabilities: capabilities.get(),
             listen_keys: ListenKey::core().into_iter().chain(extension_keys).collect(),
+            relays: self.providers.iter().any(|mounted| mounted.manifest.relays),
             wants_progress: has_mounted_client || !self.watchers(Progress::METHOD).is_empty(),
         };
         (table, core_methods)

@@ -1,18 +1,25 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
-use super::{Bridges, Eras, Links, Upstream};
+use super::Upstream;
 use crate::{
-    base::Error, client::Client, protocol::Revision, setup::Builder, transport::Transport,
+    base::Error,
+    client::{Client, Connector},
+    setup::Builder,
+    transport::Transport,
 };
 
 type Customize = Box<dyn Fn(Builder<Client>) -> Builder<Client> + Send + Sync>;
 
 /// The configuration of an [`Upstream`].
 #[must_use]
-pub struct UpstreamBuilder {
-    transport: Box<dyn Fn() -> Transport + Send + Sync>,
+pub struct UpstreamBuilder(Settings);
+
+pub(super) struct Settings {
+    pub(super) transport: Box<dyn Fn() -> Transport + Send + Sync>,
     customize: Vec<Customize>,
-    bridged_extensions: Vec<String>,
+    pub(super) bridged_extensions: Vec<String>,
+    pub(super) is_transparent: bool,
+    pub(super) always_translates: bool,
     pub(super) max_sessions: usize,
     pub(super) first_delay: Duration,
     pub(super) longest_delay: Duration,
@@ -20,84 +27,106 @@ pub struct UpstreamBuilder {
 
 impl UpstreamBuilder {
     pub(super) fn new(transport: Box<dyn Fn() -> Transport + Send + Sync>) -> Self {
-        Self {
+        Self(Settings {
             transport,
             customize: Vec::new(),
             bridged_extensions: Vec::new(),
+            is_transparent: false,
+            always_translates: false,
             max_sessions: 64,
             first_delay: Duration::from_millis(100),
             longest_delay: Duration::from_secs(10),
-        }
+        })
     }
 
-    /// Sets how many callers may have an upstream of their own at once. A further one is refused.
-    /// The default is 64.
-    pub fn max_sessions(mut self, sessions: usize) -> Self {
-        self.max_sessions = sessions;
+    /// Makes the server stand in for this one upstream: it gives the upstream's name as its own, and
+    /// no request overtakes an earlier notification of its caller.
+    pub fn transparent(mut self) -> Self {
+        self.0.is_transparent = true;
         self
     }
 
-    /// Sets the delay before a restart. It doubles from `first` to `longest`, and starts over once
-    /// an upstream has lived for `longest`. The defaults are 100 ms and 10 s.
+    /// Answers `server/discover` also for an upstream that knows only the handshake.
+    ///
+    /// By default that upstream's refusal is passed on, so that a caller who can will use the
+    /// handshake, unless the server has an extension that needs 2026-07-28.
+    pub fn always_translate(mut self) -> Self {
+        self.0.always_translates = true;
+        self
+    }
+
+    /// Sets how many processes or sessions callers may have to themselves. The default is 64.
+    ///
+    /// At the limit, an abandoned one gives way, from the caller who has the most. One that is in use
+    /// does so only for a caller who has at least two fewer. Otherwise the newcomer is refused.
+    pub fn max_sessions(mut self, sessions: usize) -> Self {
+        self.0.max_sessions = sessions;
+        self
+    }
+
+    /// Sets the least time between two starts. It doubles from `first` to `longest`, and starts over
+    /// once an upstream has lived for `longest`. The defaults are 100 ms and 10 s.
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        (self.first_delay, self.longest_delay) = (first.min(longest), longest);
+        (self.0.first_delay, self.0.longest_delay) = (first.min(longest), longest);
         self
     }
 
     /// Declares that an extension works alike in both eras. No other is advertised to a caller whose
     /// era the upstream does not speak.
     pub fn bridge_extension(mut self, id: impl Into<String>) -> Self {
-        self.bridged_extensions.push(id.into());
+        self.0.bridged_extensions.push(id.into());
         self
     }
 
-    /// Adds layers, rules or limits to each client that talks to the upstream.
+    /// Adds layers, rules or limits to each client that talks to the upstream. With
+    /// [`revisions`](Builder::revisions) of one era, the other is never tried.
     pub fn client(
         mut self,
         customize: impl Fn(Builder<Client>) -> Builder<Client> + Send + Sync + 'static,
     ) -> Self {
-        self.customize.push(Box::new(customize));
+        self.0.customize.push(Box::new(customize));
         self
     }
 
-    /// Greets the upstream in each era, to learn what it offers. Those connections are closed again;
-    /// the ones that serve callers are made on demand.
-    pub async fn connect(mut self) -> Result<Upstream, Error> {
-        let first = self.dial(self.new_client()).await?;
-        first.close().await;
-        let mut greeted = vec![first];
-        if !greeted[0].revision().has_handshake() {
-            // Many servers that take the handshake do not list its versions in their discovery.
-            let client = self.new_client().revisions(..Revision::V2026_07_28);
-            let client = client.limits(|limits| limits.request_timeout = limits.probe_timeout);
-            match self.dial(client).await {
-                Ok(second) => {
-                    second.close().await;
-                    greeted.push(second);
-                }
-                Err(error) => tracing::debug!(%error, "the upstream does not take the handshake"),
-            }
-        }
-        let eras = Arc::new(Eras::new(&greeted, std::mem::take(&mut self.bridged_extensions)));
-        Ok(Upstream { links: Links::new(self, eras.clone()), eras, bridges: Bridges::default() })
+    /// Finishes without starting or sending anything, so the upstream may be down for now.
+    pub fn build(self) -> Upstream {
+        Upstream::new(self.0)
     }
 
-    pub(super) fn new_client(&self) -> Builder<Client> {
-        // Both stages of stopping a child must fit into one stage of the server's own shutdown.
-        let client = Client::builder("mcp-extend", env!("CARGO_PKG_VERSION"))
-            .limits(|limits| limits.shutdown_grace = Duration::from_secs(2));
-        self.customize.iter().fold(client, |client, customize| customize(client))
+    /// Starts the upstream and sends it `server/discover`, to fail now if its command or URL is
+    /// wrong, and so that the server's `build()` knows its extensions. The first caller gets that connection.
+    pub async fn connect(self) -> Result<Upstream, Error> {
+        let mut upstream = self.build();
+        upstream.extensions =
+            upstream.discover_ahead().await?["capabilities"].get("extensions").cloned();
+        Ok(upstream)
     }
+}
 
-    pub(super) async fn dial(&self, client: Builder<Client>) -> Result<Client, Error> {
-        client.build().map_err(Error::internal)?.connect((self.transport)()).await
+impl Settings {
+    /// A client for the upstream. What `install` adds stands outside the application's layers.
+    pub(super) fn connector(
+        &self,
+        install: impl FnOnce(Builder<Client>) -> Builder<Client>,
+    ) -> Result<Connector, Error> {
+        let client = Client::builder("mcp-extend", env!("CARGO_PKG_VERSION")).limits(|limits| {
+            // Both stages of stopping a child must fit into one stage of the server's own shutdown.
+            limits.shutdown_grace = Duration::from_secs(2);
+            // Servers often send a file twice, as text and as structured content, and in base64.
+            limits.message_size = 256 << 20;
+            // Only a caller that has the connection to itself can hold it up, and then slows just
+            // its own upstream, as it would without us.
+            limits.stall_timeout = Duration::from_secs(365 * 24 * 3600);
+        });
+        let client = self.customize.iter().fold(install(client), |client, change| change(client));
+        client.build().map_err(Error::internal)
     }
 }
 
 impl fmt::Debug for UpstreamBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("UpstreamBuilder")
-            .field("max_sessions", &self.max_sessions)
+            .field("max_sessions", &self.0.max_sessions)
             .finish_non_exhaustive()
     }
 }

@@ -1,79 +1,106 @@
 //! What the upstream sends besides answers, and whom it may reach.
 
 use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, Ordering},
-    },
-    time::Duration,
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, Mutex},
 };
 
-use tokio::{sync::SetOnce, time::timeout};
+use tokio::sync::SetOnce;
 
-use super::catalog::Catalog;
+use super::{
+    backlog::{Backlog, QueueSender},
+    catalog::Catalog,
+    connection::{is_byte_stream, is_listening},
+    translate::Questions,
+};
 use crate::{
     base::{Error, Payload, key, lock},
-    call::{Call, Context, Manifest, Next, Peer, Provider, Reply},
+    call::{Call, Context, Manifest, Next, Notifier, Peer, Provider, Reply},
     client::Client,
     protocol::{
-        Kind, Message, Revision,
-        method::{Cancelled, Progress},
+        Kind, Message, Request, Revision,
+        method::{Cancelled, Initialize, Ping, Progress},
     },
     setup::Builder,
 };
 
-/// How long a message waits for a session that has no stream open.
-const PATIENCE: Duration = Duration::from_secs(5);
-
+#[derive(Default)]
 pub(super) struct Inbox {
     pub(super) catalog: Catalog,
-    /// One caller has this upstream, so all that it sends is theirs.
-    pub(super) is_private: bool,
-    /// That caller, if it is a handshake session, which can be sent anything at any time.
-    session: Option<Peer>,
-    /// Set once the session has finished its handshake.
+    pub(super) backlog: Backlog,
+    pub(super) questions: Questions,
+    audience: Mutex<Audience>,
+    /// Set once the caller has finished its handshake.
     opened: SetOnce<()>,
-    /// The last message for the session was not taken, so the next does not wait.
-    is_deaf: AtomicBool,
-    /// That caller's requests in flight, oldest first.
-    waiting: Mutex<BTreeMap<u64, Peer>>,
-    arrivals: AtomicU64,
+    in_flight: Mutex<Calls>,
 }
 
-/// Where the messages that are tied to a request go.
+/// Who the upstream's messages are for.
+#[derive(Default, Clone)]
+pub(super) struct Audience {
+    /// One caller has this upstream, so all that it sends is theirs.
+    pub(super) is_private: bool,
+    /// That caller's connection, on which it can be sent anything at any time.
+    pub(super) peer: Option<Peer>,
+    /// The callers are stateless, and the upstream is in a session of our making.
+    pub(super) is_translated: bool,
+    /// The server's observers, such as a cache, hear of every change.
+    pub(super) notifier: Option<Notifier>,
+}
+
+/// Where the messages of one request go.
 #[derive(Clone)]
-pub(super) struct Route(Peer);
+pub(super) enum Destination {
+    /// Straight to the caller, which slows the upstream while the caller does not read.
+    Caller {
+        peer: Peer,
+        is_carried: bool,
+    },
+    Queue(QueueSender),
+}
 
-/// A request's place among those in flight.
-pub(super) struct Waiting<'a>(&'a Inbox, u64);
+#[derive(Default)]
+struct Calls {
+    /// Oldest first.
+    destinations: BTreeMap<u64, Destination>,
+    next_place: u64,
+    tokens: HashSet<String>,
+}
 
-impl Drop for Waiting<'_> {
+/// Keeps a request among those in flight.
+pub(super) struct InFlight {
+    inbox: Arc<Inbox>,
+    place: u64,
+    unique_token: Option<String>,
+}
+
+impl InFlight {
+    pub(super) fn has_unique_token(&self) -> bool {
+        self.unique_token.is_some()
+    }
+}
+
+impl Drop for InFlight {
     fn drop(&mut self) {
-        lock(&self.0.waiting).remove(&self.1);
+        let mut calls = lock(&self.inbox.in_flight);
+        let _destination = calls.destinations.remove(&self.place);
+        if let Some(token) = &self.unique_token {
+            calls.tokens.remove(token);
+        }
     }
 }
 
 impl Inbox {
-    pub(super) fn new(is_private: bool, session: Option<Peer>, is_opening: bool) -> Self {
-        let (catalog, is_deaf, waiting, arrivals) = Default::default();
-        let opened = SetOnce::new_with((!is_opening).then_some(()));
-        Self { catalog, is_private, session, opened, is_deaf, waiting, arrivals }
-    }
-
     pub(super) fn install(self: &Arc<Self>, client: Builder<Client>) -> Builder<Client> {
-        let (client, inbox) = (client.mount(Receiver(self.clone())), self.clone());
-        if !self.is_private {
-            return client;
-        }
-        // Tied and untied messages are both relayed as they arrive, which keeps them in order.
-        client.sending("relay", move |mut call: Call, next: Next| {
-            if let Some(Route(peer)) = call.extensions_mut().remove() {
+        let inbox = self.clone();
+        client.mount(Receiver(self.clone())).sending("relay", move |mut call: Call, next: Next| {
+            if let Some(destination) = call.extensions_mut().remove::<Destination>() {
                 let inbox = inbox.clone();
                 call.on_message(move |message, _| {
-                    let (inbox, peer) = (inbox.clone(), peer.clone());
+                    inbox.observe(&message);
+                    let destination = destination.clone();
                     async move {
-                        inbox.relay(&peer, message).await;
+                        destination.send(message).await;
                         Ok(())
                     }
                 });
@@ -82,58 +109,163 @@ impl Inbox {
         })
     }
 
-    pub(super) fn open(&self) {
-        if !self.opened.initialized() {
+    pub(super) fn audience(&self) -> Audience {
+        lock(&self.audience).clone()
+    }
+
+    pub(super) fn set_audience(&self, audience: Audience) {
+        *lock(&self.audience) = audience;
+    }
+
+    pub(super) fn is_private(&self) -> bool {
+        lock(&self.audience).is_private
+    }
+
+    /// Whether the caller is in a handshake session that it has finished opening.
+    pub(super) fn has_session(&self) -> bool {
+        self.opened.initialized()
+    }
+
+    /// Notes that the caller's handshake is over. Only now is its version certain.
+    pub(super) fn open(&self, cx: &Context) {
+        if !self.opened.initialized() && cx.revision().has_handshake() && !is_before_initialize(cx)
+        {
+            lock(&self.audience).peer = Some(cx.peer().unrelated());
             let _ = self.opened.set(());
         }
     }
 
-    pub(super) fn route(cx: &Context) -> Route {
-        Route(cx.peer().clone())
-    }
-
-    pub(super) fn expect(&self, cx: &Context) -> Waiting<'_> {
-        self.open();
-        let place = self.arrivals.fetch_add(1, Ordering::Relaxed);
-        lock(&self.waiting).insert(place, cx.peer().clone());
-        Waiting(self, place)
-    }
-
-    /// The stream of the owner's latest request, which is open where the session's own may not be.
-    fn latest(&self) -> Option<Peer> {
-        lock(&self.waiting).last_key_value().map(|(_, peer)| peer.clone())
-    }
-
-    /// Sends a notification on. One that fails does not end its request.
-    pub(super) async fn relay(&self, to: &Peer, message: Message) {
-        self.catalog.observe(&message);
-        if let Err(error) = to.send(message).await {
-            tracing::debug!(%error, "a message from the upstream was not passed on");
+    /// Lets a request of the one caller also get the messages that name no request.
+    pub(super) fn register(self: &Arc<Self>, cx: &Context, destination: Destination) -> InFlight {
+        self.open(cx);
+        let mut calls = lock(&self.in_flight);
+        let token = cx.meta().get(&key::PROGRESS_TOKEN).map(Payload::to_string);
+        let unique_token = token.filter(|token| calls.tokens.insert(token.clone()));
+        let place = calls.next_place;
+        calls.next_place += 1;
+        if !cx.is_long_lived() && !cx.is_subrequest() {
+            calls.destinations.insert(place, destination);
         }
+        InFlight { inbox: self.clone(), place, unique_token }
     }
 
-    async fn relay_untied(&self, message: Message) {
-        self.catalog.observe(&message);
-        self.opened.wait().await;
-        if let Some(peer) = self.latest() {
-            return self.relay(&peer, message).await;
-        }
-        let Some(session) = &self.session else { return };
-        let patience = if self.is_deaf.load(Ordering::Relaxed) { Duration::ZERO } else { PATIENCE };
-        let is_deaf = timeout(patience, self.relay(session, message)).await.is_err();
-        if !self.is_deaf.swap(is_deaf, Ordering::Relaxed) && is_deaf {
-            tracing::warn!("a session is not reading, and misses messages from the upstream");
-        }
+    fn latest_call(&self) -> Option<Destination> {
+        lock(&self.in_flight).destinations.last_key_value().map(|(_, it)| it.clone())
     }
 
-    /// A restarted upstream may have other lists.
-    pub(super) async fn announce_restart(&self, capabilities: &Payload) {
-        for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
-            if capabilities[kind.capability()]["listChanged"].as_bool() == Some(true) {
-                self.relay_untied(Message::raw(kind.changed_method(), Payload::object())).await;
+    fn observe(&self, message: &Message) {
+        let is_list_change = message.method().ends_with("/list_changed");
+        if is_list_change {
+            self.catalog.forget();
+        }
+        if is_list_change || message.method().ends_with("/updated") {
+            let notifier = lock(&self.audience).notifier.clone();
+            if let Some(notifier) = notifier {
+                notifier.show_observers(message);
             }
         }
     }
+
+    /// A restarted upstream may have other lists, and asks its questions anew.
+    pub(super) fn forget_upstream(&self) {
+        self.questions.reset();
+        for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
+            self.observe(&list_change(kind));
+        }
+    }
+
+    pub(super) async fn announce_restart(&self, capabilities: &Payload) {
+        let Some(session) = self.audience().peer else { return };
+        for kind in changing_lists(capabilities) {
+            relay(&session, list_change(kind)).await;
+        }
+    }
+
+    /// Passes on a notification that belongs to none of the requests in flight.
+    async fn relay_unrelated(&self, cx: &Context) {
+        let Audience { is_private, peer, is_translated, .. } = self.audience();
+        // A subscription id here is that of a stream which has ended.
+        if !is_private || cx.meta().get(&key::SUBSCRIPTION_ID).is_some() {
+            return;
+        }
+        // A caller in a session has the stateless upstream's messages translated.
+        let is_carried = !is_translated && (cx.revision().has_handshake() || !self.has_session());
+        let connection = peer.filter(|_| is_carried);
+        // What came on a byte stream during a call keeps its place before that call's result.
+        let prefers_call =
+            is_byte_stream(cx.peer()) || !connection.as_ref().is_some_and(is_listening);
+        let call = self.latest_call().filter(|_| prefers_call && !cx.is::<Progress>());
+        let destination = call.or(connection.map(|peer| Destination::Caller { peer, is_carried }));
+        if let Some(destination) = destination {
+            destination.send(cx.message().clone()).await;
+        }
+    }
+
+    /// Passes on a request of the upstream, and gives the caller's answer.
+    async fn ask(&self, call: &Call) -> Result<Reply, Error> {
+        let Audience { peer, is_translated, .. } = self.audience();
+        if is_translated {
+            return self.questions.ask(call).await.map(Reply::translated);
+        }
+        let session = peer.ok_or_else(|| Error::method_not_found(call.method()))?;
+        call.peer().caught_up().await;
+        // The caller's answer would not be read before it has ours to `initialize`.
+        if session.exchange.connection_state().is_some_and(|it| it.peer().is_none()) {
+            if call.is::<Ping>() {
+                return Ok(Reply::empty());
+            }
+            self.opened.wait().await;
+        }
+        // A call's stream is open, where the session's own may not be.
+        let peer = match self.latest_call() {
+            Some(Destination::Caller { peer, .. }) => peer,
+            _ => session,
+        };
+        let request = peer.request(call.message().clone().carried()).progress(false);
+        let request = request.single_round().no_timeout().in_order(true);
+        let answer = request.cancelled_like(call.cancellation()).await.map_err(Error::carried)?;
+        Ok(Reply::carried(answer.into_inner()))
+    }
+}
+
+impl Destination {
+    async fn send(&self, message: Message) {
+        match self {
+            Self::Caller { peer, is_carried: true } => relay(peer, message.carried()).await,
+            Self::Caller { peer, is_carried: false } => relay(peer, message).await,
+            Self::Queue(queue) => queue.push(message),
+        }
+    }
+}
+
+/// Sends a notification on. One that fails does not end its request.
+pub(super) async fn relay(to: &Peer, message: Message) {
+    if let Err(error) = to.send(message).await {
+        tracing::debug!(%error, "a message from the upstream was not passed on");
+    }
+}
+
+/// A cancellation is passed on by the call that it ends, under the other side's id. This keeps later
+/// messages back for the two steps of that: the call is dropped, and then a task sends the message.
+pub(super) async fn let_cancellation_pass() {
+    tokio::task::yield_now().await;
+    tokio::task::yield_now().await;
+}
+
+/// The lists whose changes a server with these capabilities announces.
+pub(super) fn changing_lists(capabilities: &Payload) -> impl Iterator<Item = Kind> {
+    let changes =
+        |kind: &Kind| capabilities[kind.capability()]["listChanged"].as_bool() == Some(true);
+    [Kind::Tool, Kind::Prompt, Kind::Resource].into_iter().filter(changes)
+}
+
+pub(super) fn list_change(kind: Kind) -> Message {
+    Message::raw(kind.changed_method(), Payload::object())
+}
+
+pub(super) fn is_before_initialize(cx: &Context) -> bool {
+    let connection = cx.exchange().connection_state();
+    cx.revision().has_handshake() && connection.is_some_and(|it| it.peer().is_none())
 }
 
 /// The inbox, as mounted on the client that talks to the upstream.
@@ -141,28 +273,25 @@ struct Receiver(Arc<Inbox>);
 
 impl Provider for Receiver {
     fn manifest(&self, _: Revision) -> Option<Manifest> {
-        Some(Manifest::new("the proxy", Payload::object()))
+        let mut manifest = Manifest::new("the proxy", Payload::object());
+        manifest.relays = true;
+        Some(manifest)
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
         let Self(inbox) = self;
-        if call.is_notification() {
-            // A tied one travels with its request, and one that names an ended request goes nowhere.
-            let names_a_request = call.related().is_some()
-                || call.is::<Progress>()
-                || call.is::<Cancelled>()
-                || call.meta().get(&key::SUBSCRIPTION_ID).is_some();
-            if inbox.is_private && !names_a_request {
-                inbox.relay_untied(call.message().clone()).await;
-            }
-            inbox.catalog.observe(call.message());
+        if !call.is_notification() {
+            return inbox.ask(&call).await;
+        }
+        if call.is::<Cancelled>() {
+            let_cancellation_pass().await;
             return Ok(Reply::empty());
         }
-        let session =
-            inbox.session.as_ref().ok_or_else(|| Error::method_not_found(call.method()))?;
-        inbox.opened.wait().await;
-        let peer = inbox.latest().unwrap_or_else(|| session.clone());
-        let answer = peer.request(call.message().clone()).single_round().no_timeout().await?;
-        Ok(answer.into_inner().into())
+        inbox.observe(call.message());
+        // Any other request that it names is our own, such as the listen stream of a translated session.
+        if call.related().is_none_or(|request| request.method == Initialize::METHOD) {
+            inbox.relay_unrelated(&call).await;
+        }
+        Ok(Reply::empty())
     }
 }

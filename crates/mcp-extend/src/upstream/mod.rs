@@ -1,56 +1,76 @@
 //! Another MCP server, mounted: the heart of a proxy.
+//!
+//! A call finds its caller's [`Backend`](backend::Backend) in the [`Pool`], and goes over that
+//! backend's current connection. What the upstream sends besides answers arrives in the backend's
+//! [`Inbox`](inbox::Inbox). Only a caller whose era the upstream lacks goes through [`translate`].
 
-mod bridge;
+mod backend;
+mod backlog;
 mod builder;
 mod catalog;
+mod connection;
 mod eras;
+mod forward;
 mod inbox;
-mod link;
-mod links;
+mod opening;
+mod pool;
+mod translate;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 pub use self::builder::UpstreamBuilder;
-use self::{bridge::Bridges, eras::Eras, link::Link, links::Links};
+use self::{
+    builder::Settings,
+    eras::{Eras, Path},
+    pool::{Owner, Pool},
+    translate::{StatelessSessions, to_handshake},
+};
 use crate::{
     base::{Error, Payload},
     call::{Call, Context, Manifest, Provider, Reply, provider},
     protocol::{
-        Kind, Notification, Request, Revision,
-        method::{
-            Cancelled, Discover, Initialize, Initialized, Listen, Progress, RootsChanged, SetLevel,
-            Subscribe, Unsubscribe,
-        },
+        Kind, Request, Revision,
+        method::{Cancelled, Discover, Initialize},
     },
     transport::Transport,
 };
 
 /// A server in any language, on either transport and in either era, as a [`Provider`].
 ///
-/// Whatever reaches it is passed on undecoded, and so is what comes back. Callers never share ids,
-/// progress, logs or input requests, and their credentials stay here. An upstream that dies fails
-/// its calls in flight, and is started again.
+/// The caller's own `server/discover` or `initialize` is passed on, so the two peers choose the
+/// protocol version. Messages are then carried as they are, unchecked and in order, and only their
+/// ids change. A caller in an era that the upstream lacks is translated for, with its roots,
+/// elicitation and sampling.
 ///
 /// | Caller | Is served by |
 /// | --- | --- |
-/// | A byte stream | An upstream of its own |
+/// | A byte stream | A process or connection of its own |
 /// | A handshake session over HTTP | Its own, unless the upstream is only stateless |
 /// | A stateless HTTP request | A shared one; if that knows only the handshake, one for each [`Caller`](crate::Caller) |
 ///
-/// On a shared upstream, a message that cannot be tied to a request reaches nobody.
+/// Callers never share ids, progress, logs or input requests, and their credentials stay here. On a
+/// shared connection, a message that names no request reaches nobody. An upstream that dies fails
+/// its calls in flight, and is started again.
 ///
 /// ```no_run
 /// # async fn run() -> Result<(), mcp_extend::BoxError> {
 /// use mcp_extend::{Server, Upstream};
 ///
-/// let upstream = Upstream::builder(|| std::process::Command::new("my-server")).connect().await?;
+/// let upstream = Upstream::builder(|| std::process::Command::new("my-server")).build();
 /// Server::builder("proxy", "1.0").mount(upstream).build()?.serve_stdio().await?;
 /// # Ok(()) }
 /// ```
 pub struct Upstream {
-    eras: Arc<Eras>,
-    links: Links,
-    bridges: Bridges,
+    settings: Arc<Settings>,
+    pool: Pool,
+    eras: Eras,
+    stateless_sessions: StatelessSessions,
+    info: OnceLock<Payload>,
+    /// The extensions that it advertised to [`UpstreamBuilder::connect`].
+    extensions: Option<Payload>,
 }
 
 impl Upstream {
@@ -61,102 +81,150 @@ impl Upstream {
         UpstreamBuilder::new(Box::new(move || transport().into()))
     }
 
-    /// The upstream's name and version, by its own account, or `null`.
+    fn new(settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        Self {
+            pool: Pool::new(settings.clone()),
+            eras: Eras::new(&settings),
+            stateless_sessions: StatelessSessions::default(),
+            info: OnceLock::new(),
+            extensions: None,
+            settings,
+        }
+    }
+
+    /// The upstream's name and version, by its own account, or `null` until it has given them.
     pub fn info(&self) -> &Payload {
-        &self.eras.info
+        static UNKNOWN: Payload = Payload::null();
+        self.info.get().unwrap_or(&UNKNOWN)
     }
 
-    async fn greet(&self, call: Call) -> Result<Reply, Error> {
-        let (revision, is_initialize) = (call.revision(), call.is::<Initialize>());
-        if is_initialize {
-            self.links.end_session(&call);
-        }
-        let link = self.links.of(&call)?;
-        let mut greeting = if !self.eras.speaks(revision) {
-            self.eras.bridged_greeting(revision)
-        } else if is_initialize {
-            let client = link.client().await.inspect_err(|_| self.links.end_session(&call))?;
-            client.greeting().clone()
-        } else {
-            link.forward(call).await?.into_payload()
-        };
-        if !link.is_private() && self.eras.is_byte_stream {
-            // Nothing on a byte stream says whose a log is.
-            greeting.entry("capabilities").remove("logging");
-        }
-        Ok(greeting.into())
+    /// Starts the command now, for the first caller to use. Nothing is sent to it.
+    ///
+    /// After a failure the upstream is tried again when a call needs it.
+    pub async fn warm_up(&self) -> Result<(), Error> {
+        self.pool.spare().connection().await.map(drop)
     }
 
-    async fn notify(&self, call: Call) -> Result<Reply, Error> {
-        let is_native = self.eras.speaks(call.revision());
-        match call.method() {
-            // The call that it names has been dropped, which told the upstream under our own id.
-            Cancelled::METHOD => {}
-            Progress::METHOD | RootsChanged::METHOD
-                if !(is_native && call.revision().has_handshake()) => {}
-            Initialized::METHOD if is_native => self.links.of(&call)?.inbox.open(),
-            Initialized::METHOD => self.bridges.of(&call).watch_lists(self.links.of(&call)?),
-            _ => self.links.of(&call)?.notify(call).await?,
-        }
-        Ok(Reply::empty())
+    /// What the upstream offers to the caller of `cx`. This connects on that caller's behalf, if
+    /// that has not happened yet, and fails while the upstream is down.
+    pub async fn capabilities(&self, cx: &Context) -> Result<Payload, Error> {
+        Ok(match self.path(cx).await? {
+            Path::Session(_, session) => session.result["capabilities"].clone(),
+            Path::Stateless(backend) => backend.probe(Some(cx)).await?["capabilities"].clone(),
+            Path::ToStateless(_, session) => session.capabilities.clone(),
+            Path::ToHandshake(_, session) => {
+                translate::server_capabilities(&self.settings, &session.result["capabilities"])
+            }
+        })
     }
 
-    /// Serves a caller whose era the upstream does not speak.
-    async fn bridge(&self, link: Arc<Link>, call: Call) -> Result<Reply, Error> {
-        match call.method() {
-            Listen::METHOD => bridge::listen(&link, call).await,
-            _ if call.revision().has_handshake() => self.bridges.of(&call).serve(link, call).await,
-            _ => link.forward(call).await,
+    async fn request(&self, call: Call) -> Result<Reply, Error> {
+        if self.may_try_as_is(&call)
+            && let Some(outcome) = Box::pin(self.try_as_is(&call)).await
+        {
+            return outcome;
         }
+        self.serve(&self.path(&call).await?, &call).await
+    }
+
+    async fn serve(&self, path: &Path, call: &Call) -> Result<Reply, Error> {
+        let backend = path.backend();
+        // A request must not overtake the notifications before it, above all `initialized`.
+        if !call.is_subrequest() && (self.settings.is_transparent || backend.is_initializing()) {
+            call.peer().caught_up().await;
+        }
+        let listed = Kind::listed_by(call.method()).filter(|_| !call.is_subrequest());
+        let listing = listed.map(|kind| backend.inbox.catalog.watch_listing(kind, call));
+        let reply = self.send(path, call).await?;
+        if let Some(listing) = listing {
+            listing.record(&reply);
+        }
+        Ok(reply)
+    }
+
+    async fn send(&self, path: &Path, call: &Call) -> Result<Reply, Error> {
+        match path {
+            Path::Session(backend, session) => {
+                let reply = backend.carry(&session.peer, call).await?;
+                backend.remember_setting(call);
+                Ok(reply)
+            }
+            Path::Stateless(backend) => {
+                backend.carry(&backend.connection().await?.stateless, call).await
+            }
+            Path::ToStateless(backend, session) => Box::pin(session.serve(backend, call)).await,
+            Path::ToHandshake(backend, session) => {
+                Box::pin(to_handshake::serve(&self.pool, backend, session, call)).await
+            }
+        }
+    }
+
+    /// A notification never waits for a start, since all later ones of its caller would wait too.
+    async fn notify(&self, call: Call) -> Result<(), Error> {
+        if call.is::<Cancelled>() {
+            inbox::let_cancellation_pass().await;
+            return Ok(());
+        }
+        if let Some(session) = self.stateless_sessions.find(&call) {
+            let backend = self.pool.lease(Owner::stateless(&call), &call)?;
+            return session.notify(&backend, &call).await;
+        }
+        if call.revision().has_handshake() {
+            let Some(backend) = self.pool.find(&Owner::session(&call)) else { return Ok(()) };
+            return backend.notify_session(&call).await;
+        }
+        if self.eras.lacks_stateless() {
+            let owner = to_handshake::owner(&self.settings, &call);
+            let session = self.pool.find(&owner).and_then(|backend| backend.open_session());
+            let Some(session) = session else { return Ok(()) };
+            return session.peer.send(to_handshake::convert(&call)).await;
+        }
+        let connection = self.pool.lease(Owner::stateless(&call), &call)?.connection().await?;
+        connection.stateless.send(call.message().clone().carried()).await
     }
 }
 
 impl Provider for Upstream {
     fn manifest(&self, revision: Revision) -> Option<Manifest> {
-        let mut capabilities = self.eras.capabilities(revision);
-        // Whether logs can be carried depends on the caller, so the greeting says it.
-        capabilities.remove("logging");
-        Some(Manifest::new(self.info()["name"].as_str().unwrap_or("upstream".into()), capabilities))
+        let possible = serde_json::json!({
+            "tools": {"listChanged": true},
+            "prompts": {"listChanged": true},
+            "resources": {"listChanged": true, "subscribe": true},
+            "completions": {},
+            "logging": {},
+        });
+        let mut manifest =
+            Manifest::new(self.info()["name"].as_str().unwrap_or("upstream".into()), possible);
+        if let Some(extensions) = self.extensions.as_ref().filter(|_| !revision.has_handshake()) {
+            manifest.capabilities.set("extensions", extensions.clone());
+        }
+        manifest.relays = true;
+        Some(manifest)
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
-        let method = call.message().method.clone();
-        if call.is_notification() {
-            return Box::pin(self.notify(call)).await;
-        }
-        if matches!(call.method(), Discover::METHOD | Initialize::METHOD) {
-            return Box::pin(self.greet(call)).await;
-        }
-        let link = self.links.of(&call)?;
-        let lists = Kind::listed_by(call.method()).is_some();
-        let outcome = match call.method() {
-            _ if !self.eras.speaks(call.revision()) => {
-                Box::pin(self.bridge(link.clone(), call)).await
+        match call.method() {
+            _ if call.is_notification() => {
+                Box::pin(self.notify(call)).await.map(|()| Reply::empty())
             }
-            Listen::METHOD => Box::pin(link.listen(call)).await,
-            SetLevel::METHOD | Subscribe::METHOD | Unsubscribe::METHOD => {
-                Box::pin(link.forward_setting(call)).await
-            }
-            _ => link.forward(call).await,
-        };
-        if lists {
-            link.inbox.catalog.forget();
+            Discover::METHOD => Box::pin(self.discover(call)).await,
+            Initialize::METHOD => Box::pin(self.initialize(call)).await,
+            _ if inbox::is_before_initialize(&call) => Box::pin(self.send_early(call)).await,
+            _ => self.request(call).await,
         }
-        outcome.map_err(|error| error.declining(&method))
     }
 
     async fn find(&self, kind: Kind, id: &str, cx: &Context) -> Result<Option<Payload>, Error> {
-        let link = self.links.of(cx)?;
-        let list = || {
-            Box::pin(provider::list(kind, cx, |call| async {
-                link.forward(call).await.map_err(|error| error.declining(kind.list_method()))
-            }))
-        };
-        link.inbox.catalog.find(kind, id, cx, list).await
+        let path = self.path(cx).await?;
+        let path = &path;
+        let page = |call| async move { self.send(path, &call).await };
+        let list = || Box::pin(provider::list(kind, cx, page));
+        path.backend().inbox.catalog.find(kind, id, cx, list).await
     }
 
     async fn shutdown(&self) {
-        self.links.close().await;
+        self.pool.close().await;
     }
 }
 

@@ -6,15 +6,18 @@ use std::{
 };
 
 use mcp_extend::{
-    Call, Entry, ErrorKind, Message, Next, Payload, Reply, Revision, Server, code,
+    Call, Entry, Error, ErrorKind, Message, Next, Payload, Reply, Revision, Server, code,
     method::ListTools,
 };
-use mcp_extend_testkit::{Way, client, server};
+use mcp_extend_testkit::{Way, both_runtimes, client, server};
 use serde_json::json;
 
-use crate::support::{Origin, counted, host, raw, routes, soon};
+use crate::{
+    script::{between, shake_hands},
+    support::{Origin, counted, host, raw, routes, soon},
+};
 
-#[tokio::test]
+#[both_runtimes]
 async fn unknown_methods_fields_and_errors_pass_on_every_route() {
     let value = r#"{"big":123456789012345678901234567890,"none":null,"_meta":{"odd key":[]}}"#;
     let params = Payload::parse(&format!(r#"{{"value":{value}}}"#)).unwrap();
@@ -41,7 +44,7 @@ async fn unknown_methods_fields_and_errors_pass_on_every_route() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn capabilities_are_the_upstreams_own_and_the_callers_reach_it() {
     for way in Way::ALL {
         let origin = Origin::with(way, |server| server.capability("future", json!({"depth": [1]})));
@@ -53,14 +56,14 @@ async fn capabilities_are_the_upstreams_own_and_the_callers_reach_it() {
         };
         assert_eq!(decoded(&proxied), decoded(&direct));
 
-        let greeting = if way.revision.has_handshake() { "initialize" } else { "server/discover" };
-        let last = origin.received(greeting).pop().unwrap();
+        let opening = if way.revision.has_handshake() { "initialize" } else { "server/discover" };
+        let last = origin.received(opening).pop().unwrap();
         assert!(last.params().to_json().contains(r#""novel":{"on":true}"#), "{last:?}");
         assert!(last.params().to_json().contains("test-client"), "{last:?}");
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn progress_and_logs_keep_their_order_and_precede_the_result() {
     for (front, back) in routes() {
         let origin = Origin::new(back);
@@ -81,7 +84,7 @@ async fn progress_and_logs_keep_their_order_and_precede_the_result() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn cancellation_reaches_the_upstreams_handler() {
     for (front, back) in routes() {
         let mut origin = Origin::new(back);
@@ -93,7 +96,7 @@ async fn cancellation_reaches_the_upstreams_handler() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn an_extensions_result_type_passes() {
     for way in Way::STATELESS {
         let origin = Origin::with(way, |server| {
@@ -120,17 +123,36 @@ async fn searching_proxy(origin: &Origin) -> Server {
 }
 
 #[tokio::test(start_paused = true)]
-async fn definitions_are_listed_once_for_many_calls_and_again_when_they_may_have_changed() {
-    let origin = Origin::new(Way::STATELESS[0]);
-    let client = Way::STATELESS[0].connect(client(), &searching_proxy(&origin).await).await;
-    for _ in 0..5 {
-        client.call_tool("count", json!({"label": "a"})).await.unwrap();
-    }
-    assert_eq!(origin.received("tools/list").len(), 1);
+async fn definitions_are_listed_once_for_all_calls_and_again_after_a_change() {
+    for way in [Way::STATELESS[0], Way::HANDSHAKE[0]] {
+        let origin = Origin::new(way);
+        let client = way.connect(client(), &searching_proxy(&origin).await).await;
+        let mut changes = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+        let call = |name, id: usize| {
+            let call = client.call_tool(name, json!({"label": "a"}));
+            call.meta("com.example/toolUseId", id).into_future()
+        };
+        let calls = (0..6).map(|id| call(["count", "absent"][id % 2], id));
+        futures_util::future::join_all(calls).await;
+        tokio::time::advance(Duration::from_secs(30)).await;
+        call("count", 7).await.unwrap();
+        assert_eq!(origin.received("tools/list").len(), 1);
 
-    let new = Entry::tool("new", |(), _| async { Ok("here".to_owned()) });
-    origin.server.registry().add(new).unwrap();
-    assert_eq!(client.call_tool("new", ()).await.unwrap().payload()["content"][0]["text"], "here");
+        let new = Entry::tool("new", |_: Payload, _| async { Ok("here".to_owned()) });
+        origin.server.registry().add(new).unwrap();
+        soon(changes.message()).await.unwrap();
+        assert_eq!(call("new", 8).await.unwrap().payload()["content"][0]["text"], "here");
+    }
+}
+
+#[both_runtimes]
+async fn a_callers_own_listing_spares_ours() {
+    let origin = Origin::new(Way::STATELESS[0]);
+    let client = Way::STATELESS[1].connect(client(), &searching_proxy(&origin).await).await;
+    client.list_tools().await.unwrap();
+    let listings = origin.received("tools/list").len();
+    client.call_tool("count", json!({"label": "a"})).await.unwrap();
+    assert_eq!(origin.received("tools/list").len(), listings);
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,7 +167,65 @@ async fn a_call_does_not_wait_long_for_a_listing_that_it_has_had_before() {
     let client = Way::STATELESS[0].connect(client(), &searching_proxy(&origin).await).await;
     for _ in 0..3 {
         soon(client.call_tool("count", json!({"label": "a"}))).await.unwrap();
-        tokio::time::advance(Duration::from_secs(2)).await;
+        tokio::time::advance(Duration::from_secs(61)).await;
     }
     assert_eq!(origin.received("tools/list").len(), 3);
+}
+
+#[both_runtimes]
+async fn a_result_that_lacks_a_member_arrives_after_an_edit_but_an_edit_may_not_break_one() {
+    async fn edit(call: Call, next: Next) -> Result<Reply, Error> {
+        let breaks = call.params()["name"] == "break";
+        let mut reply = next.run(call).await?.clone();
+        reply.payload_mut().set("edited", true);
+        if breaks {
+            reply.payload_mut().remove("content");
+        }
+        Ok(reply)
+    }
+    let (mut caller, mut upstream, _) = between(|proxy| proxy.receiving("edit", edit)).await;
+    shake_hands(&mut caller, &mut upstream, Revision::V2025_11_25).await;
+
+    caller.send(json!({"id": 1, "method": "tools/call", "params": {"name": "keep"}})).await;
+    upstream.answer("tools/call", json!({"structuredContent": {"a": 1}})).await;
+    assert_eq!(
+        caller.receive().await["result"],
+        json!({"structuredContent": {"a": 1}, "edited": true})
+    );
+
+    caller.send(json!({"id": 2, "method": "tools/call", "params": {"name": "break"}})).await;
+    upstream.answer("tools/call", json!({"content": []})).await;
+    assert_eq!(caller.receive().await["error"]["code"], code::INTERNAL_ERROR);
+}
+
+#[both_runtimes]
+async fn what_the_upstream_lacks_does_not_hide_what_the_server_has_itself() {
+    let memo = Entry::resource("memo:own", "own", |(), _| async { Ok("mine".to_owned()) });
+    let (mut caller, mut upstream, _) = between(|proxy| proxy.entry(memo)).await;
+    shake_hands(&mut caller, &mut upstream, Revision::V2025_11_25).await;
+    caller.send(json!({"id": 1, "method": "resources/list"})).await;
+    upstream.refuse("resources/list", code::METHOD_NOT_FOUND).await;
+    assert_eq!(caller.receive().await["result"]["resources"][0]["uri"], "memo:own");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_who_pauses_loses_nothing_though_the_upstream_has_exited() {
+    let (mut caller, mut upstream, _starts) = between(|proxy| proxy).await;
+    shake_hands(&mut caller, &mut upstream, Revision::V2025_11_25).await;
+    let params = json!({"name": "t", "_meta": {"progressToken": "p"}});
+    caller.send(json!({"id": 1, "method": "tools/call", "params": params})).await;
+    let request = upstream.expect("tools/call").await;
+    for step in 0..30 {
+        let params =
+            json!({"progressToken": "p", "progress": step, "message": "x".repeat(100_000)});
+        upstream.send(json!({"method": "notifications/progress", "params": params})).await;
+    }
+    upstream.send(json!({"id": request["id"], "result": {"content": []}})).await;
+    drop(upstream);
+
+    tokio::time::sleep(Duration::from_secs(600)).await;
+    for step in 0..30 {
+        assert_eq!(caller.receive().await["params"]["progress"], step);
+    }
+    assert_eq!(caller.receive().await["result"], json!({"content": []}));
 }

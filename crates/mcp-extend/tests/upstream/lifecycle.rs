@@ -6,13 +6,16 @@ use std::{
 };
 
 use mcp_extend::{Transport, Upstream};
-use mcp_extend_testkit::{Way, client};
+use mcp_extend_testkit::{Way, both_runtimes, client};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::support::{Origin, mount, routes, soon};
+use crate::{
+    script::{End, stateless},
+    support::{Origin, mount, routes, soon},
+};
 
-#[tokio::test]
+#[both_runtimes]
 async fn calls_in_flight_fail_clearly_and_the_next_is_served() {
     for (front, back) in routes().filter(|(_, back)| !back.http) {
         let mut origin = Origin::new(back);
@@ -26,7 +29,7 @@ async fn calls_in_flight_fail_clearly_and_the_next_is_served() {
     }
 }
 
-#[tokio::test]
+#[both_runtimes]
 async fn a_sessions_subscriptions_outlive_a_restart() {
     for back in [Way::HANDSHAKE[0], Way::STATELESS[0]] {
         let origin = Origin::new(back);
@@ -61,19 +64,20 @@ async fn an_upstream_that_stays_down_is_tried_less_and_less_often() {
         }
     });
     let proxy = mount(upstream.backoff(Duration::from_secs(1), Duration::from_secs(4))).await;
+    // This one takes the connection that `connect` has made.
+    let _first = Way::STATELESS[0].connect(client(), &proxy).await;
     *attempts.lock().unwrap() = Some(Vec::new());
 
-    let mut wire = mcp_extend::testing::Wire::new(&proxy);
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    let request =
-        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {"_meta": meta}});
-    wire.send(request).await.unwrap();
-    assert_eq!(wire.receive().await.unwrap()["error"]["message"], "The upstream server is down");
-
-    tokio::time::sleep(Duration::from_secs(12)).await;
+    let (mut caller, mut refusals) = (End::calling(&proxy), Vec::new());
+    for id in 0..120 {
+        caller.send(stateless(id, "tools/list", json!({}), &json!({}))).await;
+        refusals.push(caller.receive().await["error"]["message"].clone());
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    assert_eq!(
+        refusals[..2],
+        ["The upstream server ended before it answered", "The upstream server is down"]
+    );
     let times = attempts.lock().unwrap().take().unwrap();
     let delays: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs()).collect();
     assert_eq!(delays, [1, 2, 4, 4]);

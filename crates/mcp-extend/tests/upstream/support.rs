@@ -98,6 +98,7 @@ impl Origin {
         upstream.backoff(Duration::from_millis(1), Duration::from_secs(1))
     }
 
+    /// A proxy that serves callers in either era.
     pub(crate) async fn proxy(&self) -> Server {
         mount(self.upstream().await).await
     }
@@ -105,6 +106,15 @@ impl Origin {
     /// Breaks off every byte stream, as the death of a process would.
     pub(crate) fn die(&self) {
         self.connections.lock().unwrap().drain(..).for_each(|connection| connection.abort());
+    }
+
+    /// How many byte streams have been opened to it.
+    pub(crate) fn starts(&self) -> usize {
+        self.connections.lock().unwrap().len()
+    }
+
+    pub(crate) fn methods(&self) -> Vec<String> {
+        self.seen.lock().unwrap().iter().map(|(message, _)| message.method().to_owned()).collect()
     }
 
     pub(crate) fn received(&self, method: &str) -> Vec<Message> {
@@ -123,7 +133,7 @@ async fn count(arguments: Payload, cx: Context) -> Result<String, Error> {
 }
 
 pub(crate) async fn mount(upstream: UpstreamBuilder) -> Server {
-    testkit::server().mount(upstream.connect().await.unwrap()).build().unwrap()
+    testkit::server().mount(upstream.always_translate().connect().await.unwrap()).build().unwrap()
 }
 
 /// A client whose one root is `name`, and the notifications that it gets.

@@ -73,6 +73,10 @@ struct Inner {
     kind: ErrorKind,
     object: Payload,
     is_disclosed: bool,
+    /// What the peer reads of a local failure, in place of "Internal error".
+    summary: Option<&'static str>,
+    /// It is another peer's answer to the very call that it ends here.
+    is_carried: bool,
     /// What a peer's response had.
     status: Option<http::StatusCode>,
     /// What our own response is to have.
@@ -213,6 +217,10 @@ impl Error {
     pub(crate) fn into_wire_with(self, log: impl FnOnce(&Self)) -> Payload {
         let masked = match self.0.kind {
             _ if self.is_public() && is_error_object(&self.0.object) => return self.0.object,
+            _ if self.0.summary.is_some() => {
+                log(&self);
+                Self::new(code::INTERNAL_ERROR, self.0.summary.unwrap_or_default())
+            }
             ErrorKind::Cancelled(reason @ Reason::Displaced) => {
                 Self::new(code::OVERLOADED, format!("Ended early: {reason}"))
             }
@@ -254,6 +262,26 @@ impl Error {
         self.0.declined.as_deref() == Some(method)
     }
 
+    /// Whether the provider has no such method: it declined, or the server behind it said so.
+    pub(crate) fn lacks_method(&self, method: &str) -> bool {
+        self.declines(method) || self.0.is_carried && self.code() == code::METHOD_NOT_FOUND
+    }
+
+    pub(crate) fn carried(mut self) -> Self {
+        self.0.is_carried = self.0.kind == ErrorKind::Peer;
+        self
+    }
+
+    pub(crate) fn is_carried(&self) -> bool {
+        self.0.is_carried
+    }
+
+    /// Lets the peer read `summary`, while the details go to the log.
+    pub(crate) fn summarized(mut self, summary: &'static str) -> Self {
+        self.0.summary = Some(summary);
+        self
+    }
+
     /// Reads a JSON-RPC error object as an error of the [`Peer`](ErrorKind::Peer).
     pub fn from_wire(object: Payload) -> Self {
         if is_error_object(&object) {
@@ -268,6 +296,8 @@ impl Error {
             kind,
             object,
             is_disclosed: false,
+            summary: None,
+            is_carried: false,
             status: None,
             response_status: None,
             challenge: None,

@@ -79,7 +79,7 @@ impl<M> Next<M> {
         expected: Option<Check>,
     ) -> Result<Reply<M>, Error> {
         let checked = || {
-            let mut reply = match outcome.map_err(|panic| self.panicked(panic))? {
+            let mut reply: Reply<M> = match outcome.map_err(|panic| self.panicked(panic))? {
                 Err(error) if error.kind() == ErrorKind::InputRequired => {
                     error.into_object().into()
                 }
@@ -90,8 +90,15 @@ impl<M> Next<M> {
             let contract = &self.route.contract;
             let is_known =
                 reply.inner.fitted.zip(contract.core).is_some_and(|(a, b)| a.method == b.method);
-            if !is_known {
-                contract.check(&reply, expected).map_err(misfit)?;
+            let check = |reply: &Reply<M>| contract.check(reply, expected);
+            // An edit is not to blame for what the peer's own result lacked.
+            let came_unfit =
+                || reply.is_object() && reply.original().is_some_and(|it| check(&it).is_err());
+            if !is_known
+                && let Err(cause) = check(&reply)
+                && !came_unfit()
+            {
+                return Err(misfit(cause));
             }
             (reply.inner.checked, reply.inner.fitted) = (true, contract.core);
             Ok(reply)

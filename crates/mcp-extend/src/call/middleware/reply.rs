@@ -11,7 +11,8 @@ use crate::{
 /// A result on its way back through a chain. It reads as its [`Payload`].
 ///
 /// One that a layer made or edited must fit the method's contract, or the call fails with an
-/// internal error that is logged with the layer's name.
+/// internal error that is logged with the layer's name. One that an [`Upstream`](crate::Upstream) passes
+/// on is not checked, and an edit is held only to what that result fitted before.
 pub struct Reply<M = Any> {
     /// Boxed, so that each layer hands back a pointer.
     pub(crate) inner: Box<Inner>,
@@ -26,6 +27,19 @@ pub(crate) struct Inner {
     pub(crate) fitted: Option<&'static core::Spec>,
     /// Known to fit the contract since it last changed.
     pub(crate) checked: bool,
+    pub(crate) maker: Maker,
+    /// Another peer's result as it came, once a layer has begun to edit it.
+    original: Option<Box<Payload>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Maker {
+    /// A handler or layer here. The result is checked, and shaped for the caller's version.
+    Local,
+    /// A peer of the other era. The result is only shaped.
+    Translated,
+    /// A peer that speaks the caller's version. The result goes out as it is.
+    Carried,
 }
 
 impl<M> Reply<M> {
@@ -43,6 +57,33 @@ impl<M> Reply<M> {
         let mut reply = Self::from(payload);
         reply.inner.checked = true;
         reply
+    }
+
+    pub(crate) fn carried(payload: Payload) -> Self {
+        Self::made_by(Maker::Carried, payload)
+    }
+
+    pub(crate) fn translated(payload: Payload) -> Self {
+        Self::made_by(Maker::Translated, payload)
+    }
+
+    fn made_by(maker: Maker, payload: Payload) -> Self {
+        let mut reply = Self::trusted(payload);
+        reply.inner.maker = maker;
+        reply
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.inner.maker == Maker::Local
+    }
+
+    pub(crate) fn is_carried(&self) -> bool {
+        self.inner.maker == Maker::Carried
+    }
+
+    /// What another peer sent, if a layer has edited it since.
+    pub(crate) fn original(&self) -> Option<Self> {
+        self.inner.original.as_deref().map(|payload| payload.clone().into())
     }
 
     pub(crate) fn cast<N>(self) -> Reply<N> {
@@ -66,6 +107,9 @@ impl<M> Reply<M> {
 
     /// The result, for editing.
     pub fn payload_mut(&mut self) -> &mut Payload {
+        if !self.is_local() && self.inner.original.is_none() {
+            self.inner.original = Some(Box::new(self.inner.payload.share_text()));
+        }
         (self.inner.checked, self.inner.fitted) = (false, None);
         &mut self.inner.payload
     }
@@ -82,10 +126,14 @@ impl<M> Reply<M> {
         self.with_payload(self.inner.payload.flattened())
     }
 
-    /// It may be returned for another method, and is then checked again.
+    /// One of our own may be returned for another method, and is then checked again.
     fn with_payload(&self, payload: Payload) -> Self {
         let mut reply = Self::from(payload);
-        reply.inner.fitted = self.inner.fitted;
+        (reply.inner.fitted, reply.inner.maker) = (self.inner.fitted, self.inner.maker);
+        match self.inner.checked {
+            true => reply.inner.checked = !self.is_local(),
+            false => reply.inner.original.clone_from(&self.inner.original),
+        }
         reply
     }
 
@@ -116,7 +164,14 @@ impl<M: Request> Reply<M> {
 impl<M> From<Payload> for Reply<M> {
     fn from(payload: Payload) -> Self {
         Self {
-            inner: Box::new(Inner { payload, asker: None, fitted: None, checked: false }),
+            inner: Box::new(Inner {
+                payload,
+                asker: None,
+                fitted: None,
+                checked: false,
+                maker: Maker::Local,
+                original: None,
+            }),
             method: PhantomData,
         }
     }

@@ -79,15 +79,22 @@ impl<T: Body> Outgoing<T> {
     /// On a byte stream, a server that is not built on this library shows only for progress and
     /// subscriptions which request a message belongs to. Its other messages go to the watchers.
     pub fn stream(mut self) -> Streaming<T> {
-        self.options.asks_for_marks = true;
-        self.stream_unmarked()
-    }
-
-    /// [`stream`](Self::stream), without asking a peer of ours to mark the request's messages.
-    pub(crate) fn stream_unmarked(mut self) -> Streaming<T> {
         let (consumer, messages) = mpsc::channel(self.peer.exchange.endpoint.limits.stream_buffer);
         self.options.consumer = Some(consumer);
         Streaming::new(self.into_future(), messages)
+    }
+
+    /// With `true`, the answer comes after all that arrived before it, and what arrives later waits
+    /// until the future has taken the answer. So the future must be polled until it ends.
+    pub(crate) fn in_order(mut self, is_in_order: bool) -> Self {
+        self.options.is_in_order = is_in_order;
+        self
+    }
+
+    /// If the request is dropped, the peer is told the reason for which `cause` was cancelled.
+    pub(crate) fn cancelled_like(mut self, cause: &Cancellation) -> Self {
+        self.options.cause = Some(cause.clone());
+        self
     }
 
     /// Decodes the result as a `U`. A type with just the members that you need is the fastest, and

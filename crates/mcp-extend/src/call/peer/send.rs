@@ -38,9 +38,10 @@ pub(super) struct Options {
     pub(super) consumer: Option<mpsc::Sender<Message>>,
     pub(super) expected: Option<Check>,
     pub(super) progress: Option<bool>,
-    pub(super) asks_for_marks: bool,
     pub(super) single_round: bool,
     pub(super) has_default_timeout: bool,
+    pub(super) is_in_order: bool,
+    pub(super) cause: Option<Cancellation>,
     is_from_handler: bool,
 }
 
@@ -54,9 +55,10 @@ impl Options {
             consumer: None,
             expected: None,
             progress: None,
-            asks_for_marks: false,
             single_round: false,
             has_default_timeout: true,
+            is_in_order: false,
+            cause: None,
             is_from_handler: IN_NOTIFICATION_HANDLER.try_get().is_ok()
                 || from.exchange.nearest_received().is_some_and(is_notification),
         }
@@ -122,14 +124,14 @@ fn prepare(
             && !core::is_opening(message.method())
     };
     if options.progress.unwrap_or_else(|| !long_lived && (is_streamed || is_watched())) {
-        let prefix = if options.asks_for_marks { STREAM_TOKEN_PREFIX } else { "call-" };
+        let prefix = if is_streamed { STREAM_TOKEN_PREFIX } else { "call-" };
         message.params.stamp(&key::PROGRESS_TOKEN, format!("{prefix}{id}").into());
     }
     let capabilities = (!revision.has_handshake())
         .then(|| options.capabilities.unwrap_or_else(|| table.capabilities.share_text()));
     if let Some(capabilities) = &capabilities {
         message.stamp_stateless(revision, capabilities);
-        if message.meta().get(&key::CLIENT_INFO).is_none() {
+        if message.meta().get(&key::CLIENT_INFO).is_none() && !message.is_carried {
             message.params.stamp(&key::CLIENT_INFO, endpoint.info.share_text());
         }
         if let Some(level) = &*lock(&connection.requested_log_level)
@@ -148,6 +150,8 @@ fn prepare(
         has_default_timeout: options.has_default_timeout && !long_lived,
         single_round: options.single_round,
         is_from_handler: options.is_from_handler,
+        is_in_order: options.is_in_order,
+        cause: options.cause,
     });
     Ok(outgoing_call(from, message, cancellation.clone(), kind, options.extensions))
 }
