@@ -115,6 +115,12 @@ requirements:
     check: sep-3371-middleware-core-request
   - text: "The chains cover requests whose answer is a long-lived stream"
     check: sep-3371-stream-subscription
+  - text: "The chains cover a client's request for such a stream"
+    check: sep-3371-stream-listen-request
+  - text: "The chains cover each notification that a client receives on such a stream"
+    check: sep-3371-stream-listen-notifications
+  - text: "The chains cover the request that opens a connection, and its response"
+    check: sep-3371-middleware-handshake
   - text: "Middleware alone registers no method"
     check: sep-3371-standalone-no-method
   - text: "Middleware alone advertises no capability"
@@ -140,7 +146,7 @@ requirements:
   - text: "Middleware may replace an error with an outcome that the method allows"
     check: sep-3371-middleware-error-recovery
   - text: "Middleware works within the method's contract, intermediate results and follow-up exchanges included"
-    excluded: "Framework gap: the fixture contract has no input rounds."
+    check: sep-3371-input-round-trip
     tests:
       - crates/mcp-extend/tests/it/input.rs::one_handler_asks_in_both_eras_and_each_round_passes_the_chains
   - text: "Middleware cannot change a method's identity or allowed types; the SDK owns the envelope and correlation"
@@ -182,7 +188,7 @@ requirements:
   - text: "Wrappers MUST preserve message order"
     check: sep-3371-stream-order
   - text: "Wrappers MUST preserve flow control"
-    excluded: "Buffer sizes belong to the SDK and the operating system, so the wire could show this only by timing."
+    check: sep-3371-stream-flow-control
     tests:
       - crates/mcp-extend/tests/it/streams.rs::a_long_stream_through_small_buffers_is_whole_and_in_order
       - crates/mcp-extend/tests/it/streams.rs::a_stuck_consumer_loses_its_own_call_and_no_other
@@ -261,8 +267,8 @@ requirements:
     excluded: "Happens before any message."
     tests:
       - crates/mcp-extend/tests/it/dependencies.rs::an_extension_is_never_on_where_its_dependency_is_off
-  - text: "Sending middleware sees the outgoing message and all that comes back for it"
-    check: sep-3371-middleware-result-order
+  - text: "Sending middleware sees the outgoing message and all that comes back for it, intermediate results included"
+    check: sep-3371-input-required-result
     tests:
       - crates/mcp-extend/tests/it/input.rs::one_handler_asks_in_both_eras_and_each_round_passes_the_chains
   - text: "Middleware ends through the language's own cleanup, and is never detached"

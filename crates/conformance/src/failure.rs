@@ -28,7 +28,7 @@ impl Failure {
 }
 
 /// Requires that `what`, which was `observed`, is `expected`.
-pub(crate) fn same(what: &str, observed: &Value, expected: impl Into<Value>) -> Checked {
+pub(crate) fn expect_eq(what: &str, observed: &Value, expected: impl Into<Value>) -> Checked {
     let expected = expected.into();
     if *observed == expected {
         return Ok(());
@@ -37,7 +37,7 @@ pub(crate) fn same(what: &str, observed: &Value, expected: impl Into<Value>) -> 
 }
 
 /// Requires that the object `observed` has each member of `expected`. It may have others.
-pub(crate) fn includes(what: &str, observed: &Value, expected: &Value) -> Checked {
+pub(crate) fn expect_members(what: &str, observed: &Value, expected: &Value) -> Checked {
     let mut members = expected.as_object().into_iter().flatten();
     match members.find(|(name, value)| observed.get(name) != Some(value)) {
         Some((name, value)) => {
@@ -48,7 +48,7 @@ pub(crate) fn includes(what: &str, observed: &Value, expected: &Value) -> Checke
 }
 
 /// Requires that the object `observed` has no member `name`.
-pub(crate) fn lacks(what: &str, observed: &Value, name: &str) -> Checked {
+pub(crate) fn expect_absent(what: &str, observed: &Value, name: &str) -> Checked {
     match observed.get(name) {
         Some(_) => Err(Failure::new(format!("{what} not to have {name:?}"), observed)),
         None => Ok(()),

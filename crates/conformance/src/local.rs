@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::combination::display_as_serialized;
-use crate::{Entry, Group, Manifest, Verdict, process};
 
 /// An area that SEP-3371 leaves to SDK-local tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +40,7 @@ impl LocalArea {
         format!("sep-3371-local-{self}")
     }
 
-    fn requirement(self) -> &'static str {
+    pub(crate) fn requirement(self) -> &'static str {
         match self {
             Self::Registration => {
                 "A repeated identifier or method, or a core method, is refused, and nothing half-configured is usable."
@@ -58,15 +57,5 @@ impl LocalArea {
             }
             Self::Preservation => "Typed APIs and codecs keep metadata that they do not know.",
         }
-    }
-
-    pub(crate) async fn run(self, manifest: &Manifest) -> Entry {
-        let verdict = match manifest.local.get(&self) {
-            Some(command) => process::run(command, manifest).await.into(),
-            None => {
-                Verdict::Untested("The manifest has no command for this SDK-local area.".into())
-            }
-        };
-        Entry::new(self.id(), Group::Local, self.requirement(), verdict)
     }
 }

@@ -8,14 +8,16 @@ use std::{fs, io};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Combination, LocalArea, Role, Transport, Version};
+use crate::combination::{Combination, Role, Transport, Version};
+use crate::gap::Gap;
+use crate::local::LocalArea;
 
 /// The contents of a `fixture.toml`. A command is a program and its arguments; no shell reads it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Manifest {
-    /// The version of the fixture contract, which is 1.
+    /// The version of the fixture contract, 1 or 2. The checks that a later one added stay untested.
     #[serde(deserialize_with = "known_contract")]
     pub contract: u32,
     /// The SDK under test.
@@ -36,6 +38,12 @@ pub struct Manifest {
     /// For each area that the wire cannot show, a command that tests it and exits 0 on success.
     #[serde(default)]
     pub local: BTreeMap<LocalArea, Vec<String>>,
+    /// What the SDK is known to lack.
+    #[serde(default, rename = "gap")]
+    pub gaps: Vec<Gap>,
+    /// What a reader of the report should know, such as the lower-level APIs that the fixtures use.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// How long a fixture may take to start and complete its first call.
     #[serde(rename = "start_seconds", default = "secs::<30>", deserialize_with = "seconds")]
     pub start_timeout: Duration,
@@ -56,6 +64,9 @@ pub struct Manifest {
 pub struct Sdk {
     /// Its name.
     pub name: String,
+    /// The name under which it is published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
     /// Its version.
     pub version: String,
 }
@@ -113,8 +124,8 @@ impl Manifest {
 
 fn known_contract<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     match u32::deserialize(from)? {
-        1 => Ok(1),
-        other => Err(D::Error::custom(format!("this suite knows contract 1, not {other}"))),
+        known @ (1 | 2) => Ok(known),
+        other => Err(D::Error::custom(format!("this suite knows contracts 1 and 2, not {other}"))),
     }
 }
 

@@ -11,13 +11,12 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::Manifest;
 use crate::failure::{Checked, Failure};
 
 /// How much of a process's diagnostic output a failure quotes.
 const TAIL_BYTES: usize = 4096;
-/// How long to wait for the last output of a dead process, whose pipe a stray child may hold open.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long to wait for the last output of a dead process. A child that left its group may keep the pipe open.
+const OUTPUT_GRACE: Duration = Duration::from_secs(1);
 
 /// A process at the head of its own process group. Dropping it kills the group.
 pub(crate) struct Process {
@@ -96,8 +95,23 @@ impl Process {
     pub(crate) async fn stop(&mut self) {
         self.kill_group();
         let _ = self.child.kill().await;
-        let _ =
-            timeout(LAST_WORDS, async { while self.readers.join_next().await.is_some() {} }).await;
+        let _ = timeout(OUTPUT_GRACE, async { while self.readers.join_next().await.is_some() {} })
+            .await;
+    }
+
+    /// Gives a command `limit` to run to its end, and requires that it succeeds.
+    pub(crate) async fn succeed(mut self, command: &[String], limit: Duration) -> Checked {
+        self.log_stdout();
+        let exit = timeout(limit, self.exit()).await;
+        self.stop().await;
+        let observed = match exit {
+            Ok(Ok(status)) if status.success() => return Ok(()),
+            Ok(Ok(status)) => status.to_string(),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("it was still running after {limit:?}"),
+        };
+        let expected = format!("{command:?} to succeed");
+        Err(Failure { expected, observed, exchange: self.take_output() })
     }
 
     fn kill_group(&mut self) {
@@ -115,22 +129,4 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill_group();
     }
-}
-
-/// Runs one of the manifest's commands to its end, and requires that it succeeds.
-pub(crate) async fn run(command: &[String], manifest: &Manifest) -> Checked {
-    let mut process = Process::spawn(command, &manifest.directory, &[])?;
-    process.log_stdout();
-    let exit = timeout(manifest.command_timeout, process.exit()).await;
-    process.stop().await;
-    let observed = match exit {
-        Ok(Ok(status)) if status.success() => return Ok(()),
-        Ok(Ok(status)) => status.to_string(),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it was still running after {:?}", manifest.command_timeout),
-    };
-    Err(Failure {
-        exchange: process.take_output(),
-        ..Failure::new(format!("{command:?} to succeed"), observed)
-    })
 }

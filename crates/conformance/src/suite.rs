@@ -1,19 +1,17 @@
 //! Runs every check in every combination.
 
-use futures_util::future::join_all;
-use tokio::time::Instant;
+use futures_util::future::try_join_all;
 
-use crate::combination::Mode;
-use crate::failure::Checked;
-use crate::probe::Probe;
-use crate::session::Session;
-use crate::{
-    Check, Combination, Direction, Entry, Failure, LocalArea, Manifest, Report, Seed, Verdict,
-    checks, process,
-};
-
-/// After this many checks in a row have run out of time, a fixture is not waited for again.
-const MAX_TIMEOUTS: usize = 5;
+use crate::checks::{Check, Group, checks};
+use crate::combination::{Combination, Direction, Mode};
+use crate::failure::Failure;
+use crate::gap::Gap;
+use crate::local::LocalArea;
+use crate::manifest::Manifest;
+use crate::process::Process;
+use crate::report::{Entry, Report, Verdict};
+use crate::runner::{CannotStart, Runner};
+use crate::seed::Seed;
 
 /// One run of the suite against the fixtures of a manifest.
 #[derive(Debug)]
@@ -23,15 +21,27 @@ pub struct Suite {
     only: Vec<String>,
 }
 
-/// Why a run did not begin.
+/// Why a run could not be made. None of these says anything about the SDK.
 #[derive(Debug, thiserror::Error)]
 pub enum SuiteError {
-    /// [`Suite::only`] named a check that does not exist.
+    /// [`Suite::only`], or a gap in the manifest, named a check that does not exist.
     #[error("there is no check called {0:?}")]
     UnknownCheck(String),
     /// The manifest's set-up command failed.
-    #[error("the set-up failed: expected {}; observed {}\n{}", .0.expected, .0.observed, .0.exchange.join("\n"))]
+    #[error("the set-up failed: {}", describe(.0))]
     Setup(Failure),
+    /// A fixture never reported `ready`, or the program of an SDK-local command is missing.
+    #[error("cannot start {what}: {}", describe(.failure))]
+    Start {
+        /// The fixture or command.
+        what: String,
+        /// What happened instead, with its output.
+        failure: Failure,
+    },
+}
+
+fn describe(Failure { expected, observed, exchange }: &Failure) -> String {
+    format!("expected {expected}; observed {observed}\n{}", exchange.join("\n"))
 }
 
 impl Suite {
@@ -50,16 +60,14 @@ impl Suite {
     ///
     /// Dropping the future kills every process that it started.
     pub async fn run(self) -> Result<Report, SuiteError> {
-        let ids = || checks().map(|check| check.id.into()).chain(LocalArea::ALL.map(LocalArea::id));
-        if let Some(unknown) = self.only.iter().find(|id| !ids().any(|known| known == **id)) {
-            return Err(SuiteError::UnknownCheck(unknown.clone()));
+        self.refuse_unknown_checks()?;
+        let Manifest { setup, directory, command_timeout, .. } = &self.manifest;
+        if !setup.is_empty() {
+            let process = Process::spawn(setup, directory, &[]).map_err(SuiteError::Setup)?;
+            process.succeed(setup, *command_timeout).await.map_err(SuiteError::Setup)?;
         }
-        if !self.manifest.setup.is_empty() {
-            process::run(&self.manifest.setup, &self.manifest).await.map_err(SuiteError::Setup)?;
-        }
-        let combinations =
-            join_all(Combination::all().map(|combination| self.test(combination))).await;
-        let mut entries: Vec<_> = combinations.into_iter().flatten().collect();
+        let runs = Combination::all().map(|combination| self.run_wire_checks(combination));
+        let mut entries = try_join_all(runs).await?.concat();
         entries.sort_by_cached_key(|entry| {
             (
                 checks().position(|check| check.id == entry.id),
@@ -67,94 +75,84 @@ impl Suite {
             )
         });
         for area in LocalArea::ALL.into_iter().filter(|area| self.selects(&area.id())) {
-            entries.push(area.run(&self.manifest).await);
+            let verdict = self.run_local(area).await?;
+            entries.push(Entry::new(area.id(), Group::Local, area.requirement(), verdict));
         }
-        let Manifest { sdk, versions, transports, .. } = self.manifest;
-        Ok(Report { sdk, versions, transports, seed: self.seed, entries })
+        let Manifest { sdk, versions, transports, gaps, notes, .. } = self.manifest;
+        Ok(Report { sdk, versions, transports, seed: self.seed, gaps, notes, entries })
+    }
+
+    fn refuse_unknown_checks(&self) -> Result<(), SuiteError> {
+        let wire = checks().map(|check| check.id.into());
+        let known: Vec<String> = wire.chain(LocalArea::ALL.map(LocalArea::id)).collect();
+        let mut named = self.only.iter().chain(self.manifest.gaps.iter().flat_map(Gap::checks));
+        match named.find(|id| !known.contains(id)) {
+            Some(unknown) => Err(SuiteError::UnknownCheck(unknown.clone())),
+            None => Ok(()),
+        }
     }
 
     fn selects(&self, id: &str) -> bool {
         self.only.is_empty() || self.only.iter().any(|only| only == id)
     }
 
-    async fn test(&self, combination: Combination) -> Vec<Entry> {
-        let mut fixture =
-            Runner { suite: self, combination, session: None, timeouts: 0, given_up: None };
+    async fn run_wire_checks(&self, combination: Combination) -> Result<Vec<Entry>, SuiteError> {
+        let cannot_start = |CannotStart(failure)| SuiteError::Start {
+            what: format!("the fixture ({combination})"),
+            failure,
+        };
+        let mut runner = Runner::new(&self.manifest, combination, self.seed);
         let mut entries = Vec::new();
         for mode in [Mode::Plain, Mode::Middleware, Mode::Full] {
             for check in checks().filter(|check| check.mode == mode && self.selects(check.id)) {
                 for &direction in check.scope.directions() {
-                    let ruled_out = check.scope.ruled_out(combination, direction).map(String::from);
-                    let verdict = match self.manifest.omits(combination).or(ruled_out) {
-                        Some(reason) => Verdict::Inapplicable(reason),
-                        None => fixture.run(check, direction).await.into(),
+                    let mut gaps = self.manifest.gaps.iter();
+                    let known_gap =
+                        gaps.any(|gap| gap.explains(check.id, Some(combination), direction));
+                    let verdict = match self.reason_to_skip(check, combination, direction) {
+                        Some(verdict) => verdict,
+                        None => runner
+                            .run(check, direction, known_gap)
+                            .await
+                            .map_err(cannot_start)?
+                            .into(),
                     };
                     let entry =
                         Entry::new(check.id.into(), check.group, check.requirement, verdict);
                     entries.push(Entry { combination: Some(combination), direction, ..entry });
                 }
             }
-            fixture.stop().await;
+            runner.stop().await;
         }
-        entries
-    }
-}
-
-/// Keeps a fixture running from check to check, and replaces one that a check has broken.
-struct Runner<'a> {
-    suite: &'a Suite,
-    combination: Combination,
-    session: Option<Session>,
-    /// How many checks in a row have run out of time.
-    timeouts: usize,
-    /// Why the remaining checks fail untried. Modes only add, so a later one would fare no better.
-    given_up: Option<Failure>,
-}
-
-impl Runner<'_> {
-    async fn run(&mut self, check: &Check, direction: Option<Direction>) -> Checked {
-        let session = self.session(check.mode).await?;
-        session.log.clear();
-        let began = Instant::now();
-        let attempt = async {
-            let mut probe = Probe::open(session, direction).await?;
-            let checked = (check.run)(&mut probe).await;
-            if probe.session.broken {
-                return checked;
-            }
-            checked.and(probe.close().await)
-        };
-        let Err(failure) = attempt.await else {
-            self.timeouts = 0;
-            return Ok(());
-        };
-        let failure = session.explain(failure).await;
-        let timed_out = began.elapsed() >= self.suite.manifest.step_timeout;
-        self.timeouts = if timed_out { self.timeouts + 1 } else { 0 };
-        if self.timeouts == MAX_TIMEOUTS {
-            let observed =
-                format!("it hung in {MAX_TIMEOUTS} checks in a row, so this one was not tried");
-            self.given_up = Some(Failure::new("a fixture that answers", observed));
-        }
-        Err(failure)
+        Ok(entries)
     }
 
-    async fn session(&mut self, mode: Mode) -> Checked<&mut Session> {
-        if let Some(failure) = &self.given_up {
-            return Err(failure.clone());
+    fn reason_to_skip(
+        &self,
+        check: &Check,
+        combination: Combination,
+        direction: Option<Direction>,
+    ) -> Option<Verdict> {
+        let ruled_out = check.scope.ruled_out(combination, direction).map(String::from);
+        if let Some(reason) = self.manifest.omits(combination).or(ruled_out) {
+            return Some(Verdict::Inapplicable(reason));
         }
-        let session = match self.session.take().filter(|session| !session.broken) {
-            Some(session) => session,
-            None => Session::start(&self.suite.manifest, self.combination, mode, self.suite.seed)
-                .await
-                .inspect_err(|failure| self.given_up = Some(failure.clone()))?,
-        };
-        Ok(self.session.insert(session))
+        let (needed, kept) = (check.contract, self.manifest.contract);
+        (needed > kept).then(|| {
+            Verdict::Untested(format!(
+                "The check needs contract {needed}, and the fixture is written to contract {kept}."
+            ))
+        })
     }
 
-    async fn stop(&mut self) {
-        if let Some(mut session) = self.session.take() {
-            session.stop().await;
-        }
+    async fn run_local(&self, area: LocalArea) -> Result<Verdict, SuiteError> {
+        let Some(command) = self.manifest.local.get(&area) else {
+            return Ok(Verdict::Untested(
+                "The manifest has no command for this SDK-local area.".into(),
+            ));
+        };
+        let process = Process::spawn(command, &self.manifest.directory, &[])
+            .map_err(|failure| SuiteError::Start { what: format!("local.{area}"), failure })?;
+        Ok(process.succeed(command, self.manifest.command_timeout).await.into())
     }
 }

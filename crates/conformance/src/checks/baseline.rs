@@ -2,12 +2,12 @@ use serde_json::json;
 
 use super::metadata::core_call_intact;
 use super::streaming::in_mid_stream;
-use super::support::{ALPHA, BETA, METHOD_NOT_FOUND, note, signed};
-use crate::failure::{Checked, lacks, same};
-use crate::opening::declared_capabilities;
-use crate::probe::{Probe, TRAIL};
+use super::support::{ALPHA, BETA, METHOD_NOT_FOUND, expect_trail, note};
+use crate::driver::{Driver, TRAIL};
+use crate::failure::{Checked, expect_absent, expect_eq};
+use crate::startup::declared_capabilities;
 
-super::list! { Baseline:
+super::list! { Baseline, since contract 1:
     no_method, "off-no-method", Plain, ReceivedRequests,
         "An extension that is not enabled adds no method.";
     no_declaration, "off-no-declaration", Plain, Connection,
@@ -24,35 +24,35 @@ super::list! { Baseline:
         "With neither extensions nor middleware, progress and cancellation work.";
 }
 
-async fn no_method(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(note("question"));
-    let outcome = probe.early_outcome(&call).await?;
-    same("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
+async fn no_method(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(note("question"));
+    let outcome = driver.early_outcome(&call).await?;
+    expect_eq("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
 }
 
 /// An SDK may declare extensions of its own, so only the contract's are ruled out.
-async fn no_declaration(probe: &mut Probe<'_>) -> Checked {
-    let capabilities = declared_capabilities(probe.session);
-    [ALPHA, BETA, "test.sep3371/app", "test.sep3371/suite"]
-        .into_iter()
-        .try_for_each(|id| lacks("the declared extensions", &capabilities["extensions"], id))
+async fn no_declaration(driver: &mut Driver<'_>) -> Checked {
+    let capabilities = declared_capabilities(driver.session);
+    [ALPHA, BETA, "test.sep3371/app", "test.sep3371/suite"].into_iter().try_for_each(|id| {
+        expect_absent("the declared extensions", &capabilities["extensions"], id)
+    })
 }
 
-async fn standalone(probe: &mut Probe<'_>) -> Checked {
-    let (params, result) = core_call_intact(probe).await?;
-    signed("the request", &params, vec!["app"])?;
-    signed("the result", &result, vec!["app"])
+async fn standalone(driver: &mut Driver<'_>) -> Checked {
+    let (params, result) = core_call_intact(driver).await?;
+    expect_trail("the request", &params, vec!["app"])?;
+    expect_trail("the result", &result, vec!["app"])
 }
 
-async fn core_call(probe: &mut Probe<'_>) -> Checked {
-    let (params, result) = core_call_intact(probe).await?;
-    lacks("the _meta of the params", &params["_meta"], TRAIL)?;
-    lacks("the _meta of the result", &result["_meta"], TRAIL)
+async fn core_call(driver: &mut Driver<'_>) -> Checked {
+    let (params, result) = core_call_intact(driver).await?;
+    expect_absent("the _meta of the params", &params["_meta"], TRAIL)?;
+    expect_absent("the _meta of the result", &result["_meta"], TRAIL)
 }
 
-async fn core_stream(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call_core(json!({}));
-    let call = in_mid_stream(probe, call).await?;
-    probe.cancel(&call);
-    probe.cancellation(&call).await
+async fn core_stream(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call_core(json!({}));
+    let call = in_mid_stream(driver, call).await?;
+    driver.cancel(&call);
+    driver.cancellation(&call).await
 }

@@ -1,12 +1,13 @@
 use serde_json::{Value, json};
 
 use super::support::{ALPHA, BETA, note, with_meta};
-use crate::Role;
-use crate::failure::{Checked, Failure, includes, same};
-use crate::opening::{CLIENT_CAPABILITIES, declared_capabilities, suite_extensions};
-use crate::probe::Probe;
+use crate::combination::Role;
+use crate::driver::Driver;
+use crate::failure::{Checked, Failure, expect_eq, expect_members};
+use crate::protocol::{CLIENT_CAPABILITIES, suite_extensions};
+use crate::startup::declared_capabilities;
 
-super::list! { Capabilities:
+super::list! { Capabilities, since contract 1:
     declared, "capability-declared", Full, Connection,
         "Each enabled extension is declared under its identifier in the `extensions` map.";
     settings, "capability-settings", Full, Connection,
@@ -21,80 +22,80 @@ super::list! { Capabilities:
         "A handler reads the client capabilities of its own request, not those of another.";
 }
 
-fn declared_extensions(probe: &mut Probe) -> Value {
-    declared_capabilities(probe.session)["extensions"].clone()
+fn declared_extensions(driver: &mut Driver) -> Value {
+    declared_capabilities(driver.session)["extensions"].clone()
 }
 
-fn has_object(what: &str, observed: &Value, name: &str) -> Checked {
+fn expect_object(what: &str, observed: &Value, name: &str) -> Checked {
     if observed[name].is_object() {
         return Ok(());
     }
     Err(Failure::new(format!("{what} to have the object {name:?}"), observed))
 }
 
-async fn declared(probe: &mut Probe<'_>) -> Checked {
-    let extensions = declared_extensions(probe);
-    has_object("the declared extensions", &extensions, ALPHA)?;
-    has_object("the declared extensions", &extensions, BETA)
+async fn declared(driver: &mut Driver<'_>) -> Checked {
+    let extensions = declared_extensions(driver);
+    expect_object("the declared extensions", &extensions, ALPHA)?;
+    expect_object("the declared extensions", &extensions, BETA)
 }
 
-async fn settings(probe: &mut Probe<'_>) -> Checked {
-    let expected = json!({ "nonce": probe.nonce(), "limits": { "depth": 2, "kinds": ["a", "b"], "strict": false } });
-    same("alpha's settings", &declared_extensions(probe)[ALPHA], expected)
+async fn settings(driver: &mut Driver<'_>) -> Checked {
+    let expected = json!({ "nonce": driver.nonce(), "limits": { "depth": 2, "kinds": ["a", "b"], "strict": false } });
+    expect_eq("alpha's settings", &declared_extensions(driver)[ALPHA], expected)
 }
 
-async fn empty_settings(probe: &mut Probe<'_>) -> Checked {
-    same("beta's settings", &declared_extensions(probe)[BETA], json!({}))
+async fn empty_settings(driver: &mut Driver<'_>) -> Checked {
+    expect_eq("beta's settings", &declared_extensions(driver)[BETA], json!({}))
 }
 
-async fn unrelated(probe: &mut Probe<'_>) -> Checked {
-    let capabilities = declared_capabilities(probe.session);
-    let core = match probe.session.combination.role {
+async fn unrelated(driver: &mut Driver<'_>) -> Checked {
+    let capabilities = declared_capabilities(driver.session);
+    let core = match driver.session.combination.role {
         Role::Server => "tools",
         Role::Client => "roots",
     };
-    has_object("the declared capabilities", &capabilities, core)?;
-    includes(
+    expect_object("the declared capabilities", &capabilities, core)?;
+    expect_members(
         "the declared extensions",
         &capabilities["extensions"],
         &json!({ "test.sep3371/app": { "kept": true } }),
     )
 }
 
-async fn peer(probe: &mut Probe<'_>) -> Checked {
-    let event = match probe.session.combination.role {
+async fn peer(driver: &mut Driver<'_>) -> Checked {
+    let event = match driver.session.combination.role {
         Role::Server => {
-            let call = probe.call(note("question"));
-            probe.complete(&call, note("answer")).await?;
-            probe.await_events("handled", &call, 1).await?.remove(0)
+            let call = driver.call(note("question"));
+            driver.complete(&call, note("answer")).await?;
+            driver.await_events("handled", &call, 1).await?.remove(0)
         }
         Role::Client => {
-            probe.session.recall_opening();
-            probe.session.events("ready").next().cloned().unwrap_or_default()
+            driver.session.recall_startup();
+            driver.session.events("ready").next().cloned().unwrap_or_default()
         }
     };
-    same(
+    expect_eq(
         "the peer's extensions, as the fixture read them",
         &event["peer"],
-        suite_extensions(probe.session.seed),
+        suite_extensions(driver.session.seed),
     )
 }
 
-async fn per_request(probe: &mut Probe<'_>) -> Checked {
+async fn per_request(driver: &mut Driver<'_>) -> Checked {
     let mut calls = Vec::new();
     for n in 0..3 {
         let extensions = json!({ ALPHA: { "call": n }, format!("test.sep3371/only{n}"): {} });
         let meta = json!({ CLIENT_CAPABILITIES: { "extensions": extensions } });
-        calls.push((probe.call(with_meta(note("question"), meta)), extensions));
+        calls.push((driver.call(with_meta(note("question"), meta)), extensions));
     }
     for (call, _) in &calls {
-        probe.arrival(call).await?;
+        driver.arrival(call).await?;
     }
     for (call, extensions) in calls {
-        probe.complete(&call, note("answer")).await?;
-        same(
+        driver.complete(&call, note("answer")).await?;
+        expect_eq(
             "the extensions that the handler read",
-            &probe.events("handled", &call)[0]["peer"],
+            &driver.events("handled", &call)[0]["peer"],
             extensions,
         )?;
     }

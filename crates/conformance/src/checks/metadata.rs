@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
-use super::support::{core_result, foreign_meta, note, plan, with_meta};
-use crate::failure::{Checked, includes, lacks};
-use crate::probe::{PROBE, Probe};
+use super::support::{core_result, foreign_meta, instruct, note, with_meta};
+use crate::driver::{Driver, PROBE};
+use crate::failure::{Checked, expect_absent, expect_members};
 
-super::list! { Middleware:
+super::list! { Middleware, since contract 1:
     edited, "meta-edited", Full, Requests,
         "A layer can add, update and remove `_meta` entries of params and results, on nested objects too.";
     preserved, "meta-preserved", Full, Requests,
@@ -24,64 +24,64 @@ fn annotated(meta: &Value) -> Value {
     note
 }
 
-fn carries(what: &str, note: &Value, meta: &Value) -> Checked {
-    includes(&format!("the _meta of {what}"), &note["_meta"], meta)?;
-    includes(&format!("the nested _meta of {what}"), &note["item"]["_meta"], meta)
+fn expect_meta(what: &str, note: &Value, meta: &Value) -> Checked {
+    expect_members(&format!("the _meta of {what}"), &note["_meta"], meta)?;
+    expect_members(&format!("the nested _meta of {what}"), &note["item"]["_meta"], meta)
 }
 
-async fn edited(probe: &mut Probe<'_>) -> Checked {
+async fn edited(driver: &mut Driver<'_>) -> Checked {
     const REMOVED: &str = "test.sep3371/removed";
     let before =
         json!({ "test.sep3371/changed": "old", REMOVED: "old", "com.example/other": "old" });
-    let after = json!({ "test.sep3371/changed": probe.nonce(), "test.sep3371/added": probe.nonce(), "com.example/other": "old" });
+    let after = json!({ "test.sep3371/changed": driver.nonce(), "test.sep3371/added": driver.nonce(), "com.example/other": "old" });
     let mut question = annotated(&before);
-    question["_meta"][PROBE] = plan("alpha1", "edit")[PROBE].take();
-    let call = probe.call(question);
-    let (params, result) = probe.complete(&call, annotated(&before)).await?;
+    question["_meta"][PROBE] = instruct("alpha1", "edit")[PROBE].take();
+    let call = driver.call(question);
+    let (params, result) = driver.complete(&call, annotated(&before)).await?;
     for (what, note) in [("the params", params), ("the result", result)] {
-        carries(what, &note, &after)?;
-        lacks(&format!("the _meta of {what}"), &note["_meta"], REMOVED)?;
-        lacks(&format!("the nested _meta of {what}"), &note["item"]["_meta"], REMOVED)?;
+        expect_meta(what, &note, &after)?;
+        expect_absent(&format!("the _meta of {what}"), &note["_meta"], REMOVED)?;
+        expect_absent(&format!("the nested _meta of {what}"), &note["item"]["_meta"], REMOVED)?;
     }
     Ok(())
 }
 
-async fn preserved(probe: &mut Probe<'_>) -> Checked {
+async fn preserved(driver: &mut Driver<'_>) -> Checked {
     let (asked, answered) = (foreign_meta("params"), foreign_meta("result"));
-    let call = probe.call(annotated(&asked));
-    let (params, result) = probe.complete(&call, annotated(&answered)).await?;
-    carries("the params", &params, &asked)?;
-    carries("the result", &result, &answered)
+    let call = driver.call(annotated(&asked));
+    let (params, result) = driver.complete(&call, annotated(&answered)).await?;
+    expect_meta("the params", &params, &asked)?;
+    expect_meta("the result", &result, &answered)
 }
 
-async fn preserved_core(probe: &mut Probe<'_>) -> Checked {
-    core_call_intact(probe).await.map(drop)
+async fn preserved_core(driver: &mut Driver<'_>) -> Checked {
+    core_call_intact(driver).await.map(drop)
 }
 
 /// Requires that a core call delivers its result and all metadata, and returns the params and the result.
-pub(super) async fn core_call_intact(probe: &mut Probe<'_>) -> Checked<(Value, Value)> {
+pub(super) async fn core_call_intact(driver: &mut Driver<'_>) -> Checked<(Value, Value)> {
     let (asked, answered) = (foreign_meta("params"), foreign_meta("result"));
-    let (sent, nested) = core_result(probe, &answered);
-    let call = probe.call_core(asked.clone());
-    let (params, result) = probe.complete(&call, sent.clone()).await?;
-    includes("the _meta of the params", &params["_meta"], &asked)?;
-    includes("the _meta of the result", &result["_meta"], &answered)?;
+    let (sent, nested) = core_result(driver, &answered);
+    let call = driver.call_core(asked.clone());
+    let (params, result) = driver.complete(&call, sent.clone()).await?;
+    expect_members("the _meta of the params", &params["_meta"], &asked)?;
+    expect_members("the _meta of the result", &result["_meta"], &answered)?;
     let [observed, expected] =
         [&result, &sent].map(|result| result.pointer(nested).unwrap_or(&Value::Null));
-    includes(&format!("{nested} of the result"), observed, expected)?;
+    expect_members(&format!("{nested} of the result"), observed, expected)?;
     Ok((params, result))
 }
 
-async fn preserved_notification(probe: &mut Probe<'_>) -> Checked {
+async fn preserved_notification(driver: &mut Driver<'_>) -> Checked {
     let meta = foreign_meta("notification");
-    let sent = probe.notify(annotated(&meta));
-    carries("the notification", &probe.arrival(&sent).await?, &meta)
+    let sent = driver.notify(annotated(&meta));
+    expect_meta("the notification", &driver.arrival(&sent).await?, &meta)
 }
 
-async fn not_copied(probe: &mut Probe<'_>) -> Checked {
+async fn not_copied(driver: &mut Driver<'_>) -> Checked {
     let call =
-        probe.call(with_meta(note("question"), json!({ "com.example/private": probe.nonce() })));
-    let (_, result) = probe.complete(&call, note("answer")).await?;
-    lacks("the _meta of the result", &result["_meta"], "com.example/private")?;
-    lacks("the _meta of the result", &result["_meta"], PROBE)
+        driver.call(with_meta(note("question"), json!({ "com.example/private": driver.nonce() })));
+    let (_, result) = driver.complete(&call, note("answer")).await?;
+    expect_absent("the _meta of the result", &result["_meta"], "com.example/private")?;
+    expect_absent("the _meta of the result", &result["_meta"], PROBE)
 }

@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 
-use super::support::{METHOD_NOT_FOUND, OVERLAP, error, note};
-use crate::Direction;
-use crate::failure::{Checked, Failure, includes, lacks, same};
-use crate::link::is_response;
-use crate::probe::{Probe, result_of};
+use super::support::{CONCURRENT_CALLS, METHOD_NOT_FOUND, error, note};
+use crate::combination::Direction;
+use crate::driver::{Driver, result_of};
+use crate::failure::{Checked, Failure, expect_absent, expect_eq, expect_members};
+use crate::transport::is_response;
 
-super::list! { CustomMethods:
+super::list! { CustomMethods, since contract 1:
     request, "custom-request", Full, Requests,
         "A custom request reaches its handler with its typed params, and its typed result reaches the caller.";
     invalid_params, "custom-invalid-params", Full, ReceivedRequests,
@@ -25,91 +25,99 @@ super::list! { CustomMethods:
         "A custom notification has no id and gets no response.";
 }
 
-fn payload(probe: &Probe, count: i64) -> Value {
-    json!({ "message": format!("{} \"é\" 世界\n", probe.nonce()), "item": { "count": count } })
+fn payload(driver: &Driver, count: i64) -> Value {
+    json!({ "message": format!("{} \"é\" 世界\n", driver.nonce()), "item": { "count": count } })
 }
 
-fn delivered(what: &str, observed: &Value, sent: &Value) -> Checked {
-    same(&format!("the message of {what}"), &observed["message"], sent["message"].clone())?;
-    includes(&format!("the item of {what}"), &observed["item"], &sent["item"])
+fn expect_note(what: &str, observed: &Value, sent: &Value) -> Checked {
+    expect_eq(&format!("the message of {what}"), &observed["message"], sent["message"].clone())?;
+    expect_members(&format!("the item of {what}"), &observed["item"], &sent["item"])
 }
 
-async fn request(probe: &mut Probe<'_>) -> Checked {
-    let (question, answer) = (payload(probe, 7), payload(probe, -8));
-    let call = probe.call(question.clone());
-    let (params, result) = probe.complete(&call, answer.clone()).await?;
-    if let Some(request) = probe.on_wire(&call) {
-        same("the method", &request["method"], probe.session.seed.method())?;
+async fn request(driver: &mut Driver<'_>) -> Checked {
+    let (question, answer) = (payload(driver, 7), payload(driver, -8));
+    let call = driver.call(question.clone());
+    let (params, result) = driver.complete(&call, answer.clone()).await?;
+    if let Some(request) = driver.on_wire(&call) {
+        expect_eq("the method", &request["method"], driver.session.seed.method())?;
     }
-    delivered("the params", &params, &question)?;
-    delivered("the result", &result, &answer)
+    expect_note("the params", &params, &question)?;
+    expect_note("the result", &result, &answer)
 }
 
 fn mistyped() -> Value {
     json!({ "message": ["not", "text"], "item": { "count": 1 } })
 }
 
-async fn invalid_params(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(mistyped());
-    let outcome = probe.early_outcome(&call).await?;
-    same("the error code", &outcome["error"]["code"], -32602)
+async fn invalid_params(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(mistyped());
+    let outcome = driver.early_outcome(&call).await?;
+    expect_eq("the error code", &outcome["error"]["code"], -32602)
 }
 
-async fn invalid_result(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(note("question"));
-    probe.arrival(&call).await?;
-    probe.reply(&call, json!({ "result": mistyped() }));
-    lacks("the outcome", &probe.outcome(&call).await?, "result")
+async fn invalid_result(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(note("question"));
+    driver.arrival(&call).await?;
+    driver.reply(&call, json!({ "result": mistyped() }));
+    expect_absent("the outcome", &driver.outcome(&call).await?, "result")
 }
 
-async fn handler_error(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(note("question"));
-    probe.arrival(&call).await?;
-    probe.reply(&call, json!({ "error": error(probe) }));
-    let outcome = probe.outcome(&call).await?;
-    includes("the error", &outcome["error"], &error(probe))
+async fn handler_error(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(note("question"));
+    driver.arrival(&call).await?;
+    driver.reply(&call, json!({ "error": error(driver) }));
+    let outcome = driver.outcome(&call).await?;
+    expect_members("the error", &outcome["error"], &error(driver))
 }
 
-async fn correlation(probe: &mut Probe<'_>) -> Checked {
-    let calls: Vec<_> = (0..OVERLAP).map(|_| probe.call(note("question"))).collect();
+async fn correlation(driver: &mut Driver<'_>) -> Checked {
+    let calls: Vec<_> = (0..CONCURRENT_CALLS).map(|_| driver.call(note("question"))).collect();
     for call in &calls {
-        probe.arrival(call).await?;
+        driver.arrival(call).await?;
     }
     for (n, call) in calls.iter().enumerate().rev() {
-        probe.reply(call, json!({ "result": note(format!("answer {n}")) }));
+        driver.reply(call, json!({ "result": note(format!("answer {n}")) }));
     }
     for (n, call) in calls.iter().enumerate() {
-        let result = result_of(probe.outcome(call).await?)?;
-        same(&format!("the result of call {n}"), &result["message"], format!("answer {n}"))?;
+        let result = result_of(driver.outcome(call).await?)?;
+        expect_eq(&format!("the result of call {n}"), &result["message"], format!("answer {n}"))?;
     }
     Ok(())
 }
 
-async fn unknown_method(probe: &mut Probe<'_>) -> Checked {
+async fn unknown_method(driver: &mut Driver<'_>) -> Checked {
     let call =
-        probe.call_method(&format!("{}/unknown", probe.session.seed.method()), note("question"));
-    let outcome = probe.early_outcome(&call).await?;
-    same("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
+        driver.call_method(&format!("{}/unknown", driver.session.seed.method()), note("question"));
+    let outcome = driver.early_outcome(&call).await?;
+    expect_eq("the error code", &outcome["error"]["code"], METHOD_NOT_FOUND)
 }
 
-async fn notification(probe: &mut Probe<'_>) -> Checked {
-    let news = payload(probe, 9);
-    let sent = probe.notify(news.clone());
-    let params = probe.arrival(&sent).await?;
-    if let Some(message) = probe.on_wire(&sent) {
-        same("the method", &message["method"], format!("{}/note", probe.session.seed.method()))?;
+async fn notification(driver: &mut Driver<'_>) -> Checked {
+    let news = payload(driver, 9);
+    let sent = driver.notify(news.clone());
+    let params = driver.arrival(&sent).await?;
+    if let Some(message) = driver.on_wire(&sent) {
+        expect_eq(
+            "the method",
+            &message["method"],
+            format!("{}/note", driver.session.seed.method()),
+        )?;
     }
-    delivered("the params", &params, &news)
+    expect_note("the params", &params, &news)
 }
 
-async fn no_response(probe: &mut Probe<'_>) -> Checked {
-    let sent = probe.notify(note("news"));
-    probe.arrival(&sent).await?;
-    if probe.direction == Direction::Sending {
-        return lacks("the notification", probe.on_wire(&sent).unwrap_or(&Value::Null), "id");
+async fn no_response(driver: &mut Driver<'_>) -> Checked {
+    let sent = driver.notify(note("news"));
+    driver.arrival(&sent).await?;
+    if driver.direction == Direction::Sending {
+        return expect_absent(
+            "the notification",
+            driver.on_wire(&sent).unwrap_or(&Value::Null),
+            "id",
+        );
     }
-    Probe::round_trip(probe.session).await?;
-    let session = &*probe.session;
+    Driver::round_trip(driver.session).await?;
+    let session = &*driver.session;
     match session
         .received()
         .find(|message| is_response(message) && !session.has_requested(&message["id"]))

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
 use super::support::{
-    OVERLAP, chain, column, core_result, error, note, outward, outward_from, plan, signed,
-    with_meta,
+    CONCURRENT_CALLS, chain, core_result, error, expect_trail, instruct, member_of_each, note,
+    outward, outward_from, with_meta,
 };
-use crate::failure::{Checked, includes, lacks, same};
-use crate::probe::{Message, Probe, result_of};
+use crate::driver::{Driver, MessageRef, result_of};
+use crate::failure::{Checked, expect_absent, expect_eq, expect_members};
 
-super::list! { Middleware:
+super::list! { Middleware, since contract 1:
     order, "middleware-order", Full, Requests,
         "A request passes each layer once, in the application's order, which puts its own layer between an extension's two.";
     result_order, "middleware-result-order", Full, Requests,
@@ -35,129 +35,151 @@ super::list! { Middleware:
 }
 
 /// The params and result of a custom call, as they were delivered.
-async fn exchange(probe: &mut Probe<'_>, meta: Value) -> Checked<(Value, Value)> {
-    let call = probe.call(with_meta(note("question"), meta));
-    probe.complete(&call, note("answer")).await
+async fn complete_call(driver: &mut Driver<'_>, meta: Value) -> Checked<(Value, Value)> {
+    let call = driver.call(with_meta(note("question"), meta));
+    driver.complete(&call, note("answer")).await
 }
 
-async fn order(probe: &mut Probe<'_>) -> Checked {
-    let (params, _) = exchange(probe, json!({})).await?;
-    signed("the request", &params, chain(probe.direction))
+async fn order(driver: &mut Driver<'_>) -> Checked {
+    let (params, _) = complete_call(driver, json!({})).await?;
+    expect_trail("the request", &params, chain(driver.direction))
 }
 
-async fn result_order(probe: &mut Probe<'_>) -> Checked {
-    let (_, result) = exchange(probe, json!({})).await?;
-    signed("the result", &result, outward(probe.direction))
+async fn result_order(driver: &mut Driver<'_>) -> Checked {
+    let (_, result) = complete_call(driver, json!({})).await?;
+    expect_trail("the result", &result, outward(driver.direction))
 }
 
-async fn core_request(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call_core(json!({}));
-    let (params, result) = probe.complete(&call, core_result(probe, &json!({})).0).await?;
-    signed("the request", &params, chain(probe.direction))?;
-    signed("the result", &result, outward(probe.direction))
+async fn core_request(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call_core(json!({}));
+    let (params, result) = driver.complete(&call, core_result(driver, &json!({})).0).await?;
+    expect_trail("the request", &params, chain(driver.direction))?;
+    expect_trail("the result", &result, outward(driver.direction))
 }
 
-async fn edit_params(probe: &mut Probe<'_>) -> Checked {
-    let (params, _) = exchange(probe, plan("app", "edit")).await?;
-    same("the message of the params", &params["message"], format!("question{}", probe.nonce()))
+async fn edit_params(driver: &mut Driver<'_>) -> Checked {
+    let (params, _) = complete_call(driver, instruct("app", "edit")).await?;
+    expect_eq(
+        "the message of the params",
+        &params["message"],
+        format!("question{}", driver.nonce()),
+    )
 }
 
-async fn edit_result(probe: &mut Probe<'_>) -> Checked {
-    let (_, result) = exchange(probe, plan("alpha2", "edit")).await?;
-    same("the message of the result", &result["message"], format!("answer{}", probe.nonce()))
+async fn edit_result(driver: &mut Driver<'_>) -> Checked {
+    let (_, result) = complete_call(driver, instruct("alpha2", "edit")).await?;
+    expect_eq("the message of the result", &result["message"], format!("answer{}", driver.nonce()))
 }
 
-/// Requires that the layers from `layer` outward, and no others, ended in turn with the error `code`, or none.
-async fn unwound(probe: &mut Probe<'_>, call: &Message, layer: &str, code: Value) -> Checked {
-    let layers = outward_from(layer, probe.direction);
-    let exits = probe.await_events("exit", call, layers.len()).await?;
-    same("the layers that ended", &column(&exits, "layer"), layers.clone())?;
-    same("the error codes that they saw", &column(&exits, "error"), vec![code; layers.len()])
+/// Requires that exactly the layers from `layer` outward ended, in that order, with the error `code` (`null` for none).
+async fn expect_exits(
+    driver: &mut Driver<'_>,
+    call: &MessageRef,
+    layer: &str,
+    code: Value,
+) -> Checked {
+    let layers = outward_from(layer, driver.direction);
+    let exits = driver.await_events("exit", call, layers.len()).await?;
+    expect_eq("the layers that ended", &member_of_each(&exits, "layer"), layers.clone())?;
+    expect_eq(
+        "the error codes that they saw",
+        &member_of_each(&exits, "error"),
+        vec![code; layers.len()],
+    )
 }
 
-async fn early_return(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(with_meta(note("question"), plan("alpha2", "answer")));
-    let result = result_of(probe.early_outcome(&call).await?)?;
-    same("the message of the result", &result["message"], probe.nonce())?;
-    signed("the result", &result, outward_from("alpha2", probe.direction))?;
-    unwound(probe, &call, "alpha2", Value::Null).await?;
-    Probe::round_trip(probe.session).await?;
-    probe.never_arrived(&call)
+async fn early_return(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(with_meta(note("question"), instruct("alpha2", "answer")));
+    let result = result_of(driver.early_outcome(&call).await?)?;
+    expect_eq("the message of the result", &result["message"], driver.nonce())?;
+    expect_trail("the result", &result, outward_from("alpha2", driver.direction))?;
+    expect_exits(driver, &call, "alpha2", Value::Null).await?;
+    Driver::round_trip(driver.session).await?;
+    driver.never_arrived(&call)
 }
 
-async fn refusal(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(with_meta(note("question"), plan("app", "refuse")));
-    let outcome = probe.early_outcome(&call).await?;
-    includes("the error", &outcome["error"], &json!({ "code": 3371, "message": probe.nonce() }))?;
-    unwound(probe, &call, "app", 3371.into()).await?;
-    Probe::round_trip(probe.session).await?;
-    probe.never_arrived(&call)
+async fn refusal(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(with_meta(note("question"), instruct("app", "refuse")));
+    let outcome = driver.early_outcome(&call).await?;
+    expect_members(
+        "the error",
+        &outcome["error"],
+        &json!({ "code": 3371, "message": driver.nonce() }),
+    )?;
+    expect_exits(driver, &call, "app", 3371.into()).await?;
+    Driver::round_trip(driver.session).await?;
+    driver.never_arrived(&call)
 }
 
-async fn fail(probe: &mut Probe<'_>, meta: Value) -> Checked<(Message, Value)> {
-    let call = probe.call(with_meta(note("question"), meta));
-    signed("the request", &probe.arrival(&call).await?, chain(probe.direction))?;
-    probe.reply(&call, json!({ "error": error(probe) }));
-    let outcome = probe.outcome(&call).await?;
+async fn fail(driver: &mut Driver<'_>, meta: Value) -> Checked<(MessageRef, Value)> {
+    let call = driver.call(with_meta(note("question"), meta));
+    expect_trail("the request", &driver.arrival(&call).await?, chain(driver.direction))?;
+    driver.reply(&call, json!({ "error": error(driver) }));
+    let outcome = driver.outcome(&call).await?;
     Ok((call, outcome))
 }
 
-async fn error_outward(probe: &mut Probe<'_>) -> Checked {
-    let (call, outcome) = fail(probe, json!({})).await?;
-    let code = error(probe)["code"].take();
-    same("the error code", &outcome["error"]["code"], code.clone())?;
-    unwound(probe, &call, outward(probe.direction)[0], code).await
+async fn error_outward(driver: &mut Driver<'_>) -> Checked {
+    let (call, outcome) = fail(driver, json!({})).await?;
+    let code = error(driver)["code"].take();
+    expect_eq("the error code", &outcome["error"]["code"], code.clone())?;
+    expect_exits(driver, &call, outward(driver.direction)[0], code).await
 }
 
-async fn recovery(probe: &mut Probe<'_>) -> Checked {
-    let (_, outcome) = fail(probe, plan("app", "recover")).await?;
+async fn recovery(driver: &mut Driver<'_>) -> Checked {
+    let (_, outcome) = fail(driver, instruct("app", "recover")).await?;
     let result = result_of(outcome)?;
-    same("the message of the result", &result["message"], probe.nonce())?;
-    signed("the result", &result, outward_from("app", probe.direction))
+    expect_eq("the message of the result", &result["message"], driver.nonce())?;
+    expect_trail("the result", &result, outward_from("app", driver.direction))
 }
 
-/// Every call is inside all of its layers before any is answered. Layers edit the even ones.
-async fn isolation(probe: &mut Probe<'_>) -> Checked {
+/// Every call is inside all of its layers before any is answered. A layer edits every second call.
+async fn isolation(driver: &mut Driver<'_>) -> Checked {
     let own_key = |n: usize| format!("com.example/call{n}");
     let mut calls = Vec::new();
-    for n in 0..OVERLAP {
-        let mut meta = if n % 2 == 0 { plan("app", "edit") } else { json!({}) };
+    for n in 0..CONCURRENT_CALLS {
+        let mut meta = if n % 2 == 0 { instruct("app", "edit") } else { json!({}) };
         meta[own_key(n)] = n.into();
-        calls.push(probe.call(with_meta(note(format!("call {n}")), meta)));
+        calls.push(driver.call(with_meta(note(format!("call {n}")), meta)));
     }
     for call in &calls {
-        probe.arrival(call).await?;
+        driver.arrival(call).await?;
     }
     for (n, call) in calls.iter().enumerate().rev() {
-        let (params, result) = probe.complete(call, note(format!("call {n}"))).await?;
-        signed(&format!("request {n}"), &params, chain(probe.direction))?;
-        signed(&format!("result {n}"), &result, outward(probe.direction))?;
-        let message = format!("call {n}{}", if n % 2 == 0 { probe.nonce() } else { String::new() });
+        let (params, result) = driver.complete(call, note(format!("call {n}"))).await?;
+        expect_trail(&format!("request {n}"), &params, chain(driver.direction))?;
+        expect_trail(&format!("result {n}"), &result, outward(driver.direction))?;
+        let message =
+            format!("call {n}{}", if n % 2 == 0 { driver.nonce() } else { String::new() });
         for (what, payload) in [(format!("request {n}"), params), (format!("result {n}"), result)] {
-            same(&format!("the message of {what}"), &payload["message"], message.clone())?;
-            for other in (0..OVERLAP).filter(|other| *other != n) {
-                lacks(&format!("the _meta of {what}"), &payload["_meta"], &own_key(other))?;
+            expect_eq(&format!("the message of {what}"), &payload["message"], message.clone())?;
+            for other in (0..CONCURRENT_CALLS).filter(|other| *other != n) {
+                expect_absent(&format!("the _meta of {what}"), &payload["_meta"], &own_key(other))?;
             }
         }
     }
     Ok(())
 }
 
-async fn notification(probe: &mut Probe<'_>) -> Checked {
-    let sent = probe.notify(with_meta(note("news"), plan("beta", "edit")));
-    let params = probe.arrival(&sent).await?;
-    signed("the notification", &params, chain(probe.direction))?;
-    same("the message of the notification", &params["message"], format!("news{}", probe.nonce()))
+async fn notification(driver: &mut Driver<'_>) -> Checked {
+    let sent = driver.notify(with_meta(note("news"), instruct("beta", "edit")));
+    let params = driver.arrival(&sent).await?;
+    expect_trail("the notification", &params, chain(driver.direction))?;
+    expect_eq(
+        "the message of the notification",
+        &params["message"],
+        format!("news{}", driver.nonce()),
+    )
 }
 
-async fn suppression(probe: &mut Probe<'_>) -> Checked {
-    let dropped = probe.notify(with_meta(note("dropped"), plan("app", "drop")));
-    let kept = probe.notify(note("kept"));
-    probe.arrival(&kept).await?;
-    Probe::round_trip(probe.session).await?;
-    probe.never_arrived(&dropped)?;
-    // It must be the layer that stopped it.
-    let passed: Vec<_> = outward_from("app", probe.direction).into_iter().rev().collect();
-    let entered = probe.await_events("enter", &dropped, passed.len()).await?;
-    same("the layers that saw the notification", &column(&entered, "layer"), passed)
+async fn suppression(driver: &mut Driver<'_>) -> Checked {
+    let dropped = driver.notify(with_meta(note("dropped"), instruct("app", "drop")));
+    let kept = driver.notify(note("kept"));
+    driver.arrival(&kept).await?;
+    Driver::round_trip(driver.session).await?;
+    driver.never_arrived(&dropped)?;
+    // The notification must have reached `app`, and not have been lost on the way.
+    let passed: Vec<_> = outward_from("app", driver.direction).into_iter().rev().collect();
+    let entered = driver.await_events("enter", &dropped, passed.len()).await?;
+    expect_eq("the layers that saw the notification", &member_of_each(&entered, "layer"), passed)
 }

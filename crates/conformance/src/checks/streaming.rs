@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::support::{chain, column, note, plan};
-use crate::Direction;
-use crate::failure::{Checked, Failure, same};
-use crate::probe::{Message, Probe};
+use super::support::{chain, instruct, member_of_each, note};
+use crate::combination::Direction;
+use crate::driver::{Driver, MessageRef};
+use crate::failure::{Checked, Failure, expect_eq};
 
-super::list! { Streaming:
+super::list! { Streaming, since contract 1:
     incremental, "stream-incremental", Full, Requests,
         "Each notification of a request reaches the caller while the handler is still running.";
     order, "stream-order", Full, OrderedStreams,
@@ -27,136 +27,140 @@ super::list! { Streaming:
 }
 
 /// Waits for `call` to arrive, and for its caller to get a first notification.
-pub(super) async fn in_mid_stream(probe: &mut Probe<'_>, call: Message) -> Checked<Message> {
-    probe.arrival(&call).await?;
-    probe.progress(&call, "first", json!({}))?;
-    same("the progress messages", &probe.streamed(&call, 1).await?, vec!["first"])?;
+pub(super) async fn in_mid_stream(
+    driver: &mut Driver<'_>,
+    call: MessageRef,
+) -> Checked<MessageRef> {
+    driver.arrival(&call).await?;
+    driver.progress(&call, "first", json!({}))?;
+    expect_eq("the progress messages", &driver.streamed(&call, 1).await?, vec!["first"])?;
     Ok(call)
 }
 
-async fn streaming_call(probe: &mut Probe<'_>) -> Checked<Message> {
-    let call = probe.call(note("question"));
-    in_mid_stream(probe, call).await
+async fn streaming_call(driver: &mut Driver<'_>) -> Checked<MessageRef> {
+    let call = driver.call(note("question"));
+    in_mid_stream(driver, call).await
 }
 
-async fn finish(probe: &mut Probe<'_>, call: &Message) -> Checked {
-    let (_, result) = probe.complete(call, note("answer")).await?;
-    same("the message of the result", &result["message"], "answer")
+async fn finish(driver: &mut Driver<'_>, call: &MessageRef) -> Checked {
+    let (_, result) = driver.complete(call, note("answer")).await?;
+    expect_eq("the message of the result", &result["message"], "answer")
 }
 
-async fn incremental(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    probe.progress(&call, "second", json!({}))?;
-    same("the progress messages", &probe.streamed(&call, 2).await?, vec!["first", "second"])?;
-    finish(probe, &call).await
+async fn incremental(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    driver.progress(&call, "second", json!({}))?;
+    expect_eq("the progress messages", &driver.streamed(&call, 2).await?, vec!["first", "second"])?;
+    finish(driver, &call).await
 }
 
-async fn order(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call(note("question"));
-    probe.arrival(&call).await?;
+async fn order(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call(note("question"));
+    driver.arrival(&call).await?;
     let messages: Vec<_> = (1..=16).map(|n| format!("step {n}")).collect();
     for message in &messages {
-        probe.progress(&call, message, json!({}))?;
+        driver.progress(&call, message, json!({}))?;
     }
-    // On the wire the result must not overtake them. A caller's callbacks may lag behind its result.
-    let result_follows_at_once = probe.direction == Direction::Receiving;
+    // When the fixture sends them, its result must not overtake them, so it is ordered at once. When the
+    // fixture receives them, its progress callbacks may run after the result, so the result waits.
+    let result_follows_at_once = driver.direction == Direction::Receiving;
     if result_follows_at_once {
-        probe.reply(&call, json!({ "result": note("answer") }));
+        driver.reply(&call, json!({ "result": note("answer") }));
     }
-    same("the progress messages", &probe.streamed(&call, messages.len()).await?, messages)?;
+    expect_eq("the progress messages", &driver.streamed(&call, messages.len()).await?, messages)?;
     if result_follows_at_once {
-        probe.outcome(&call).await.map(drop)
+        driver.outcome(&call).await.map(drop)
     } else {
-        finish(probe, &call).await
+        finish(driver, &call).await
     }
 }
 
-async fn edited(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    let second = probe.progress(&call, "second", plan("alpha2", "edit"))?;
-    let expected = json!(["first", format!("second{}", probe.nonce())]);
-    same("the progress messages", &probe.streamed(&call, 2).await?, expected)?;
-    let layers = chain(probe.direction.opposite());
-    let entered = probe.await_events("enter", &second, layers.len()).await?;
-    same("the layers that saw the notification", &column(&entered, "layer"), layers)?;
-    finish(probe, &call).await
+async fn edited(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    let second = driver.progress(&call, "second", instruct("alpha2", "edit"))?;
+    let expected = json!(["first", format!("second{}", driver.nonce())]);
+    expect_eq("the progress messages", &driver.streamed(&call, 2).await?, expected)?;
+    let layers = chain(driver.direction.opposite());
+    let entered = driver.await_events("enter", &second, layers.len()).await?;
+    expect_eq("the layers that saw the notification", &member_of_each(&entered, "layer"), layers)?;
+    finish(driver, &call).await
 }
 
-async fn suppressed(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    probe.progress(&call, "second", plan("app", "drop"))?;
-    probe.progress(&call, "third", json!({}))?;
-    probe.streamed(&call, 2).await?;
-    finish(probe, &call).await?;
-    same("the progress messages", &probe.streamed(&call, 2).await?, vec!["first", "third"])
+async fn suppressed(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    driver.progress(&call, "second", instruct("app", "drop"))?;
+    driver.progress(&call, "third", json!({}))?;
+    driver.streamed(&call, 2).await?;
+    finish(driver, &call).await?;
+    expect_eq("the progress messages", &driver.streamed(&call, 2).await?, vec!["first", "third"])
 }
 
-async fn cancellation(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    probe.cancel(&call);
-    probe.cancellation(&call).await?;
-    Probe::round_trip(probe.session).await
+async fn cancellation(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    driver.cancel(&call);
+    driver.cancellation(&call).await?;
+    Driver::round_trip(driver.session).await
 }
 
 /// Requires that `call` is inside every layer, and that none has ended.
-async fn inside_layers(probe: &mut Probe<'_>, call: &Message) -> Checked {
-    // Events are ordered, so after this call's the earlier ones are all in.
-    Probe::round_trip(probe.session).await?;
-    same(
+pub(super) async fn expect_inside_layers(driver: &mut Driver<'_>, call: &MessageRef) -> Checked {
+    // Events arrive in order, so once this round trip has ended, all earlier events have arrived too.
+    Driver::round_trip(driver.session).await?;
+    expect_eq(
         "the layers around the request",
-        &column(&probe.events("enter", call), "layer"),
-        chain(probe.direction),
+        &member_of_each(&driver.events("enter", call), "layer"),
+        chain(driver.direction),
     )?;
-    same(
+    expect_eq(
         "the layers that ended before the request",
-        &column(&probe.events("exit", call), "layer"),
+        &member_of_each(&driver.events("exit", call), "layer"),
         json!([]),
     )
 }
 
 /// Requires that each layer ends once. Languages differ in the order of cleanup.
-async fn cleaned_up(probe: &mut Probe<'_>, call: &Message) -> Checked {
-    let layers = chain(probe.direction);
-    probe.await_events("exit", call, layers.len()).await?;
-    Probe::round_trip(probe.session).await?;
-    let exits = probe.events("exit", call);
+pub(super) async fn expect_cleanup(driver: &mut Driver<'_>, call: &MessageRef) -> Checked {
+    let layers = chain(driver.direction);
+    driver.await_events("exit", call, layers.len()).await?;
+    Driver::round_trip(driver.session).await?;
+    let exits = driver.events("exit", call);
     let ended_once =
         |layer: &&str| exits.iter().filter(|exit| exit["layer"] == *layer).count() == 1;
     if layers.iter().all(ended_once) {
         return Ok(());
     }
-    Err(Failure::new("each layer to end once", column(&exits, "layer")))
+    Err(Failure::new("each layer to end once", member_of_each(&exits, "layer")))
 }
 
-async fn cancel_and_clean_up(probe: &mut Probe<'_>, call: &Message) -> Checked {
-    inside_layers(probe, call).await?;
-    probe.cancel(call);
-    cleaned_up(probe, call).await
+async fn cancel_and_clean_up(driver: &mut Driver<'_>, call: &MessageRef) -> Checked {
+    expect_inside_layers(driver, call).await?;
+    driver.cancel(call);
+    expect_cleanup(driver, call).await
 }
 
-async fn cleanup_on_cancel(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    cancel_and_clean_up(probe, &call).await
+async fn cleanup_on_cancel(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    cancel_and_clean_up(driver, &call).await
 }
 
-async fn cleanup_on_completion(probe: &mut Probe<'_>) -> Checked {
-    let call = streaming_call(probe).await?;
-    inside_layers(probe, &call).await?;
-    finish(probe, &call).await?;
-    cleaned_up(probe, &call).await
+async fn cleanup_on_completion(driver: &mut Driver<'_>) -> Checked {
+    let call = streaming_call(driver).await?;
+    expect_inside_layers(driver, &call).await?;
+    finish(driver, &call).await?;
+    expect_cleanup(driver, &call).await
 }
 
-async fn subscription(probe: &mut Probe<'_>) -> Checked {
-    let call = probe.call_method(
+async fn subscription(driver: &mut Driver<'_>) -> Checked {
+    let call = driver.call_method(
         "subscriptions/listen",
         json!({ "notifications": { "toolsListChanged": true } }),
     );
     let is_acknowledgement =
         |message: &Value| message["method"] == "notifications/subscriptions/acknowledged";
     let expected = "the subscription to be acknowledged";
-    probe
+    driver
         .session
         .wait(expected, |session| session.received().any(is_acknowledgement).then_some(()))
         .await?;
-    cancel_and_clean_up(probe, &call).await
+    cancel_and_clean_up(driver, &call).await
 }

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::Direction;
-use crate::failure::{Checked, same};
-use crate::probe::{PROBE, Probe, TRAIL};
+use crate::combination::Direction;
+use crate::driver::{Driver, PROBE, TRAIL};
+use crate::failure::{Checked, expect_eq};
 
 pub(super) const ALPHA: &str = "test.sep3371/alpha";
 pub(super) const BETA: &str = "test.sep3371/beta";
 pub(super) const METHOD_NOT_FOUND: i64 = -32601;
 /// How many calls are open at once in the checks of concurrency.
-pub(super) const OVERLAP: usize = 24;
+pub(super) const CONCURRENT_CALLS: usize = 24;
 
 /// The layers of a chain, outermost first.
 pub(super) fn chain(direction: Direction) -> Vec<&'static str> {
@@ -36,7 +36,7 @@ pub(super) fn note(message: impl Into<String>) -> Value {
 }
 
 /// The `_meta` that makes `layer` do `act`.
-pub(super) fn plan(layer: &str, act: &str) -> Value {
+pub(super) fn instruct(layer: &str, act: &str) -> Value {
     json!({ PROBE: { "at": layer, "act": act } })
 }
 
@@ -55,31 +55,31 @@ pub(super) fn foreign_meta(tag: &str) -> Value {
     })
 }
 
-/// A result for [`Probe::call_core`] with `meta` on it and on a nested object, and the pointer to that object.
-pub(super) fn core_result(probe: &Probe, meta: &Value) -> (Value, &'static str) {
-    if probe.is_towards_server() {
+/// A result for [`Driver::call_core`] with `meta` on it and on a nested object, and the pointer to that object.
+pub(super) fn core_result(driver: &Driver, meta: &Value) -> (Value, &'static str) {
+    if driver.is_towards_server() {
         (
-            json!({ "content": [{ "type": "text", "text": probe.nonce(), "_meta": meta }], "_meta": meta }),
+            json!({ "content": [{ "type": "text", "text": driver.nonce(), "_meta": meta }], "_meta": meta }),
             "/content/0",
         )
     } else {
         (
-            json!({ "roots": [{ "uri": "file:///probe", "name": probe.nonce(), "_meta": meta }], "_meta": meta }),
+            json!({ "roots": [{ "uri": "file:///probe", "name": driver.nonce(), "_meta": meta }], "_meta": meta }),
             "/roots/0",
         )
     }
 }
 
-pub(super) fn error(probe: &Probe) -> Value {
-    json!({ "code": 4242, "message": probe.nonce(), "data": { "why": ["because", 1] } })
+pub(super) fn error(driver: &Driver) -> Value {
+    json!({ "code": 4242, "message": driver.nonce(), "data": { "why": ["because", 1] } })
 }
 
 /// Requires that exactly `layers`, in that order, have signed `payload`.
-pub(super) fn signed(what: &str, payload: &Value, layers: Vec<&str>) -> Checked {
-    same(&format!("the trail of {what}"), &payload["_meta"][TRAIL], layers)
+pub(super) fn expect_trail(what: &str, payload: &Value, layers: Vec<&str>) -> Checked {
+    expect_eq(&format!("the trail of {what}"), &payload["_meta"][TRAIL], layers)
 }
 
 /// The member `name` of each of `events`.
-pub(super) fn column(events: &[Value], name: &str) -> Value {
+pub(super) fn member_of_each(events: &[Value], name: &str) -> Value {
     events.iter().map(|event| event[name].clone()).collect()
 }

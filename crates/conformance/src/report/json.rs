@@ -19,12 +19,14 @@ impl Report {
             "nonce": self.seed.nonce(),
             "passed": self.passed(),
             "summary": { "SUCCESS": passed, "FAILURE": failed, "WARNING": untested, "SKIPPED": inapplicable },
-            "checks": self.entries.iter().map(check).collect::<Value>(),
+            "gaps": self.gaps,
+            "notes": self.notes,
+            "checks": self.entries.iter().map(|entry| check(self, entry)).collect::<Value>(),
         })
     }
 }
 
-fn check(entry: &Entry) -> Value {
+fn check(report: &Report, entry: &Entry) -> Value {
     let mut details = json!(entry.combination);
     details["group"] = json!(entry.group);
     if let Some(direction) = entry.direction {
@@ -32,6 +34,10 @@ fn check(entry: &Entry) -> Value {
     }
     if let Some(reason) = entry.verdict.reason() {
         details["reason"] = reason.into();
+    }
+    let gaps: Vec<_> = report.gaps_of(entry).map(|gap| &gap.title).collect();
+    if !gaps.is_empty() {
+        details["gaps"] = json!(gaps);
     }
     let mut check = json!({
         "id": entry.id,

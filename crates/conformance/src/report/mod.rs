@@ -5,7 +5,12 @@ mod text;
 
 use chrono::{DateTime, Utc};
 
-use crate::{Combination, Direction, Failure, Group, Sdk, Seed, Transport, Version};
+use crate::checks::Group;
+use crate::combination::{Combination, Direction, Transport, Version};
+use crate::failure::Failure;
+use crate::gap::Gap;
+use crate::manifest::Sdk;
+use crate::seed::Seed;
 
 /// The results of one run.
 #[derive(Clone, Debug)]
@@ -19,6 +24,10 @@ pub struct Report {
     pub transports: Vec<Transport>,
     /// The seed that repeats this run.
     pub seed: Seed,
+    /// What the manifest says that the SDK lacks.
+    pub gaps: Vec<Gap>,
+    /// The manifest's notes.
+    pub notes: Vec<String>,
     /// Each wire check in each direction and combination, then the SDK-local results.
     pub entries: Vec<Entry>,
 }
@@ -28,6 +37,11 @@ impl Report {
     pub fn passed(&self) -> bool {
         let [passed, failed, untested, _] = self.totals();
         passed > 0 && failed + untested == 0
+    }
+
+    /// The gaps that are said to make `entry` fail.
+    pub fn gaps_of<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Gap> {
+        self.gaps.iter().filter(|gap| gap.explains(&entry.id, entry.combination, entry.direction))
     }
 
     /// How many entries passed, failed, were not tested and do not apply.
@@ -97,7 +111,7 @@ pub enum Verdict {
     Passed,
     /// It does not, or the fixture did not work.
     Failed(Failure),
-    /// The requirement applies, but the manifest gave no way to test it. The run does not pass.
+    /// The requirement applies, but the fixture gives no way to test it. The run does not pass.
     Untested(String),
     /// The protocol, or the manifest's choice of versions and transports, rules the check out.
     Inapplicable(String),

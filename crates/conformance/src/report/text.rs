@@ -1,7 +1,8 @@
-//! The report for people: the same parts, laid out for a terminal or as Markdown.
+//! The report for people, as a list of blocks that can be laid out for a terminal or as Markdown.
 
 use super::{Entry, Report, Verdict};
-use crate::{Combination, Failure};
+use crate::combination::Combination;
+use crate::failure::Failure;
 
 /// How many lines of an exchange are shown. The JSON report has them all.
 const EXCHANGE_LINES: usize = 40;
@@ -58,7 +59,9 @@ impl Report {
         blocks.extend(
             reasons.iter().zip(1..).map(|(reason, n)| Block::Paragraph(format!("({n}) {reason}"))),
         );
-        blocks.extend(self.entries.chunk_by(|a, b| a.id == b.id).flat_map(failures));
+        blocks.extend(
+            self.entries.chunk_by(|a, b| a.id == b.id).flat_map(|entries| failures(self, entries)),
+        );
 
         let [passed, failed, untested, inapplicable] = self.totals();
         blocks.push(Block::Paragraph(format!(
@@ -100,14 +103,17 @@ fn table(entries: &[&Entry], columns: Vec<String>, reasons: &[&str]) -> Block {
     )
 }
 
-/// The failures of one check. Those that read alike share one exchange.
-fn failures(entries: &[Entry]) -> Vec<Block> {
+/// The failures of one check. Those with the same expectation and observation are shown together.
+fn failures(report: &Report, entries: &[Entry]) -> Vec<Block> {
     let mut kinds: Vec<(&Failure, Vec<String>)> = Vec::new();
     for entry in entries {
         let Some(failure) = entry.verdict.failure() else {
             continue;
         };
-        let place = format!("in:       {}", entry.name());
+        let mut place = format!("in:       {}", entry.name());
+        for gap in report.gaps_of(entry) {
+            place += &format!(". Known gap: {}", gap.title);
+        }
         match kinds.iter_mut().find(|(kind, _)| {
             (&kind.expected, &kind.observed) == (&failure.expected, &failure.observed)
         }) {

@@ -2,17 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::layers::{Chain, Passage, copy_meta};
-use crate::opening::{self, CLIENT_CAPABILITIES};
+use crate::layers::{Chain, InFlight, copy_meta};
+use crate::startup::{self, CLIENT_CAPABILITIES};
 use crate::{fault, report, send, send_cancellation, setting};
 
 const PROGRESS: &str = "notifications/progress";
 
-/// A request without an outcome yet. The id and progress token of a sent one are its key.
+/// A request without an outcome yet. A sent one has its key as its progress token.
 struct Open {
     chain: Chain,
     id: Value,
-    passage: Passage,
+    in_flight: InFlight,
+    /// The params before any layer has changed them.
+    original: Value,
     /// Progress that has been held back.
     buffer: Vec<Value>,
 }
@@ -24,18 +26,33 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    /// Sends a client's first request.
+    pub(crate) fn connect(&mut self) {
+        let (method, params) = if startup::is_stateless() {
+            ("server/discover", json!({}))
+        } else {
+            ("initialize", startup::introduction())
+        };
+        self.request(Chain::Sending, startup::FIRST_ID.into(), method, params);
+    }
+
     pub(crate) fn receive(&mut self, mut message: Value) {
         let (id, params) = (message.get("id").cloned(), message["params"].take());
         match (message["method"].as_str(), id) {
-            (Some("initialize" | "server/discover"), Some(id)) => {
+            (Some(method @ ("initialize" | "server/discover")), Some(id)) => {
                 self.client_capabilities = params["capabilities"].clone();
-                send(json!({ "id": id, "result": opening::introduction() }), Some(&id));
+                let (in_flight, _) = InFlight::enter(Chain::Receiving, method, params);
+                Open::new(Chain::Receiving, id, in_flight, Value::Null)
+                    .finish(json!({ "result": startup::introduction() }));
             }
-            (Some("notifications/initialized"), _) => {}
+            (Some("notifications/initialized" | "notifications/subscriptions/acknowledged"), _) => {
+            }
             (Some("notifications/cancelled"), _) => self.cancelled(&params["requestId"]),
             (Some(method), Some(id)) => self.request(Chain::Receiving, id, method, params),
             (Some(method), None) => self.notification(Chain::Receiving, method, params),
-            (None, Some(id)) if id == "opening" => opening::finish(&message["result"]),
+            (None, Some(id)) if message["result"]["resultType"] == "input_required" => {
+                self.retry(&id, &message["result"])
+            }
             (None, id) => self.answer(
                 |open| open.chain == Chain::Sending && Some(&open.id) == id.as_ref(),
                 &message,
@@ -48,9 +65,9 @@ impl Engine {
     }
 
     /// The id of the latest `tools/call`, within which a server sends its own messages.
-    fn carrier(&self) -> Option<&Value> {
-        let carrier = self.open.iter().rfind(|open| open.passage.method == "tools/call");
-        carrier.map(|open| &open.id)
+    fn parent(&self) -> Option<&Value> {
+        let parent = self.open.iter().rfind(|open| open.in_flight.method == "tools/call");
+        parent.map(|open| &open.id)
     }
 
     pub(crate) fn obey(&mut self, mut order: Value) {
@@ -59,10 +76,34 @@ impl Engine {
         match order["do"].as_str().unwrap() {
             "call" => self.request(Chain::Sending, key, method, params),
             "notify" => self.notification(Chain::Sending, method, params),
-            "reply" => self.answer(|open| open.passage.key == key, &order),
-            "cancel" => self.cancel(|open| open.passage.key == key),
+            "reply" => self.answer(|open| open.in_flight.key == key, &order),
+            "ask" => {
+                let question = json!({ "method": "elicitation/create", "params": params });
+                let result = json!({ "resultType": "input_required", "inputRequests": { "question": question } });
+                self.answer(|open| open.in_flight.key == key, &json!({ "result": result }));
+            }
+            "listen" => {
+                let params =
+                    json!({ "notifications": { "resourceSubscriptions": [order["uri"]] } });
+                self.request(Chain::Sending, order["uri"].clone(), "subscriptions/listen", params);
+            }
+            // Nothing here waits for the wire. Never reporting `synced` imitates a handler that does.
+            "sync" if fault("queue-unbounded") => report(json!({ "event": "synced" })),
+            "sync" => {}
+            "cancel" => self.cancel(|open| open.in_flight.key == key),
             other => panic!("no such order: {other}"),
         }
+    }
+
+    /// Ends the round of the sent request `id`, and sends it again with an answer.
+    fn retry(&mut self, id: &Value, interim: &Value) {
+        let index = self.open.iter().position(|open| open.id == *id).unwrap();
+        let Open { mut in_flight, original: mut params, .. } = self.open.remove(index);
+        in_flight.leave(json!({ "result": interim }));
+        let answer = json!({ "action": "accept", "content": { "answer": setting("NONCE") } });
+        params["inputResponses"] = json!({ "question": answer });
+        params["requestState"] = interim["requestState"].clone();
+        self.request(Chain::Sending, format!("retry of {id}").into(), "tools/call", params);
     }
 
     fn request(&mut self, chain: Chain, id: Value, method: &str, mut params: Value) {
@@ -70,10 +111,13 @@ impl Engine {
             misbehave();
         }
         if fault("state-shared") {
-            self.open.iter().for_each(|open| copy_meta(&open.passage.params, &mut params));
+            self.open.iter().for_each(|open| copy_meta(&open.in_flight.params, &mut params));
         }
-        let (passage, early) = Passage::enter(chain, method, params);
-        let open = Open { chain, id, passage, buffer: Vec::new() };
+        if fault("input-responses-dropped") {
+            params["inputResponses"].take();
+        }
+        let (in_flight, early) = InFlight::enter(chain, method, params.clone());
+        let open = Open::new(chain, id, in_flight, params);
         match early.or_else(|| self.dispatch(&open)) {
             Some(outcome) => open.finish(outcome),
             None => self.open.push(open),
@@ -82,15 +126,15 @@ impl Engine {
 
     /// Sends a request or gives it to its handler. Returns the outcome of one that cannot be handled.
     fn dispatch(&mut self, open: &Open) -> Option<Value> {
-        let Passage { key, method, params, .. } = &open.passage;
+        let InFlight { key, method, params, .. } = &open.in_flight;
         let error = |code: i32| Some(json!({ "error": { "code": code, "message": method } }));
         let is_custom = *method == setting("METHOD")
             && (setting("MODE") == "full" || fault("method-always-on"));
         match method.as_str() {
             _ if open.chain == Chain::Sending => {
-                let mut params = opening::stamp(params.clone());
+                let mut params = startup::with_required_meta(params.clone());
                 params["_meta"]["progressToken"] = key.clone();
-                send(json!({ "id": open.id, "method": method, "params": params }), self.carrier());
+                send(json!({ "id": open.id, "method": method, "params": params }), self.parent());
             }
             "subscriptions/listen" => send(
                 json!({ "method": "notifications/subscriptions/acknowledged" }),
@@ -108,8 +152,11 @@ impl Engine {
                 let peer = self
                     .client_capabilities
                     .is_object()
-                    .then(|| opening::extensions_of(&self.client_capabilities));
-                report(json!({ "event": "handled", "key": key, "params": params, "peer": peer }));
+                    .then(|| startup::extensions_of(&self.client_capabilities));
+                let input = &params["inputResponses"]["question"];
+                report(
+                    json!({ "event": "handled", "key": key, "params": params, "peer": peer, "input": input }),
+                );
             }
             _ if fault("unknown-method-succeeds") => return Some(json!({ "result": {} })),
             _ => return error(-32601),
@@ -122,8 +169,8 @@ impl Engine {
             return;
         };
         if fault("answers-in-arrival-order") {
-            let method = &self.open[index].passage.method;
-            index = self.open.iter().position(|open| open.passage.method == *method).unwrap();
+            let method = &self.open[index].in_flight.method;
+            index = self.open.iter().position(|open| open.in_flight.method == *method).unwrap();
         }
         let outcome = match message.get("result") {
             Some(result) => json!({ "result": result }),
@@ -139,29 +186,40 @@ impl Engine {
         let mut open = self.open.remove(index);
         match open.chain {
             _ if fault("cancellation-lost") => {}
-            Chain::Receiving => report(json!({ "event": "stopped", "key": open.passage.key })),
-            Chain::Sending => send_cancellation(open.id.clone(), self.carrier()),
+            Chain::Receiving => report(json!({ "event": "stopped", "key": open.in_flight.key })),
+            Chain::Sending => send_cancellation(open.id.clone(), self.parent()),
         }
         if !fault("cleanup-skipped") {
-            open.passage.clean_up();
+            open.in_flight.clean_up();
         }
     }
 
     fn notification(&mut self, chain: Chain, method: &str, params: Value) {
-        let (Passage { key, params, .. }, suppressed) = Passage::enter(chain, method, params);
+        if method == PROGRESS && params["_meta"].is_null() {
+            // The filler of the flow control check has no probe.
+            if !(fault("overflow-dropped") && params["progress"] == 20) {
+                self.progress(params, false);
+            }
+            return;
+        }
+        let (InFlight { key, params, .. }, suppressed) = InFlight::enter(chain, method, params);
         if method == PROGRESS {
             return self.progress(params, suppressed.is_some());
         }
         if suppressed.is_some() || fault("notification-lost") {
             return;
         }
+        if method == "notifications/resources/updated" {
+            return report(json!({ "event": "updated", "uri": params["uri"] }));
+        }
         let mut message = json!({});
         if fault("notification-answered") {
             message["id"] = key.clone();
         }
         if chain == Chain::Sending {
-            (message["method"], message["params"]) = (method.into(), opening::stamp(params));
-            return send(message, self.carrier());
+            (message["method"], message["params"]) =
+                (method.into(), startup::with_required_meta(params));
+            return send(message, self.parent());
         }
         report(json!({ "event": "handled", "key": key, "params": params }));
         if fault("notification-answered") {
@@ -171,7 +229,7 @@ impl Engine {
 
     fn progress(&mut self, params: Value, suppressed: bool) {
         let Some(index) =
-            self.open.iter().position(|open| open.passage.key == params["progressToken"])
+            self.open.iter().position(|open| open.in_flight.key == params["progressToken"])
         else {
             return;
         };
@@ -185,7 +243,7 @@ impl Engine {
         }
         let open = &mut self.open[index];
         if fault("cleanup-early") {
-            open.passage.clean_up();
+            open.in_flight.clean_up();
         }
         open.buffer.push(params);
         if fault("stream-reordered") && open.buffer.len() == 2 {
@@ -198,6 +256,10 @@ impl Engine {
 }
 
 impl Open {
+    fn new(chain: Chain, id: Value, in_flight: InFlight, original: Value) -> Self {
+        Self { chain, id, in_flight, original, buffer: Vec::new() }
+    }
+
     fn flush(&mut self) {
         for params in self.buffer.drain(..) {
             match self.chain {
@@ -213,15 +275,18 @@ impl Open {
 
     fn finish(mut self, outcome: Value) {
         self.flush();
-        let mut outcome = self.passage.leave(outcome);
+        let mut outcome = self.in_flight.leave(outcome);
         if self.chain == Chain::Receiving {
             outcome["id"] = self.id.clone();
             return send(outcome, Some(&self.id));
         }
+        if self.id == startup::FIRST_ID {
+            return startup::finish(&outcome["result"]);
+        }
         if outcome["result"]["message"].is_array() && !fault("result-unchecked") {
             outcome = json!({ "failure": "the result is not a note" });
         }
-        (outcome["event"], outcome["key"]) = ("outcome".into(), self.id);
+        (outcome["event"], outcome["key"]) = ("outcome".into(), self.in_flight.key);
         report(outcome);
     }
 }

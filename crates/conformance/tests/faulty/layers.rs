@@ -14,7 +14,7 @@ pub(crate) enum Chain {
 }
 
 /// A message on its way through a chain.
-pub(crate) struct Passage {
+pub(crate) struct InFlight {
     pub(crate) key: Value,
     pub(crate) method: String,
     pub(crate) params: Value,
@@ -37,6 +37,8 @@ fn layers(chain: Chain, method: &str) -> Vec<&'static str> {
         "tools/call" | "roots/list" => "core-bypasses",
         "notifications/progress" => "progress-bypasses",
         "subscriptions/listen" => "listen-bypasses",
+        "initialize" | "server/discover" => "handshake-bypasses",
+        "notifications/resources/updated" => "updates-bypass",
         _ if method.ends_with("/note") => "notifications-bypass",
         _ => "custom-bypasses",
     };
@@ -49,19 +51,22 @@ fn layers(chain: Chain, method: &str) -> Vec<&'static str> {
     layers
 }
 
-impl Passage {
-    /// Takes a message inward. A layer that stops it gives its outcome.
+impl InFlight {
+    /// Passes a message through the layers. Also returns the outcome of a layer that stops it.
     pub(crate) fn enter(chain: Chain, method: &str, mut params: Value) -> (Self, Option<Value>) {
         decode(&mut params);
-        let key = params["_meta"][PROBE]["key"].clone();
-        let mut passage = Self { key, method: method.into(), params, inside: Vec::new() };
+        let key = match &params["_meta"][PROBE]["key"] {
+            Value::Null => method.into(),
+            key => key.clone(),
+        };
+        let mut in_flight = Self { key, method: method.into(), params, inside: Vec::new() };
         for layer in layers(chain, method) {
-            report(json!({ "event": "enter", "key": passage.key, "layer": layer }));
-            passage.inside.push(layer);
-            sign(&mut passage.params, layer);
-            let early = match passage.act(layer) {
+            report(json!({ "event": "enter", "key": in_flight.key, "layer": layer }));
+            in_flight.inside.push(layer);
+            sign(&mut in_flight.params, layer);
+            let early = match in_flight.act(layer) {
                 "edit" if !fault("params-edit-lost") => {
-                    edit(&mut passage.params);
+                    edit(&mut in_flight.params);
                     continue;
                 }
                 "answer" if !fault("early-answer-ignored") => own_answer(),
@@ -71,9 +76,9 @@ impl Passage {
                 "drop" if !fault("suppression-ignored") => json!({}),
                 _ => continue,
             };
-            return (passage, Some(early));
+            return (in_flight, Some(early));
         }
-        (passage, None)
+        (in_flight, None)
     }
 
     /// Takes the outcome of a request outward.
@@ -99,6 +104,9 @@ impl Passage {
                 outcome = own_answer();
             }
             if let Some(result) = outcome.get_mut("result") {
+                if result["resultType"] == "input_required" && !fault("interim-bypasses") {
+                    report(json!({ "event": "interim", "key": self.key, "layer": layer }));
+                }
                 sign(result, layer);
                 if self.act(layer) == "edit" && !fault("result-edit-lost") {
                     edit(result);

@@ -1,25 +1,28 @@
 //! A fixture on raw JSON-RPC, for the suite's own tests.
 //!
-//! It keeps the contract, but for the one fault that its second argument names. For transports it
-//! borrows the suite's, in the opposite role; the fixtures of real SDKs test those independently.
+//! It keeps the contract, except for the one fault that its second argument names. It uses the suite's
+//! own transports in the opposite role. The fixtures of real SDKs test those transports independently.
 
+/// The borrowed transports import the version from here.
+mod combination {
+    pub(crate) use mcp_extend_conformance::Version;
+}
 mod engine;
 mod layers;
+mod startup;
 #[expect(dead_code, reason = "a fixture does not accept a control connection")]
-#[path = "../../src/link/mod.rs"]
-mod link;
-mod opening;
+#[path = "../../src/transport/mod.rs"]
+mod transport;
 
 use std::env;
 use std::sync::OnceLock;
 
-use mcp_extend_conformance::Version;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use crate::engine::Engine;
-use crate::link::{Inbox, Incoming, Outbox, Outgoing};
+use crate::transport::{Inbox, Incoming, Outbox, Outgoing};
 
 static WIRE: OnceLock<UnboundedSender<Outgoing>> = OnceLock::new();
 static CONTROL: OnceLock<UnboundedSender<Outgoing>> = OnceLock::new();
@@ -47,7 +50,7 @@ fn send(mut message: Value, stream: Option<&Value>) {
 }
 
 fn send_cancellation(id: Value, stream: Option<&Value>) {
-    if setting("TRANSPORT") == "http" && opening::is_stateless() {
+    if setting("TRANSPORT") == "http" && startup::is_stateless() {
         let _ = WIRE.wait().send(Outgoing::Close(id));
     } else {
         send(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }), stream);
@@ -64,17 +67,17 @@ fn outbox(of: &OnceLock<UnboundedSender<Outgoing>>) -> Outbox {
 async fn start_transport(outbox: Outbox, inbox: Inbox) -> Option<u16> {
     if setting("TRANSPORT") == "stdio" {
         let stdio = (tokio::io::stdin(), tokio::io::stdout());
-        tokio::spawn(link::lines::exchange(stdio, Incoming::message, outbox, inbox));
+        tokio::spawn(transport::lines::relay(stdio, Incoming::message, outbox, inbox));
     } else if fault("other-port") {
         return env::args().nth(3)?.parse().ok();
     } else if is_server() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        tokio::spawn(link::http_server::serve(listener, outbox, inbox));
+        tokio::spawn(transport::http_server::serve(listener, outbox, inbox));
         return Some(port);
     } else {
         let version = serde_json::from_value(setting("VERSION").into()).unwrap();
-        tokio::spawn(link::http_client::connect(setting("URL"), version, outbox, inbox));
+        tokio::spawn(transport::http_client::connect(setting("URL"), version, outbox, inbox));
     }
     None
 }
@@ -86,21 +89,26 @@ async fn main() {
         TcpStream::connect(format!("127.0.0.1:{}", setting("CONTROL_PORT"))).await.unwrap();
     control.set_nodelay(true).unwrap();
     let order = |line: &[u8]| Incoming::Event(serde_json::from_slice(line).unwrap());
-    tokio::spawn(link::lines::exchange(
+    tokio::spawn(transport::lines::relay(
         control.into_split(),
         order,
         outbox(&CONTROL),
         inbox.clone(),
     ));
-    opening::begin(start_transport(outbox(&WIRE), inbox).await);
+    let port = start_transport(outbox(&WIRE), inbox).await;
 
     let mut engine = Engine::default();
+    if is_server() {
+        report(json!({ "event": "ready", "port": port }));
+    } else {
+        engine.connect();
+    }
     while let Some(incoming) = incoming.recv().await {
         match incoming {
             Incoming::Message(message) => engine.receive(message),
             Incoming::Event(order) => engine.obey(order),
             Incoming::Closed(id) => engine.cancelled(&id),
-            Incoming::Fault(fault) => panic!("{fault}"),
+            Incoming::Error(error) => panic!("{error}"),
         }
     }
 }

@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use mcp_extend_conformance::{Group, Seed, Suite, Transport, checks};
 
-use crate::{all_failed, faulty, run};
+use crate::{all_failed, faulty, run, with_gap};
 
-/// A check, a fault, and words of the expectation that the fault must disappoint.
+/// A check, a fault, and words from the expectation that the failure must report.
 type Case = (&'static str, &'static str, &'static str);
 
 const WRONG_MESSAGES: &[Case] = &[
@@ -41,6 +41,11 @@ const WRONG_MESSAGES: &[Case] = &[
     ("middleware-isolation", "state-shared", "not to have \"com.example/call0\""),
     ("middleware-notification", "notifications-bypass", "the trail of the notification"),
     ("middleware-notification-suppressed", "suppression-ignored", "not to reach its handler"),
+    ("middleware-handshake", "handshake-bypasses", "entered"),
+    ("middleware-handshake", "results-in-request-order", "left"),
+    ("input-round-trip", "input-responses-dropped", "the answer"),
+    ("input-round-trip", "core-bypasses", "the trail of the retry"),
+    ("input-required-result", "interim-bypasses", "the layers that saw the request for input"),
     ("meta-edited", "removal-ignored", "not to have \"test.sep3371/removed\""),
     ("meta-edited", "nested-edit-lost", "the nested _meta"),
     ("meta-preserved", "meta-dropped", "the _meta of the params"),
@@ -55,6 +60,11 @@ const WRONG_MESSAGES: &[Case] = &[
     ("stream-cleanup-on-cancel", "cleanup-twice", "each layer to end once"),
     ("stream-cleanup-on-completion", "cleanup-early", "ended before the request"),
     ("stream-subscription", "listen-bypasses", "the layers around the request"),
+    ("stream-listen-request", "listen-bypasses", "the trail of the request"),
+    ("stream-listen-request", "cleanup-twice", "each layer to end once"),
+    ("stream-listen-notifications", "updates-bypass", "the layers that saw the notification"),
+    ("stream-listen-notifications", "suppression-ignored", "the number of updates"),
+    ("stream-flow-control", "overflow-dropped", "the number of notifications"),
     ("off-no-method", "method-always-on", "not to reach its handler"),
     ("off-no-declaration", "always-declared", "not to have \"test.sep3371/alpha\""),
     ("standalone-middleware", "middleware-needs-extension", "the trail of the request"),
@@ -70,12 +80,13 @@ const MISSING_MESSAGES: &[Case] = &[
     ("stream-incremental", "stream-buffered", "progress notification 1"),
     ("stream-cancellation", "cancellation-lost", "the cancellation"),
     ("stream-cleanup-on-cancel", "cleanup-skipped", "4 exit events"),
+    ("stream-listen-request", "cancellation-lost", "the cancellation"),
     ("plain-core-stream", "cancellation-lost", "the cancellation"),
 ];
 
-async fn assert_found(&(check, fault, expectation): &Case, patience: Duration) {
+async fn assert_found(&(check, fault, expectation): &Case, timeout: Duration) {
     let mut manifest = faulty(fault);
-    manifest.step_timeout = patience;
+    manifest.step_timeout = timeout;
     // An HTTP server has no stream on which to answer a notification; `http.rs` tries the POST's own body.
     if fault != "notification-answered" {
         manifest.transports.push(Transport::Http);
@@ -115,6 +126,30 @@ async fn wrong_messages_fail_their_check_wherever_it_applies() {
 #[tokio::test]
 async fn missing_messages_fail_their_check_wherever_it_applies() {
     join_all(MISSING_MESSAGES.iter().map(|case| assert_found(case, Duration::from_secs(5)))).await;
+}
+
+#[tokio::test]
+async fn an_unbounded_queue_fails_flow_control() {
+    // The gap makes the suite wait for a slow machine, which it would otherwise take for back-pressure.
+    let mut manifest = with_gap("queue-unbounded", "stream-flow-control");
+    (manifest.step_timeout, manifest.client) = (Duration::from_secs(60), None);
+    manifest.versions.truncate(1);
+    let report = run(manifest, &["stream-flow-control"]).await;
+    assert_eq!(all_failed(&report)[0].observed, "it sent 1500 notifications of 16384 bytes");
+}
+
+#[tokio::test]
+async fn a_fixture_of_contract_1_is_untested_in_the_later_checks() {
+    let mut manifest = faulty("none");
+    manifest.contract = 1;
+    let ids = checks().map(|check| check.id);
+    let report = Suite::new(manifest, Seed(1)).only(ids).run().await.unwrap();
+    for entry in report.entries.iter().filter(|entry| entry.verdict.status() != "SKIPPED") {
+        let contract = checks().find(|check| check.id == entry.id).unwrap().contract;
+        let expected = if contract == 1 { "SUCCESS" } else { "WARNING" };
+        assert_eq!(entry.verdict.status(), expected, "{}", entry.name());
+    }
+    assert!(!report.passed());
 }
 
 #[test]

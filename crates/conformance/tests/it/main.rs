@@ -1,6 +1,7 @@
 //! The suite's own tests: it passes a fixture that keeps the contract, and fails each that does not.
 
 mod faults;
+mod gaps;
 mod http;
 mod manifest;
 #[cfg(unix)]
@@ -13,10 +14,17 @@ use mcp_extend_conformance::{Failure, Manifest, ManifestError, Report, Seed, Sui
 use serde_json::json;
 
 const HEAD: &str = r#"
-contract = 1
+contract = 2
 sdk = { name = "raw", version = "0.0" }
 versions = ["2026-07-28", "2025-11-25"]
 transports = ["stdio"]
+"#;
+
+const GAP: &str = r#"
+[[gap]]
+title = "Something is missing."
+evidence = "See the source."
+addition = "Add it."
 "#;
 
 fn load(text: &str) -> Result<Manifest, ManifestError> {
@@ -30,13 +38,22 @@ fn load(text: &str) -> Result<Manifest, ManifestError> {
 
 /// The manifest of the raw fixture, with `fault` switched on.
 fn faulty(fault: &str) -> Manifest {
+    load(&faulty_text(fault)).unwrap()
+}
+
+/// Like [`faulty`], with a gap that `fails` the checks that it selects.
+fn with_gap(fault: &str, fails: &str) -> Manifest {
+    load(&format!("{}{GAP}fails = [{fails:?}]", faulty_text(fault))).unwrap()
+}
+
+fn faulty_text(fault: &str) -> String {
     let fixture = |role| {
         format!(
             "{role}.command = {}\n",
             json!([env!("CARGO_BIN_EXE_sep3371-faulty-fixture"), role, fault])
         )
     };
-    load(&[HEAD, &fixture("server"), &fixture("client")].concat()).unwrap()
+    [HEAD, &fixture("server"), &fixture("client")].concat()
 }
 
 async fn run(manifest: Manifest, only: &[&str]) -> Report {

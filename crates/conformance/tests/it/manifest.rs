@@ -2,18 +2,19 @@ use std::error::Error;
 
 use mcp_extend_conformance::{Manifest, Seed, Suite, SuiteError};
 
-use crate::{HEAD, faulty, load};
+use crate::{GAP, HEAD, faulty, load};
 
 #[test]
 fn a_mistake_is_named() {
     for (text, cause) in [
-        (HEAD.replace("contract = 1", "contract = 2"), "knows contract 1, not 2"),
+        (HEAD.replace("contract = 2", "contract = 3"), "knows contracts 1 and 2, not 3"),
         (HEAD.replace("\"stdio\"", ""), "at least one entry"),
         (HEAD.replace("stdio", "websocket"), "unknown variant `websocket`"),
         (HEAD.replace("2025-11-25", "2024-11-05"), "unknown variant `2024-11-05`"),
         (HEAD.replace("transports", "transport"), "unknown field `transport`"),
         (format!("{HEAD}server.command = []"), "at least one entry"),
         (format!("{HEAD}step_seconds = -1"), "a timeout is more than 0"),
+        (format!("{HEAD}{GAP}fails = ['sent: custom-error']"), "\"sent\" is not a role"),
         (format!("{HEAD}local.speed = ['true']"), "unknown variant `speed`"),
     ] {
         let error = load(&text).unwrap_err();

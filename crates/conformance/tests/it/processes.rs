@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use mcp_extend_conformance::{Fixture, Manifest, Seed, Suite, SuiteError, Transport};
+use mcp_extend_conformance::{Fixture, LocalArea, Manifest, Seed, Suite, SuiteError, Transport};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
@@ -25,6 +25,14 @@ async fn assert_observed(manifest: Manifest, observed: &str) {
     for failure in all_failed(&run(manifest, &["custom-request"]).await) {
         assert!(failure.observed.contains(observed), "{failure:#?}");
     }
+}
+
+async fn assert_cannot_start(manifest: Manifest, cause: &str) {
+    let error = Suite::new(manifest, Seed(1)).run().await.unwrap_err();
+    assert!(
+        matches!(error, SuiteError::Start { .. }) && error.to_string().contains(cause),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -51,14 +59,14 @@ async fn the_check_after_a_crash_gets_a_new_fixture() {
 #[tokio::test]
 async fn junk_is_quoted() {
     assert_observed(faulty("junk"), "not a JSON-RPC message: \"debug: got a call\"").await;
-    assert_observed(scripted("echo '{\"id\":1}'; exec cat"), "not a JSON-RPC message").await;
-    assert_observed(scripted("printf '\\377\\n'; exec cat"), "not UTF-8").await;
+    assert_cannot_start(scripted("echo '{\"id\":1}'; exec cat"), "not a JSON-RPC message").await;
+    assert_cannot_start(scripted("printf '\\377\\n'; exec cat"), "not UTF-8").await;
 }
 
 #[tokio::test]
 async fn endless_output_is_cut_short() {
     assert_observed(faulty("flood"), "more than 2000 messages").await;
-    assert_observed(scripted("exec cat /dev/zero"), "a line of more than 1048576 bytes").await;
+    assert_cannot_start(scripted("exec cat /dev/zero"), "a line of more than 1048576 bytes").await;
 }
 
 #[tokio::test]
@@ -87,14 +95,29 @@ async fn a_fixture_that_keeps_hanging_is_given_up() {
 }
 
 #[tokio::test]
-async fn a_missing_program_or_fixture_fails() {
+async fn a_role_without_a_fixture_fails() {
+    let mut manifest = faulty("none");
+    (manifest.server, manifest.client) = (None, None);
+    let report = run(manifest, &["capability-declared"]).await;
+    assert_eq!(all_failed(&report).last().unwrap().observed, "the manifest has no [client]");
+}
+
+#[tokio::test]
+async fn a_missing_program_ends_the_run() {
     let mut manifest = faulty("none");
     manifest.server = Some(Fixture { command: vec!["./no-such-fixture".into()] });
-    manifest.client = None;
-    let report = run(manifest, &["capability-declared"]).await;
-    let failures = all_failed(&report);
-    assert!(failures[0].expected.contains("no-such-fixture"));
-    assert_eq!(failures.last().unwrap().observed, "the manifest has no [client]");
+    assert_cannot_start(manifest, "no-such-fixture").await;
+
+    let mut manifest = faulty("none");
+    manifest.local.insert(LocalArea::Context, vec!["no-such-runner".into()]);
+    let suite = Suite::new(manifest, Seed(1)).only(["sep-3371-local-context"]);
+    assert!(suite.run().await.unwrap_err().to_string().starts_with("cannot start local.context"));
+}
+
+#[tokio::test]
+async fn a_runtime_that_is_too_old_ends_the_run_with_its_complaint() {
+    let manifest = scripted("echo 'Unknown file extension' >&2; exit 1");
+    assert_cannot_start(manifest, "output     Unknown file extension").await;
 }
 
 #[tokio::test]
@@ -127,15 +150,11 @@ async fn assert_all_dead(mut pipe: impl AsyncReadExt + Unpin) {
 }
 
 #[tokio::test]
-async fn a_fixture_that_never_starts_fails_every_check_and_is_killed_with_its_children() {
+async fn a_fixture_that_never_starts_ends_the_run_and_is_killed_with_its_children() {
     let directory = tempfile::tempdir().unwrap();
     let (mut manifest, pipe, own_end) = hanging_family(directory.path());
     manifest.start_timeout = Duration::from_secs(1);
-    let ids = mcp_extend_conformance::checks().map(|check| check.id);
-    let report = Suite::new(manifest, Seed(1)).only(ids).run().await.unwrap();
-    for failure in all_failed(&report) {
-        assert_eq!(failure.expected, "the fixture to start in plain mode, with a ready event");
-    }
+    assert_cannot_start(manifest, "to start in plain mode, with a ready event").await;
     drop(own_end);
     assert_all_dead(pipe).await;
 }

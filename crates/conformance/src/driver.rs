@@ -1,11 +1,11 @@
-//! Both ends of a call, whichever of them is in the fixture.
+//! Drives both ends of a call, whichever of them is in the fixture.
 //!
-//! The suite plays one end on the wire and works the other through the control connection. A check
-//! says "call, see it arrive, reply, see the outcome" once, and runs in either direction.
+//! The suite plays one end on the wire, and directs the other through the control connection. So a
+//! check is written once (call, wait for arrival, reply, read the outcome) and runs in either direction.
 
 use serde_json::{Value, json};
 
-use crate::Direction;
+use crate::combination::Direction;
 use crate::failure::{Checked, Failure};
 use crate::session::{Record, Session};
 
@@ -15,71 +15,71 @@ pub(crate) const PROBE: &str = "test.sep3371/probe";
 pub(crate) const TRAIL: &str = "test.sep3371/trail";
 const PROGRESS: &str = "notifications/progress";
 
-/// A request or notification that a check has set on its way.
+/// A request or notification that a check has sent, or has ordered the fixture to send.
 #[derive(Clone)]
-pub(crate) struct Message {
-    key: String,
+pub(crate) struct MessageRef {
+    pub(crate) key: String,
     direction: Direction,
-    /// The id of a request that the suite sent.
+    /// The id of a request. One that the fixture sends with a probe is found on the wire by its key instead.
     id: Option<Value>,
 }
 
-pub(crate) struct Probe<'a> {
+pub(crate) struct Driver<'a> {
     pub(crate) session: &'a mut Session,
     pub(crate) direction: Direction,
     /// An open `tools/call`, on whose stream a server can send to its client.
-    carrier: Option<Message>,
+    parent: Option<MessageRef>,
 }
 
-impl<'a> Probe<'a> {
-    /// A probe for messages from the client to the server.
+impl<'a> Driver<'a> {
+    /// A driver for messages from the client to the server.
     fn towards_server(session: &'a mut Session) -> Self {
-        Self { direction: session.combination.role.client_to_server(), session, carrier: None }
+        Self { direction: session.combination.role.client_to_server(), session, parent: None }
     }
 
     pub(crate) async fn open(
         session: &'a mut Session,
         direction: Option<Direction>,
     ) -> Checked<Self> {
-        let mut probe = Self::towards_server(session);
-        if let Some(direction) = direction.filter(|direction| *direction != probe.direction) {
-            let carrier = probe.call_core(json!({}));
-            probe.arrival(&carrier).await?;
-            (probe.direction, probe.carrier) = (direction, Some(carrier));
+        let mut driver = Self::towards_server(session);
+        if let Some(direction) = direction.filter(|direction| *direction != driver.direction) {
+            let parent = driver.call_core(json!({}));
+            driver.arrival(&parent).await?;
+            (driver.direction, driver.parent) = (direction, Some(parent));
         }
-        Ok(probe)
+        Ok(driver)
     }
 
     pub(crate) async fn close(mut self) -> Checked {
-        if let Some(carrier) = self.carrier.take() {
-            self.reply(&carrier, json!({ "result": { "content": [] } }));
-            self.outcome(&carrier).await?;
+        if let Some(parent) = self.parent.take() {
+            self.reply(&parent, json!({ "result": { "content": [] } }));
+            self.outcome(&parent).await?;
         }
         Ok(())
     }
 
-    /// Completes a core call. What the fixture was about to do has then had its turn.
+    /// Completes a core call, to give the fixture time for anything that it was about to do.
     pub(crate) async fn round_trip(session: &mut Session) -> Checked {
         let direction = session.combination.role.client_to_server().opposite();
-        Probe::open(session, Some(direction)).await?.close().await
+        Driver::open(session, Some(direction)).await?.close().await
     }
 
     pub(crate) fn nonce(&self) -> String {
         self.session.seed.nonce()
     }
 
-    /// Whether this probe's messages go from the client to the server.
+    /// Whether this driver's messages go from the client to the server.
     pub(crate) fn is_towards_server(&self) -> bool {
         self.direction == self.session.combination.role.client_to_server()
     }
 
     /// Starts the custom request.
-    pub(crate) fn call(&mut self, params: Value) -> Message {
+    pub(crate) fn call(&mut self, params: Value) -> MessageRef {
         self.call_method(&self.session.seed.method(), params)
     }
 
     /// Starts the core request that this direction has.
-    pub(crate) fn call_core(&mut self, meta: Value) -> Message {
+    pub(crate) fn call_core(&mut self, meta: Value) -> MessageRef {
         if self.is_towards_server() {
             self.call_method(
                 "tools/call",
@@ -90,35 +90,35 @@ impl<'a> Probe<'a> {
         }
     }
 
-    pub(crate) fn call_method(&mut self, method: &str, mut params: Value) -> Message {
+    pub(crate) fn call_method(&mut self, method: &str, mut params: Value) -> MessageRef {
         let mut call = self.mark(self.direction, &mut params);
-        let carrier = self.carrier.clone();
+        let parent = self.parent.clone();
         match self.direction {
             Direction::Receiving => {
                 params["_meta"]["progressToken"] = call.key.clone().into();
-                let stream = carrier.and_then(|carrier| self.id(&carrier));
+                let stream = parent.and_then(|parent| self.id(&parent));
                 call.id = Some(self.session.request(method, params, stream));
             }
             Direction::Sending => {
-                self.order_message("call", &call, method, params, carrier.as_ref())
+                self.order_message("call", &call, method, params, parent.as_ref())
             }
         }
         call
     }
 
     /// Sends the custom notification.
-    pub(crate) fn notify(&mut self, params: Value) -> Message {
+    pub(crate) fn notify(&mut self, params: Value) -> MessageRef {
         let method = format!("{}/note", self.session.seed.method());
-        self.notify_within(self.direction, &method, params, self.carrier.clone().as_ref())
+        self.notify_within(self.direction, &method, params, self.parent.clone().as_ref())
     }
 
     /// Has the handler of `call`, which has arrived, report its progress.
     pub(crate) fn progress(
         &mut self,
-        call: &Message,
+        call: &MessageRef,
         message: &str,
         meta: Value,
-    ) -> Checked<Message> {
+    ) -> Checked<MessageRef> {
         let token = match call.direction {
             Direction::Receiving => Some(call.key.clone().into()),
             Direction::Sending => self
@@ -128,17 +128,17 @@ impl<'a> Probe<'a> {
         };
         let token: Value =
             token.ok_or_else(|| Failure::new("a progress token in the request", "none"))?;
-        let params = json!({ "progressToken": token, "progress": self.session.serial(), "message": message, "_meta": meta });
+        let params = json!({ "progressToken": token, "progress": self.session.next_number(), "message": message, "_meta": meta });
         Ok(self.notify_within(call.direction.opposite(), PROGRESS, params, Some(call)))
     }
 
-    fn notify_within(
+    pub(crate) fn notify_within(
         &mut self,
         direction: Direction,
         method: &str,
         mut params: Value,
-        within: Option<&Message>,
-    ) -> Message {
+        within: Option<&MessageRef>,
+    ) -> MessageRef {
         let note = self.mark(direction, &mut params);
         match direction {
             Direction::Receiving => {
@@ -149,26 +149,27 @@ impl<'a> Probe<'a> {
         note
     }
 
-    fn mark(&mut self, direction: Direction, params: &mut Value) -> Message {
-        let key = format!("k{}", self.session.serial());
+    /// Gives `params` a probe with a new key.
+    fn mark(&mut self, direction: Direction, params: &mut Value) -> MessageRef {
+        let key = format!("k{}", self.session.next_number());
         params["_meta"][PROBE]["key"] = key.clone().into();
-        Message { key, direction, id: None }
+        MessageRef { key, direction, id: None }
     }
 
     fn order_message(
         &mut self,
         verb: &str,
-        message: &Message,
+        message: &MessageRef,
         method: &str,
         params: Value,
-        within: Option<&Message>,
+        within: Option<&MessageRef>,
     ) {
         let within = within.map(|call| &call.key);
         self.session.order(json!({ "do": verb, "key": message.key, "method": method, "params": params, "within": within }));
     }
 
     /// Has the handler of `call` finish with `outcome`, an object with a `result` or an `error`.
-    pub(crate) fn reply(&mut self, call: &Message, mut outcome: Value) {
+    pub(crate) fn reply(&mut self, call: &MessageRef, mut outcome: Value) {
         match call.direction {
             Direction::Receiving => {
                 outcome["do"] = "reply".into();
@@ -179,31 +180,31 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Has the caller give `call` up.
-    pub(crate) fn cancel(&mut self, call: &Message) {
-        match call.id.clone() {
+    /// Has the caller cancel `call`.
+    pub(crate) fn cancel(&mut self, call: &MessageRef) {
+        match call.id.clone().filter(|_| call.direction == Direction::Receiving) {
             None => self.session.order(json!({ "do": "cancel", "key": call.key })),
             Some(id) if self.session.combination.cancels_by_closing() => {
                 self.session.close_stream(id)
             }
             Some(id) => {
-                let stream = self.carrier.as_ref().and_then(|carrier| self.id(carrier));
+                let stream = self.parent.as_ref().and_then(|parent| self.id(parent));
                 self.session.notify("notifications/cancelled", json!({ "requestId": id }), stream);
             }
         }
     }
 
-    fn id(&self, call: &Message) -> Option<Value> {
+    fn id(&self, call: &MessageRef) -> Option<Value> {
         call.id.clone().or_else(|| self.on_wire(call)?.get("id").cloned())
     }
 
     /// `message` as the fixture put it on the wire.
-    pub(crate) fn on_wire(&self, message: &Message) -> Option<&Value> {
-        message.on_wire(self.session)
+    pub(crate) fn on_wire(&self, message: &MessageRef) -> Option<&Value> {
+        message.on_wire(self.session).next()
     }
 
     /// Waits for `message` to reach its handler, and returns the params that the handler got.
-    pub(crate) async fn arrival(&mut self, message: &Message) -> Checked<Value> {
+    pub(crate) async fn arrival(&mut self, message: &MessageRef) -> Checked<Value> {
         let expected = "the message to reach its handler";
         let arrived = |session: &Session| {
             let ended =
@@ -213,13 +214,24 @@ impl<'a> Probe<'a> {
         self.session.wait(expected, arrived).await?
     }
 
+    /// Waits for the fixture to send `call` a second time, and returns that request.
+    pub(crate) async fn retry_of(&mut self, call: &MessageRef) -> Checked<Value> {
+        let expected = "the request to be sent again";
+        let retried = |session: &Session| {
+            let ended =
+                || call.outcome(session).map(|outcome| Err(Failure::new(expected, outcome)));
+            call.on_wire(session).nth(1).cloned().map(Ok).or_else(ended)
+        };
+        self.session.wait(expected, retried).await?
+    }
+
     /// Waits for the caller to get an object with the `result`, `error` or local `failure` of `call`.
-    pub(crate) async fn outcome(&mut self, call: &Message) -> Checked<Value> {
+    pub(crate) async fn outcome(&mut self, call: &MessageRef) -> Checked<Value> {
         self.session.wait("the caller to get an outcome", |session| call.outcome(session)).await
     }
 
     /// Like [`Self::outcome`], for a call that must not get as far as its handler.
-    pub(crate) async fn early_outcome(&mut self, call: &Message) -> Checked<Value> {
+    pub(crate) async fn early_outcome(&mut self, call: &MessageRef) -> Checked<Value> {
         let expected = "an outcome without the handler";
         self.session
             .wait(expected, |session| call.arrival(session).or_else(|| call.outcome(session)))
@@ -228,7 +240,7 @@ impl<'a> Probe<'a> {
         self.outcome(call).await
     }
 
-    pub(crate) fn never_arrived(&self, message: &Message) -> Checked {
+    pub(crate) fn never_arrived(&self, message: &MessageRef) -> Checked {
         match message.arrival(self.session) {
             Some(params) => Err(Failure::new(
                 "the message not to reach its handler",
@@ -241,7 +253,7 @@ impl<'a> Probe<'a> {
     /// Waits for `call` to arrive, replies with `result`, and returns the params and the result as they were delivered.
     pub(crate) async fn complete(
         &mut self,
-        call: &Message,
+        call: &MessageRef,
         result: Value,
     ) -> Checked<(Value, Value)> {
         let params = self.arrival(call).await?;
@@ -250,7 +262,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Waits for the caller to have `count` progress notifications for `call`, and returns their messages.
-    pub(crate) async fn streamed(&mut self, call: &Message, count: usize) -> Checked<Value> {
+    pub(crate) async fn streamed(&mut self, call: &MessageRef, count: usize) -> Checked<Value> {
         let expected = format!("the caller to get progress notification {count} before the result");
         let enough = |session: &Session| {
             let messages = call.progress(session);
@@ -262,7 +274,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Waits for the handler's side to learn that `call` is cancelled.
-    pub(crate) async fn cancellation(&mut self, call: &Message) -> Checked {
+    pub(crate) async fn cancellation(&mut self, call: &MessageRef) -> Checked {
         let id = self.id(call).unwrap_or_default();
         let by_closing = self.session.combination.cancels_by_closing();
         let seen = |session: &Session| match call.direction {
@@ -282,7 +294,7 @@ impl<'a> Probe<'a> {
     }
 
     /// The events called `name` that the fixture has reported about `message` so far.
-    pub(crate) fn events(&self, name: &str, message: &Message) -> Vec<Value> {
+    pub(crate) fn events(&self, name: &str, message: &MessageRef) -> Vec<Value> {
         message.events(self.session, name).cloned().collect()
     }
 
@@ -290,7 +302,7 @@ impl<'a> Probe<'a> {
     pub(crate) async fn await_events(
         &mut self,
         name: &str,
-        message: &Message,
+        message: &MessageRef,
         count: usize,
     ) -> Checked<Vec<Value>> {
         let expected = format!("{count} {name} events for {}", message.key);
@@ -301,7 +313,12 @@ impl<'a> Probe<'a> {
     }
 }
 
-impl Message {
+impl MessageRef {
+    /// The fixture's request `id`, which has no probe, and which its layers report as `key`.
+    pub(crate) fn sent_by_fixture(key: &str, id: Value) -> Self {
+        Self { key: key.into(), direction: Direction::Sending, id: Some(id) }
+    }
+
     fn events<'a>(
         &'a self,
         session: &'a Session,
@@ -310,14 +327,15 @@ impl Message {
         session.events(name).filter(|event| event["key"] == self.key)
     }
 
-    fn on_wire<'a>(&self, session: &'a Session) -> Option<&'a Value> {
-        session.received().find(|message| message["params"]["_meta"][PROBE]["key"] == self.key)
+    fn on_wire<'a>(&self, session: &'a Session) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let key = self.key.clone();
+        session.received().filter(move |message| message["params"]["_meta"][PROBE]["key"] == key)
     }
 
     fn arrival(&self, session: &Session) -> Option<Value> {
         let message = match self.direction {
             Direction::Receiving => self.events(session, "handled").next(),
-            Direction::Sending => self.on_wire(session),
+            Direction::Sending => self.on_wire(session).next(),
         };
         message.map(|message| message["params"].clone())
     }

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{fault, is_server, report, send, setting};
 
+/// The id of a client's first request.
+pub(crate) const FIRST_ID: &str = "first";
 pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 
 pub(crate) fn is_stateless() -> bool {
@@ -48,7 +50,7 @@ pub(crate) fn extensions_of(capabilities: &Value) -> Value {
     extensions
 }
 
-pub(crate) fn stamp(mut params: Value) -> Value {
+pub(crate) fn with_required_meta(mut params: Value) -> Value {
     if is_stateless() && !is_server() {
         params["_meta"]["io.modelcontextprotocol/protocolVersion"] = setting("VERSION").into();
         params["_meta"][CLIENT_CAPABILITIES] = capabilities();
@@ -56,23 +58,10 @@ pub(crate) fn stamp(mut params: Value) -> Value {
     params
 }
 
-/// Both the params of `initialize` and the result of either opening request.
+/// Both the params of `initialize` and the result of `initialize` or `server/discover`.
 pub(crate) fn introduction() -> Value {
     let version = if fault("other-version") { "2025-06-18".into() } else { setting("VERSION") };
     json!({ "protocolVersion": version, "capabilities": capabilities() })
-}
-
-pub(crate) fn begin(port: Option<u16>) {
-    match (is_server(), is_stateless()) {
-        (true, _) => report(json!({ "event": "ready", "port": port })),
-        (false, true) => send(
-            json!({ "id": "opening", "method": "server/discover", "params": stamp(json!({})) }),
-            None,
-        ),
-        (false, false) => {
-            send(json!({ "id": "opening", "method": "initialize", "params": introduction() }), None)
-        }
-    }
 }
 
 pub(crate) fn finish(result: &Value) {

@@ -11,12 +11,12 @@ use super::{Inbox, Incoming, MESSAGE_BYTES, Outbox, Outgoing};
 pub(crate) async fn control(listener: TcpListener, outbox: Outbox, inbox: Inbox) {
     if let Ok((stream, _)) = listener.accept().await {
         let _ = stream.set_nodelay(true);
-        exchange(stream.into_split(), Incoming::event, outbox, inbox).await;
+        relay(stream.into_split(), Incoming::event, outbox, inbox).await;
     }
 }
 
 /// Carries lines both ways. A broken pipe is not reported: the fixture's exit status says more.
-pub(crate) async fn exchange(
+pub(crate) async fn relay(
     (reader, mut writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     parse: fn(&[u8]) -> Incoming,
     mut outbox: Outbox,
@@ -27,13 +27,13 @@ pub(crate) async fn exchange(
         while let Some(line) = lines.next().await {
             let incoming = match line {
                 Ok(line) => parse(line.as_bytes()),
-                Err(LinesCodecError::MaxLineLengthExceeded) => Incoming::Fault(format!(
+                Err(LinesCodecError::MaxLineLengthExceeded) => Incoming::Error(format!(
                     "the fixture wrote a line of more than {MESSAGE_BYTES} bytes"
                 )),
                 Err(LinesCodecError::Io(error))
                     if error.kind() == std::io::ErrorKind::InvalidData =>
                 {
-                    Incoming::Fault("the fixture wrote a line that is not UTF-8".into())
+                    Incoming::Error("the fixture wrote a line that is not UTF-8".into())
                 }
                 Err(LinesCodecError::Io(_)) => return,
             };

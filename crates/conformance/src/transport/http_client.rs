@@ -17,8 +17,8 @@ use serde_json::Value;
 use sse_stream::SseStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Inbox, Incoming, MESSAGE_BYTES, Outbox, Outgoing, excerpt, request_id};
-use crate::Version;
+use super::{Inbox, Incoming, MESSAGE_BYTES, Outbox, Outgoing, STREAM_BYTES, excerpt, request_id};
+use crate::combination::Version;
 
 const SESSION_ID: &str = "mcp-session-id";
 
@@ -26,7 +26,7 @@ pub(crate) async fn connect(url: String, version: Version, mut outbox: Outbox, i
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     let endpoint = Endpoint {
-        // A connection for each request: closing one cancels nothing else, and none goes stale.
+        // Each request gets its own connection, so that closing it cancels only that request.
         client: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector),
         url,
         version,
@@ -34,6 +34,7 @@ pub(crate) async fn connect(url: String, version: Version, mut outbox: Outbox, i
         inbox,
     };
     let mut requests = HashMap::new();
+    // Held only to keep the GET stream open.
     let mut _standalone = None;
     while let Some(outgoing) = outbox.recv().await {
         match outgoing {
@@ -80,11 +81,11 @@ impl Endpoint {
                 }
             }
         }
-        let exchange = async { self.read(self.send(request, message.to_string()).await?).await };
-        if let Err(error) = exchange.await {
+        let posted = async { self.read(self.send(request, message.to_string()).await?).await };
+        if let Err(error) = posted.await {
             let _ = self
                 .inbox
-                .send(Incoming::Fault(format!("a POST to the fixture failed: {error}")))
+                .send(Incoming::Error(format!("a POST to the fixture failed: {error}")))
                 .await;
         }
     }
@@ -119,7 +120,7 @@ impl Endpoint {
         if let Some(session) = response.headers().get(SESSION_ID) {
             self.session.get_or_init(|| session.clone());
         }
-        Ok(response.map(|body| Body::new(Limited::new(body, MESSAGE_BYTES))))
+        Ok(response.map(Body::new))
     }
 
     async fn read(&self, response: Response<Body>) -> Result<(), BoxError> {
@@ -129,7 +130,7 @@ impl Endpoint {
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
         {
-            let mut events = SseStream::new(body);
+            let mut events = SseStream::new(Body::new(Limited::new(body, STREAM_BYTES)));
             while let Some(event) = events.next().await {
                 // An event without data only primes the client for reconnection.
                 if let Some(data) = event?.data.filter(|data| !data.is_empty()) {
@@ -138,7 +139,7 @@ impl Endpoint {
             }
             return Ok(());
         }
-        let body = body.collect().await?.to_bytes();
+        let body = Limited::new(body, MESSAGE_BYTES).collect().await?.to_bytes();
         if head.status.is_success() && body.is_empty() {
             return Ok(());
         }

@@ -10,8 +10,12 @@ use tokio::sync::mpsc;
 /// The largest line or HTTP body that the suite reads.
 const MESSAGE_BYTES: usize = 1 << 20;
 
+/// The most that the suite reads of one event stream.
+const STREAM_BYTES: usize = 64 << 20;
+
+/// Bounded, so that a connection stops reading when the session does.
 pub(crate) type Inbox = mpsc::Sender<Incoming>;
-/// Unbounded so that a check never waits on a fixture that has stopped reading. A check sends few messages.
+/// Unbounded, so that a check never waits for a fixture that has stopped reading.
 pub(crate) type Outbox = mpsc::UnboundedReceiver<Outgoing>;
 
 pub(crate) enum Outgoing {
@@ -29,7 +33,7 @@ pub(crate) enum Incoming {
     /// The fixture closed the HTTP stream of its request with this id.
     Closed(Value),
     /// The fixture did something after which the session cannot go on.
-    Fault(String),
+    Error(String),
 }
 
 impl Incoming {
@@ -52,7 +56,7 @@ impl Incoming {
     }
 
     fn junk(expected: &str, bytes: &[u8]) -> Self {
-        Self::Fault(format!(
+        Self::Error(format!(
             "the fixture wrote something that is not {expected}: {}",
             excerpt(bytes)
         ))

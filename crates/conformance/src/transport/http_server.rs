@@ -75,7 +75,7 @@ impl Endpoint {
     }
 }
 
-/// Dropped before its response when the fixture disconnects.
+/// The event stream of one request. If it is dropped before the response, the fixture has disconnected.
 struct OpenStream {
     id: Value,
     messages: mpsc::UnboundedReceiver<Value>,
