@@ -20,6 +20,9 @@ pub(crate) struct Visit {
     /// The server is @modelcontextprotocol/server-everything
     #[arg(long)]
     reference: bool,
+    /// The server answers an unknown method with this HTTP status, and no JSON-RPC error
+    #[arg(long, value_name = "STATUS")]
+    unknown_status: Option<u16>,
     /// The protocol version that must be agreed on
     version: Revision,
     /// A URL, or a server's command
@@ -52,10 +55,11 @@ impl Visit {
         }
 
         let unknown = client.call_named::<Payload>("com.example/unknown", ()).await;
-        ensure!(
-            unknown.as_ref().is_err_and(|it| it.code() == code::METHOD_NOT_FOUND),
-            "{unknown:?}"
-        );
+        let refused = unknown.as_ref().is_err_and(|error| match self.unknown_status {
+            Some(status) => error.http_status().is_some_and(|observed| observed == status),
+            None => error.code() == code::METHOD_NOT_FOUND,
+        });
+        ensure!(refused, "{unknown:?}");
         client.close().await;
         Ok(())
     }
