@@ -1,6 +1,6 @@
 //! The audit log.
 
-use std::{io, path::PathBuf, sync::OnceLock};
+use std::{io, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use mcp_extend::{Builder, Server};
@@ -15,8 +15,6 @@ use crate::terminal::LogPolicy;
 pub(super) struct Audit {
     file: Option<PathBuf>,
     payloads: bool,
-    #[serde(skip)]
-    opened: OnceLock<audit::Audit>,
 }
 
 impl Section for Audit {
@@ -32,9 +30,9 @@ impl Section for Audit {
             Some(file) => audit::Audit::to_file(&file)?,
         };
         let layer = layer.payloads(self.payloads);
-        if !place.is_trial {
-            let _ = self.opened.set(layer.clone());
-        }
+        let log = layer.clone();
+        let server =
+            server.on_failed_authentication(move |it| log.record_failed_authentication(it.address));
         let server = server.receiving(place.name, layer.clone());
         Ok(server.sending(place.name, layer.notifications(false)))
     }
@@ -43,9 +41,5 @@ impl Section for Audit {
         // A file among the devices may be standard error under another name.
         policy.has_audit |= self.file.as_ref().is_none_or(|file| file.starts_with("/dev"));
         Ok(())
-    }
-
-    fn audit(&self) -> Option<audit::Audit> {
-        self.opened.get().cloned()
     }
 }

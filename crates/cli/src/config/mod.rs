@@ -20,7 +20,6 @@ use anyhow::Context;
 use mcp_extend::{
     Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
 };
-use mcp_extend_middleware::audit::Audit;
 use serde::Deserialize;
 use serde_json::json;
 use toml::Spanned;
@@ -65,6 +64,10 @@ pub(crate) struct Http {
     pub(crate) allow_hosts: Vec<String>,
     pub(crate) allow_origins: Vec<String>,
     pub(crate) session_timeout_ms: Option<NonZeroU64>,
+    pub(crate) read_timeout_ms: Option<NonZeroU64>,
+    pub(crate) keep_alive_ms: Option<NonZeroU64>,
+    pub(crate) max_connections: Option<NonZeroUsize>,
+    pub(crate) max_sessions: Option<NonZeroUsize>,
     /// Each with its token.
     #[serde(skip)]
     pub(crate) callers: Vec<(Caller, String)>,
@@ -118,11 +121,6 @@ trait Section {
     /// Says what it asks of standard error.
     fn guard_log(&self, _: &mut LogPolicy) -> anyhow::Result<()> {
         Ok(())
-    }
-
-    /// Its audit log, once that is open.
-    fn audit(&self) -> Option<Audit> {
-        None
     }
 
     /// Whether it adds tools, prompts or resources to the upstream's.
@@ -209,11 +207,6 @@ impl Config {
         let mut policy = LogPolicy::default();
         self.layers.iter().try_for_each(|layer| layer.section.guard_log(&mut policy))?;
         Ok(policy)
-    }
-
-    /// The audit logs that [`apply`](Self::apply) has opened.
-    pub(crate) fn audits(&self) -> Vec<Audit> {
-        self.layers.iter().filter_map(|layer| layer.section.audit()).collect()
     }
 
     pub(crate) fn apply(&self, server: Builder<Server>) -> anyhow::Result<Builder<Server>> {

@@ -1,11 +1,10 @@
 //! The proxy's HTTP endpoint, and who may use it.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU64, time::Duration};
 
 use anyhow::{Context, ensure};
 use http::{header::AUTHORIZATION, request::Parts};
 use mcp_extend::{Caller, Server, http::HttpService};
-use mcp_extend_middleware::audit::Audit;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
@@ -24,34 +23,58 @@ pub(super) async fn serve(
     server: &Server,
     address: SocketAddr,
     settings: &Http,
-    audits: Vec<Audit>,
 ) -> anyhow::Result<()> {
+    #[cfg(unix)]
+    raise_descriptor_limit();
     let mut service = server.http();
     service =
         settings.allow_hosts.iter().map(String::as_str).fold(service, HttpService::allow_host);
     service =
         settings.allow_origins.iter().map(String::as_str).fold(service, HttpService::allow_origin);
+    let millis = |count: NonZeroU64| Duration::from_millis(count.get());
     if let Some(timeout) = settings.session_timeout_ms {
-        service = service.session_timeout(Duration::from_millis(timeout.get()));
+        service = service.session_timeout(millis(timeout));
+    }
+    if let Some(timeout) = settings.read_timeout_ms {
+        service = service.read_timeout(millis(timeout));
+    }
+    if let Some(interval) = settings.keep_alive_ms {
+        service = service.keep_alive(millis(interval));
+    }
+    if let Some(connections) = settings.max_connections {
+        service = service.max_connections(connections.get());
+    }
+    if let Some(sessions) = settings.max_sessions {
+        service = service.max_sessions(sessions.get());
     }
     if !settings.callers.is_empty() {
         let callers = settings.callers.clone();
-        service = service.authenticate(move |request| {
-            let caller = identify(&callers, request);
-            for audit in audits.iter().filter(|_| caller.is_none()) {
-                audit.record_failed_authentication(None);
-            }
-            caller
-        });
-        // A rebound name gains nothing without a token.
-        if settings.allow_hosts.is_empty() {
-            service = service.allow_any_host();
-        }
+        service = service.authenticate(move |request| identify(&callers, request));
+    }
+    // A rebound name gains nothing without a token.
+    let needs_token = !settings.callers.is_empty() || server.config().authenticator().is_some();
+    if needs_token && settings.allow_hosts.is_empty() {
+        service = service.allow_any_host();
     }
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
     terminal::eprint(format!("Serving http://{}/mcp\n", listener.local_addr()?));
     Ok(service.serve(listener).await?)
+}
+
+/// The usual soft limit of 1,024 is far below what the limits on calls and streams allow, each of
+/// which may take a connection on either side.
+#[cfg(unix)]
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    const ENOUGH: u64 = 1 << 17;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+    if current.is_some_and(|current| current < wanted) {
+        // Where this is refused, the limit on connections follows what there is.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 fn identify(callers: &[(Caller, String)], request: &Parts) -> Option<Caller> {

@@ -8,7 +8,7 @@ mod upstream;
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, ensure};
-use mcp_extend::{Builder, Kind, Server};
+use mcp_extend::{Builder, Kind, Server, http::Route};
 use mcp_extend_tasks::PrivateTasks;
 
 pub(crate) use self::survey::survey;
@@ -78,11 +78,11 @@ async fn serve(config: &Config, target: Target, address: Option<SocketAddr>) -> 
     let mut interrupted = Box::pin(signal::interrupted().context("cannot listen for signals")?);
     let server = tokio::select! {
         () = &mut interrupted => return Ok(()),
-        server = start(config, target, |server| config.apply(server)) => server?,
+        server = start(config, target, |server| config.apply(server.http_route(Route::readiness("/ready")))) => server?,
     };
     let serving = async {
         match address {
-            Some(address) => http::serve(&server, address, &config.http, config.audits()).await,
+            Some(address) => http::serve(&server, address, &config.http).await,
             None => Ok(server.serve_stdio().await?),
         }
     };

@@ -81,4 +81,5 @@ async fn failed_authentication_is_audited_without_the_token() {
     assert_eq!(proxy.connect("a guess").await.unwrap_err().kind(), ErrorKind::Unauthorized);
     let line = proxy.next_log(r#"{"v":1,"#).await;
     assert!(line.contains(r#""event":"authentication""#) && !line.contains("guess"), "{line}");
+    assert!(line.contains(r#""address":"127.0.0.1:"#), "{line}");
 }

@@ -5,6 +5,7 @@ mod access;
 mod config;
 mod conformance;
 mod connecting;
+mod http;
 mod layers;
 mod logs;
 mod processes;

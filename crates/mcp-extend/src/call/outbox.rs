@@ -37,6 +37,8 @@ struct State {
     /// Nobody is reading for now, so waiting for room would be waiting for ever.
     detached: bool,
     reader: Option<Waker>,
+    /// Waits for the reader to catch up.
+    writer: Option<Waker>,
 }
 
 impl Outbox {
@@ -124,6 +126,9 @@ impl Outbox {
                 return Poll::Ready(false);
             }
             state.reader = Some(cx.waker().clone());
+            if let Some(writer) = state.writer.take() {
+                writer.wake();
+            }
             return Poll::Pending;
         }
         mem::swap(&mut state.buffer, spare);
@@ -132,6 +137,16 @@ impl Outbox {
             self.room.notify_waiters();
         }
         Poll::Ready(true)
+    }
+
+    /// Waits until a message would be taken at once: the stream has not begun, or its reader waits.
+    pub(crate) fn poll_caught_up(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut state = lock(&self.state);
+        if !state.used || state.closed || state.reader.is_some() {
+            return Poll::Ready(());
+        }
+        state.writer = Some(cx.waker().clone());
+        Poll::Pending
     }
 
     pub(crate) fn forget_reader(&self) {
@@ -171,9 +186,11 @@ impl Outbox {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let reader = state.reader.take();
+        let waiting = [state.reader.take(), state.writer.take()];
         drop(state);
-        reader.into_iter().for_each(Waker::wake);
+        for waker in waiting.into_iter().flatten() {
+            waker.wake();
+        }
         self.room.notify_waiters();
     }
 }

@@ -39,7 +39,8 @@ pub(crate) struct Answered {
     pub(crate) http_error: Option<Error>,
     pub(super) slot: Option<Slot>,
     /// For the request and for the answer.
-    _memory: [Option<Permit>; 2],
+    #[cfg_attr(not(feature = "http-server"), expect(dead_code))]
+    pub(crate) memory: [Option<Permit>; 2],
     registration: Option<Registration>,
 }
 
@@ -134,7 +135,7 @@ impl Admitted {
             answer,
             http_error,
             slot: Some(slot),
-            _memory: [memory, answer_memory],
+            memory: [memory, answer_memory],
             registration,
         }
     }

@@ -207,6 +207,12 @@ impl Connection {
         });
     }
 
+    /// Has our requests fail at once, since the peer has no way to answer them.
+    #[cfg(feature = "http-server")]
+    pub(crate) fn expect_no_answers(&self) {
+        self.pending.close();
+    }
+
     pub(crate) fn has_running(&self) -> bool {
         !self.running.is_empty()
     }

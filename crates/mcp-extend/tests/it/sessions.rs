@@ -254,3 +254,36 @@ async fn a_refused_stream_is_opened_again_and_a_new_session_can_be_listened_to()
         fetch(http_client().delete(&url).header("mcp-session-id", gets.next().await)).await;
     }
 }
+
+#[both_runtimes]
+async fn sessions_are_shared_out_and_the_abandoned_go_first() {
+    let url = serve(echo_server().build().unwrap().http().max_sessions(4)).await;
+    let (first, second, abandoned) =
+        (open(&url, "ada").await, open(&url, "ada").await, open(&url, "ada").await);
+    let _streams = [standalone(&url, &first).await, standalone(&url, &second).await];
+    let bobs = open(&url, "bob").await;
+
+    let cys = open(&url, "cy").await;
+    assert_eq!(ping(&url, &abandoned, "ada").await, 404);
+    // All of her own are in use, and she gets nobody else's.
+    assert_eq!(fetch(post(&url, initialize("2025-11-25")).bearer_auth("ada")).await.0, 503);
+    open(&url, "di").await;
+    let mut adas = [ping(&url, &first, "ada").await, ping(&url, &second, "ada").await];
+    adas.sort_unstable();
+    assert_eq!(adas, [200, 404]);
+    assert_eq!((ping(&url, &bobs, "bob").await, ping(&url, &cys, "cy").await), (200, 200));
+}
+
+#[both_runtimes]
+async fn a_call_that_nobody_waits_for_does_not_keep_its_session() {
+    let events = Events::new();
+    let server = server().entry(hanging_tool(&events)).build().unwrap();
+    let url = serve(server.http().max_sessions(1).keep_alive(Duration::from_millis(1))).await;
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hang"}});
+    drop(within(&url, &open(&url, "ada").await, "ada", call).send().await.unwrap());
+    assert_eq!(events.next().await, "started");
+    // It is refused until the server has seen the hang-up.
+    let reopen = async { while fetch(post(&url, initialize("2025-11-25"))).await.0 == 503 {} };
+    assert_eq!(tokio::join!(events.next(), reopen).0, "handler Some(Displaced)");
+}

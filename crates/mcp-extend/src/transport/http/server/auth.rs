@@ -8,7 +8,7 @@ use std::{
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, header::AUTHORIZATION, request::Parts};
 
-use super::{Rejection, Shared, socket::Socket};
+use super::{Rejection, Shared, sender::Socket};
 use crate::{
     base::{Caller, Error},
     server::FailedAuthentication,

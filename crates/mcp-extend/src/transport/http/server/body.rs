@@ -20,9 +20,14 @@ use http_body::{Frame, SizeHint};
 use rmcp::model::RequestId;
 use tokio::time::{Sleep, sleep};
 
-use super::{Shared, auth, session::Session};
+use super::{
+    SMALL_BODY, Shared, auth,
+    sender::{Sender, Socket},
+    session::{Attendance, Session},
+    unsent::Unsent,
+};
 use crate::{
-    base::{Caller, CancelOnDrop},
+    base::{Caller, CancelOnDrop, Error, Tenant},
     call::{Exchange, Outbox},
     protocol::frame::{Answer, Outbound},
     server::Server,
@@ -32,21 +37,33 @@ use crate::{
 const KEEP_ALIVE: &[u8] = b":\n\n";
 
 /// The body of an [`HttpService`](super::HttpService)'s response.
-pub struct ResponseBody(Kind);
-
-enum Kind {
-    Whole(Bytes),
-    Events(Box<Events>),
+pub struct ResponseBody {
+    unsent: Unsent,
+    events: Option<Box<Events>>,
 }
 
 impl ResponseBody {
     pub(super) fn whole(bytes: Bytes) -> Self {
-        Self(Kind::Whole(bytes))
+        Self { unsent: Unsent::Whole(bytes), events: None }
+    }
+
+    /// Has what waits for the reader count against the memory of the request's sender.
+    pub(super) fn count(&mut self, shared: &Shared, sender: &Sender) -> Result<(), Error> {
+        let socket = &sender.socket;
+        match (&mut self.events, &mut self.unsent) {
+            (Some(events), _) => events.reader = Some((sender.tenant(shared), socket.clone())),
+            (None, Unsent::Whole(bytes)) if bytes.len() > SMALL_BODY => {
+                let (endpoint, tenant) = (shared.server.endpoint(), sender.tenant(shared));
+                self.unsent = Unsent::counted(mem::take(bytes), endpoint, &tenant, socket)?;
+            }
+            (None, _) => {}
+        }
+        Ok(())
     }
 }
 
 pub(super) fn empty(status: StatusCode) -> Response<ResponseBody> {
-    let mut response = Response::new(ResponseBody(Kind::Whole(Bytes::new())));
+    let mut response = Response::new(ResponseBody::whole(Bytes::new()));
     *response.status_mut() = status;
     response
 }
@@ -60,7 +77,7 @@ pub(super) fn json(
 }
 
 pub(super) fn message(status: StatusCode, message: Outbound<'_>) -> Response<ResponseBody> {
-    let mut response = empty(status).map(|_| ResponseBody(Kind::Whole(message.to_bytes())));
+    let mut response = empty(status).map(|_| ResponseBody::whole(message.to_bytes()));
     // hyper reads the next request's headers into this map.
     response.headers_mut().reserve(8);
     response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static(JSON) });
@@ -75,7 +92,8 @@ pub(super) fn standalone(
 ) -> Response<ResponseBody> {
     let turn = session.attach();
     let expiry = caller.and_then(Caller::expiry).into_iter().chain(session.expiry()).min();
-    let mut events = Events::of(shared, Source::Session(session, turn));
+    let attendance = Some(session.attend());
+    let mut events = Events::of(shared, Source::Session(session, turn), attendance);
     events.expiry = expiry.map(|expiry| Box::pin(auth::sleep_until(expiry)));
     events.taken.extend_from_slice(KEEP_ALIVE);
     events.into_response()
@@ -89,7 +107,10 @@ pub(super) struct Events {
     /// When the rights end that a session's stream was opened with.
     expiry: Option<Pin<Box<Sleep>>>,
     /// A response may outlive the service that made it.
-    _server: Server,
+    server: Server,
+    /// Whose memory the events count against until they are read.
+    reader: Option<(Tenant, Socket)>,
+    _attendance: Option<Attendance>,
 }
 
 enum Source {
@@ -108,18 +129,21 @@ impl Events {
         outbox: Arc<Outbox>,
         hang_up: Option<CancelOnDrop>,
         request: Arc<Exchange>,
+        attendance: Option<Attendance>,
     ) -> Self {
-        Self::of(shared, Source::Request { outbox, hang_up, request })
+        Self::of(shared, Source::Request { outbox, hang_up, request }, attendance)
     }
 
-    fn of(shared: &Shared, source: Source) -> Self {
+    fn of(shared: &Shared, source: Source, attendance: Option<Attendance>) -> Self {
         Self {
             source,
             taken: Vec::new(),
             keep_alive: shared.keep_alive,
             silence: None,
             expiry: None,
-            _server: shared.server.clone(),
+            server: shared.server.clone(),
+            reader: None,
+            _attendance: attendance,
         }
     }
 
@@ -158,8 +182,25 @@ impl Events {
         Poll::Ready(!self.taken.is_empty())
     }
 
+    /// The next events. `None` at the end, or if there is no memory for them to wait in.
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Unsent>> {
+        if !ready!(self.poll_fill(cx)) {
+            return Poll::Ready(None);
+        }
+        let bytes = mem::take(&mut self.taken).into();
+        Poll::Ready(match &self.reader {
+            Some((tenant, socket)) => {
+                Unsent::counted(bytes, self.server.endpoint(), tenant, socket)
+                    .inspect_err(|error| tracing::warn!(%error, "ended a stream"))
+                    .ok()
+            }
+            None => Some(Unsent::Whole(bytes)),
+        })
+    }
+
     pub(super) fn into_response(self) -> Response<ResponseBody> {
-        let mut response = Response::new(ResponseBody(Kind::Events(Box::new(self))));
+        let unsent = Unsent::Whole(Bytes::new());
+        let mut response = Response::new(ResponseBody { unsent, events: Some(Box::new(self)) });
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENTS));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
@@ -192,24 +233,22 @@ impl http_body::Body for ResponseBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let bytes = match &mut self.0 {
-            Kind::Whole(bytes) => mem::take(bytes),
-            Kind::Events(events) => {
-                ready!(events.poll_fill(cx));
-                mem::take(&mut events.taken).into()
-            }
-        };
-        Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))))
+        if self.unsent.len() == 0 {
+            let Some(events) = &mut self.events else { return Poll::Ready(None) };
+            let Some(next) = ready!(events.poll_next(cx)) else { return Poll::Ready(None) };
+            self.unsent = next;
+        }
+        Poll::Ready(self.unsent.take().map(|bytes| Ok(Frame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(&self.0, Kind::Whole(bytes) if bytes.is_empty())
+        self.events.is_none() && self.unsent.len() == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Kind::Events(_) => SizeHint::default(),
+        match self.events {
+            Some(_) => SizeHint::default(),
+            None => SizeHint::with_exact(self.unsent.len() as u64),
         }
     }
 }

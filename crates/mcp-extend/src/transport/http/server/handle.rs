@@ -10,13 +10,13 @@ use http::{
 use rmcp::model::RequestId;
 
 use super::{
-    RequestBody, ResponseBody, Shared, auth, body, checks, cors, post,
+    ResponseBody, SendBody, Shared, auth, body, checks, cors, post,
     routes::{self, Target},
-    socket::Socket,
+    sender::{Sender, Socket},
 };
 use crate::{
     base::{Caller, Error, Reason, code},
-    protocol::{Revisions, headers},
+    protocol::headers,
     transport::http::EVENTS,
 };
 
@@ -24,11 +24,11 @@ pub(super) type Outcome = Result<Response<ResponseBody>, Rejection>;
 
 pub(super) async fn request(
     shared: &Arc<Shared>,
-    request: Request<impl RequestBody>,
+    request: Request<impl SendBody>,
     socket: Option<Socket>,
 ) -> Response<ResponseBody> {
-    let (parts, body) = request.into_parts();
-    let socket = socket.unwrap_or_else(|| Socket::of(&parts));
+    let (mut parts, body) = request.into_parts();
+    let socket = socket.unwrap_or_else(|| Socket::of(&mut parts));
     let target = routes::find(shared, &parts);
     let checked = checks::host(shared, &parts).and_then(|()| match target {
         Target::Route(route) if route.is_public => Ok(Some(cors::ANY_ORIGIN)),
@@ -42,9 +42,16 @@ pub(super) async fn request(
     let mut response = if origin.is_some() && cors::preflight_method(&parts).is_some() {
         cors::preflight(&parts.headers)
     } else {
-        let mut caller = None;
-        let outcome = dispatch(shared, target, parts, body, &socket, &mut caller).await;
-        outcome.unwrap_or_else(|rejection| rejection.into_response(shared, caller.as_ref()))
+        let session = parts.headers.get(&headers::SESSION).cloned();
+        let mut sender = Sender { socket, caller: None, session };
+        let outcome = dispatch(shared, target, parts, body, &mut sender).await;
+        let outcome = outcome.and_then(|mut response| {
+            let counted = response.body_mut().count(shared, &sender);
+            // Not 503, on which a client might repeat a call that has been carried out.
+            counted.map_err(|error| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+            Ok(response)
+        });
+        outcome.unwrap_or_else(|rejection| rejection.into_response(shared, sender.caller.as_ref()))
     };
     if let Some(origin) = origin {
         cors::allow(response.headers_mut(), origin);
@@ -52,14 +59,13 @@ pub(super) async fn request(
     response
 }
 
-/// Sets `caller` as soon as it is known.
+/// Sets the sender's caller as soon as it is known.
 async fn dispatch(
     shared: &Arc<Shared>,
     target: Target<'_>,
     mut parts: Parts,
-    body: impl RequestBody,
-    socket: &Socket,
-    caller: &mut Option<Caller>,
+    body: impl SendBody,
+    sender: &mut Sender,
 ) -> Outcome {
     let route = match target {
         Target::Endpoint => None,
@@ -72,22 +78,24 @@ async fn dispatch(
     if route.is_some_and(|route| route.is_public) {
         auth::remove_credentials(shared, &mut parts);
     } else {
-        auth::authenticate(shared, &mut parts, socket).await?;
+        auth::authenticate(shared, &mut parts, &sender.socket).await?;
     }
-    *caller = parts.extensions.get().cloned();
+    sender.caller = parts.extensions.get().cloned();
+    if let (Some(caller), Some(usage)) = (&sender.caller, &sender.socket.usage) {
+        usage.set_caller(caller);
+    }
     if let Some(route) = route {
-        return Box::pin(routes::handle(shared, route, parts, body, socket)).await;
+        return Box::pin(routes::handle(shared, route, parts, body, sender)).await;
     }
 
-    let has_sessions =
-        || shared.server.endpoint().revisions.and(Revisions::HANDSHAKE).latest().is_some();
+    let has_sessions = || shared.keeps_sessions && shared.handshake_revisions().latest().is_some();
     let names_session = || has_sessions() && parts.headers.contains_key(&headers::SESSION);
     match parts.method {
-        Method::POST => post::handle(shared, parts, body, socket).await,
+        Method::POST => post::handle(shared, parts, body, sender).await,
         Method::GET if names_session() => {
             checks::accepts(&parts.headers, &[EVENTS])?;
             let session = shared.sessions.find(shared, &parts)?;
-            Ok(body::standalone(shared, session, caller.as_ref()))
+            Ok(body::standalone(shared, session, sender.caller.as_ref()))
         }
         Method::DELETE if names_session() => {
             shared.sessions.find(shared, &parts)?.end(Reason::Disconnected);

@@ -1,14 +1,18 @@
 mod auth;
 mod body;
 mod checks;
+mod connections;
 mod cors;
+mod eviction;
 mod handle;
 mod listener;
 mod post;
 mod read;
+mod respond;
 mod routes;
+mod sender;
 mod session;
-mod socket;
+mod unsent;
 
 use std::{
     convert::Infallible,
@@ -28,8 +32,12 @@ use self::{
 };
 use crate::{
     base::{BoxError, Caller},
-    server::Server,
+    protocol::Revisions,
+    server::{DEFAULT_PATH, Server},
 };
+
+/// The limit on connections bounds bodies up to this size well enough, so they skip the memory budget.
+const SMALL_BODY: usize = 8 << 10;
 
 /// The MCP endpoint as a tower service, for all protocol versions at once.
 ///
@@ -40,15 +48,19 @@ use crate::{
 ///
 /// ```no_run
 /// # async fn run(server: mcp_extend::Server) -> std::io::Result<()> {
+/// # let signal = async {};
 /// use axum::serve::ListenerExt;
 ///
 /// let service = server.http().path("/mcp").allow_host("mcp.example.com");
 /// let app = axum::Router::new().fallback_service(service);
 /// let listener = tokio::net::TcpListener::bind("127.0.0.1:8000").await?;
 /// // Without this, streamed messages wait for the client's delayed acknowledgements.
-/// axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app).await
+/// let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+/// axum::serve(listener, app).with_graceful_shutdown(server.shutdown_on(signal)).await
 /// # }
 /// ```
+///
+/// [`serve_app`](Self::serve_app) serves such a router too, and also bounds its connections.
 #[derive(Clone)]
 pub struct HttpService(Arc<Shared>);
 
@@ -66,6 +78,8 @@ struct Shared {
     identify: Option<Identify>,
     keep_alive: Duration,
     read_timeout: Duration,
+    max_connections: usize,
+    keeps_sessions: bool,
     max_sessions: usize,
     session_timeout: Duration,
 }
@@ -87,9 +101,18 @@ impl Server {
             identify: None,
             keep_alive: Duration::from_secs(15),
             read_timeout: Duration::from_secs(30),
+            max_connections: connections::default_limit(),
+            keeps_sessions: true,
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),
         }))
+    }
+}
+
+impl Shared {
+    /// The handshake revisions that the server speaks.
+    fn handshake_revisions(&self) -> Revisions {
+        self.server.endpoint().revisions.and(Revisions::HANDSHAKE)
     }
 }
 
@@ -105,6 +128,10 @@ impl HttpService {
     #[must_use]
     pub fn path(self, path: &str) -> Self {
         self.with(|shared| shared.path = Some(format!("/{}", path.trim_start_matches('/'))))
+    }
+
+    pub(crate) fn endpoint_path(&self) -> &str {
+        self.0.path.as_deref().unwrap_or(DEFAULT_PATH)
     }
 
     /// Also answers to this host: `name` on any port, or `name:8443` on that one.
@@ -154,8 +181,26 @@ impl HttpService {
         self.with(|shared| shared.read_timeout = timeout)
     }
 
-    /// Sets how many handshake sessions there may be. A further one replaces an idle one, or is
-    /// refused if there is none. The default is 10,000.
+    /// Sets how many TCP connections [`serve`](Self::serve) and [`serve_app`](Self::serve_app) keep.
+    /// Past that, whoever has the most loses some, idle ones first. The default is three quarters
+    /// of the descriptors that the process may open, and at most 40,000.
+    #[must_use]
+    pub fn max_connections(self, connections: usize) -> Self {
+        self.with(|shared| shared.max_connections = connections)
+    }
+
+    /// Serves handshake clients without sessions, so that any replica can take any request.
+    ///
+    /// Each request then stands alone. It has its own progress and log messages, and is cancelled
+    /// when its client hangs up. The server knows none of the client's capabilities, so it cannot ask
+    /// for input, and it has no stream on which to announce changes.
+    #[must_use]
+    pub fn without_sessions(self) -> Self {
+        self.with(|shared| shared.keeps_sessions = false)
+    }
+
+    /// Sets how many handshake sessions there may be. A further one replaces one of the caller who
+    /// has the most, an abandoned one first, or is refused. The default is 10,000.
     #[must_use]
     pub fn max_sessions(self, sessions: usize) -> Self {
         self.with(|shared| shared.max_sessions = sessions)
@@ -168,9 +213,9 @@ impl HttpService {
     }
 }
 
-trait RequestBody: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static {}
+trait SendBody: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static {}
 
-impl<B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static> RequestBody for B {}
+impl<B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static> SendBody for B {}
 
 impl<B> tower_service::Service<Request<B>> for HttpService
 where

@@ -1,38 +1,28 @@
 //! One posted message, in either era.
 
-use std::{pin::pin, sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
-use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, request::Parts};
-use tracing::Instrument;
 
 use super::{
-    Outcome, Rejection, RequestBody, ResponseBody, Shared, auth,
-    body::{self, Events},
-    checks,
-    handle::apply_status,
-    read,
+    Outcome, Rejection, SendBody, Shared, body, checks, read,
+    respond::{respond, whole},
+    sender::Sender,
     session::Session,
-    socket::Socket,
 };
 use crate::{
-    base::{Caller, Error, Reason, code, key, task},
-    call::{Framing, Origin, Outbox},
-    engine::{Admitted, Answered, Received, Source, receive},
-    protocol::{
-        Message, Revision,
-        frame::{Answer, Frame},
-        headers,
-        method::Initialize,
-    },
+    base::{Error, Payload, key, task},
+    call::{Channel, Framing, Origin, Outbox},
+    engine::{Admitted, Received, Source, receive},
+    protocol::{Message, Revision, frame::Frame, headers, method::Initialize},
     transport::http::{EVENTS, JSON, has_content_type},
 };
 
 pub(super) async fn handle(
     shared: &Arc<Shared>,
     mut parts: Parts,
-    body: impl RequestBody,
-    socket: &Socket,
+    body: impl SendBody,
+    sender: &Sender,
 ) -> Outcome {
     if !has_content_type(&parts.headers, JSON) {
         return Err(Rejection::invalid(
@@ -42,12 +32,7 @@ pub(super) async fn handle(
     }
     checks::accepts(&parts.headers, &[JSON, EVENTS])?;
     let (frame, size) = {
-        let (bytes, _memory) = read::body(
-            shared,
-            body,
-            &shared.sessions.tenant(&parts).unwrap_or_else(|| socket.tenant(&parts)),
-        )
-        .await?;
+        let (bytes, _memory) = read::body(shared, body, sender).await?;
         (Frame::parse(&bytes, shared.server.endpoint().limits.nesting), bytes.len())
     };
     if let Frame::Request(_, message) = &frame
@@ -57,9 +42,9 @@ pub(super) async fn handle(
     }
     let parts = Arc::new(parts);
     let origin = Origin {
-        caller: parts.extensions.get::<Caller>().cloned(),
+        caller: sender.caller.clone(),
         http: Some(parts.clone()),
-        socket: socket.id,
+        socket: sender.socket.id,
     };
 
     // The body says which era it is of; where it does not, the headers do.
@@ -70,12 +55,10 @@ pub(super) async fn handle(
         _ => None,
     };
     let may_have_session = stated.is_none_or(|version| is_handshake(version.as_str().as_deref()));
-    let has_session = may_have_session
-        && parts.headers.contains_key(&headers::SESSION)
-        && parts
-            .headers
-            .get(&headers::VERSION)
-            .is_none_or(|version| version != Revision::LATEST.as_str());
+    let is_of_handshake_era = || {
+        let version = parts.headers.get(&headers::VERSION);
+        may_have_session && version.is_none_or(|version| version != Revision::LATEST.as_str())
+    };
 
     let session = match &frame {
         Frame::Ignored(_) => return Ok(body::empty(StatusCode::BAD_REQUEST)),
@@ -83,9 +66,15 @@ pub(super) async fn handle(
         Frame::Request(id, message) if may_have_session && message.is::<Initialize>() => {
             check_initialize(&parts, message)
                 .map_err(|error| Rejection::of_message(Some(id.clone()), error))?;
-            Some(Session::new(shared, origin.caller.clone()))
+            Some(Session::new(shared, &origin))
         }
-        _ if has_session => Some(shared.sessions.find(shared, &parts)?),
+        _ if !shared.keeps_sessions && is_of_handshake_era() => {
+            let session = Session::transient(shared, &origin, &parts);
+            Some(session.map_err(|error| Rejection::of_message(None, error))?)
+        }
+        _ if is_of_handshake_era() && parts.headers.contains_key(&headers::SESSION) => {
+            Some(shared.sessions.find(shared, &parts)?)
+        }
         Frame::Request(id, message) => {
             check_version(shared, &parts, message)
                 .map_err(|error| Rejection::of_message(Some(id.clone()), error))?;
@@ -107,12 +96,19 @@ pub(super) async fn handle(
     // The answer to `initialize` has the session's id in its head, so nothing can be streamed before it.
     let source = Source { outbox: (!is_initialize).then(|| outbox.clone()), ..source };
     match (receive(source, frame, size).await, session) {
+        (Received::Nothing, Some(session)) if !shared.keeps_sessions => {
+            session.connection.caught_up().await;
+            Ok(body::empty(StatusCode::ACCEPTED))
+        }
         (Received::Nothing, _) => Ok(body::empty(StatusCode::ACCEPTED)),
         (Received::Refused(id, error), _) => Err(Rejection::of_message(id, error)),
-        (Received::Batch(batch), _) => Ok(match Box::pin(batch.run()).await {
-            Some(answers) => body::message(StatusCode::OK, answers.response()),
-            None => body::empty(StatusCode::ACCEPTED),
-        }),
+        (Received::Batch(batch), session) => {
+            let _attendance = session.as_ref().map(|session| session.attend());
+            Ok(match Box::pin(batch.run()).await {
+                Some(answers) => body::message(StatusCode::OK, answers.response()),
+                None => body::empty(StatusCode::ACCEPTED),
+            })
+        }
         (Received::Request(request), Some(session)) if is_initialize => {
             Box::pin(initialize(shared, request, session)).await
         }
@@ -187,8 +183,11 @@ async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -
     task::hand_off().await;
     let mut answered = request.run().await;
     answered.finish(|_| {});
+    if let (Ok(result), false) = (&mut answered.answer, shared.keeps_sessions) {
+        withdraw_announcements(result);
+    }
     let mut response = whole(shared, StatusCode::OK, &answered);
-    if answered.answer.is_ok() {
+    if answered.answer.is_ok() && shared.keeps_sessions {
         let reject = |error| Rejection::of_message(answered.exchange.id().cloned(), error);
         let id = shared.sessions.keep(shared, session).map_err(reject)?;
         response.headers_mut().insert(&headers::SESSION, id);
@@ -196,86 +195,12 @@ async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -
     Ok(response)
 }
 
-/// Answers with one JSON object, unless the request sends something first or takes its time.
-async fn respond(
-    shared: &Shared,
-    request: Admitted,
-    outbox: Arc<Outbox>,
-    session: Option<Arc<Session>>,
-) -> http::Response<ResponseBody> {
-    let (exchange, is_stateless) = (request.call.exchange().clone(), session.is_none());
-    task::hand_off().await;
-    let mut answering = Box::pin(answer(request, outbox.clone(), session));
-    let whole = |answered: Answered| {
-        let status = if is_stateless { status(&answered.answer) } else { StatusCode::OK };
-        whole(shared, status, &answered)
-    };
-    let answering = match answering.as_mut().now_or_never() {
-        Some(Some(answer)) => return whole(answer),
-        Some(None) => None,
-        None => Some(tokio::spawn(answering.in_current_span())),
-    };
-    // In a session a dropped stream cancels nothing.
-    let hang_up = is_stateless.then(|| exchange.cancellation.on_drop(Reason::Disconnected));
-    let mut events = Events::new(shared, outbox, hang_up, exchange.clone());
-    if !events.start().await
-        && let Some(answering) = answering
-        && let Ok(Some(answer)) = answering.await
-    {
-        return whole(answer);
-    }
-    events.into_response()
-}
-
-fn whole(shared: &Shared, status: StatusCode, answered: &Answered) -> http::Response<ResponseBody> {
-    let mut response = body::message(status, answered.response());
-    if let Some(error) = &answered.http_error {
-        apply_status(shared, error, answered.exchange.origin.caller.as_ref(), &mut response);
-    }
-    response
-}
-
-/// Runs a long-lived request, and ends it when its caller's rights do.
-async fn run_until(expiry: SystemTime, request: Admitted) -> Answered {
-    let cancellation = request.call.cancellation().clone();
-    let mut running = pin!(request.run());
-    tokio::select! {
-        answered = &mut running => return answered,
-        () = auth::sleep_until(expiry) => cancellation.cancel(Reason::Expired),
-    }
-    running.await
-}
-
-/// Runs the request. Its answer ends its stream if that has begun, and is given back if not.
-async fn answer(
-    request: Admitted,
-    outbox: Arc<Outbox>,
-    session: Option<Arc<Session>>,
-) -> Option<Answered> {
-    let mut answered = match request.call.caller().and_then(Caller::expiry) {
-        Some(expiry) if request.call.is_long_lived() => Box::pin(run_until(expiry, request)).await,
-        _ => request.run().await,
-    };
-    if let Some(session) = session {
-        session.touch();
-    }
-    let is_whole = answered.finish(|answered| {
-        let is_whole = outbox.close_if_unused();
-        if !is_whole {
-            let _ = outbox.push(answered.response());
+/// Without a session there is no stream for changes, so the result of `initialize` promises none.
+fn withdraw_announcements(result: &mut Payload) {
+    for name in ["tools", "prompts", "resources"] {
+        if let Some(capability) = result.entry("capabilities").get_mut(name) {
+            capability.remove("listChanged");
+            capability.remove("subscribe");
         }
-        is_whole
-    });
-    outbox.close();
-    (is_whole == Some(true)).then_some(answered)
-}
-
-fn status(answer: &Answer) -> StatusCode {
-    match answer.as_ref().err().and_then(|error| error["code"].as_i64()?.try_into().ok()) {
-        Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
-        Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
-            StatusCode::BAD_REQUEST
-        }
-        _ => StatusCode::OK,
     }
 }

@@ -7,23 +7,20 @@ use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::{Rejection, RequestBody, Shared};
+use super::{Rejection, SMALL_BODY, SendBody, Shared, sender::Sender};
 use crate::{
-    base::{Cancellation, Permit, Tenant},
+    base::{Cancellation, Permit},
     protocol::frame::too_large,
 };
-
-/// The limit on connections bounds bodies up to this size well enough, so they skip the memory budget.
-const SMALL_BODY: usize = 16 << 10;
 
 /// The body, and its part of the server's memory budget.
 pub(super) async fn body(
     shared: &Shared,
-    body: impl RequestBody,
-    tenant: &Tenant,
+    body: impl SendBody,
+    sender: &Sender,
 ) -> Result<(Vec<u8>, Vec<Permit>), Rejection> {
     let mut body = Box::pin(body);
-    let Ok(collected) = timeout(shared.read_timeout, collect(shared, body.as_mut(), tenant)).await
+    let Ok(collected) = timeout(shared.read_timeout, collect(shared, body.as_mut(), sender)).await
     else {
         let message = "The body took too long to arrive";
         return Err(Rejection::invalid(StatusCode::REQUEST_TIMEOUT, message));
@@ -38,10 +35,10 @@ pub(super) async fn body(
 
 async fn collect(
     shared: &Shared,
-    mut body: Pin<&mut impl RequestBody>,
-    tenant: &Tenant,
+    mut body: Pin<&mut impl SendBody>,
+    sender: &Sender,
 ) -> Result<(Vec<u8>, Vec<Permit>), Rejection> {
-    let mut buffer = Buffer { shared, tenant, bytes: Vec::new(), memory: Vec::new(), holder: None };
+    let mut buffer = Buffer { shared, sender, bytes: Vec::new(), memory: Vec::new(), holder: None };
     buffer.check_size(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     loop {
         let frame = match &buffer.holder {
@@ -66,7 +63,7 @@ async fn collect(
 /// Bytes whose capacity counts against a tenant's share of memory.
 struct Buffer<'a> {
     shared: &'a Shared,
-    tenant: &'a Tenant,
+    sender: &'a Sender,
     bytes: Vec<u8>,
     memory: Vec<Permit>,
     /// Is cancelled if the memory has to go to another tenant.
@@ -95,7 +92,8 @@ impl Buffer<'_> {
         let capacity = needed.max(held * 2).min(most).min(endpoint.limits.message_size);
         if capacity > SMALL_BODY {
             let holder = self.holder.get_or_insert_default();
-            let permit = endpoint.memory.take(self.tenant, capacity - held, holder);
+            let permit =
+                endpoint.memory.take(&self.sender.tenant(self.shared), capacity - held, holder);
             self.memory.push(permit.map_err(|error| Rejection::of_message(None, error))?);
         }
         self.bytes.reserve_exact(capacity - self.bytes.len());

@@ -5,9 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use http::{Method, Request, Response, StatusCode, header::ALLOW, request::Parts};
 
-use super::{
-    Outcome, Rejection, RequestBody, ResponseBody, Shared, body, cors, read, socket::Socket,
-};
+use super::{Outcome, Rejection, ResponseBody, SendBody, Shared, body, cors, read, sender::Sender};
 use crate::{base::Error, server::Route};
 
 /// What a request is for.
@@ -48,11 +46,10 @@ pub(super) async fn handle(
     shared: &Shared,
     route: &Route,
     parts: Parts,
-    body: impl RequestBody,
-    socket: &Socket,
+    body: impl SendBody,
+    sender: &Sender,
 ) -> Outcome {
-    let tenant = socket.tenant(&parts);
-    let (bytes, _memory) = read::body(shared, body, &tenant).await?;
+    let (bytes, _memory) = read::body(shared, body, sender).await?;
     let request = Request::from_parts(parts, bytes.into());
     let handling =
         AssertUnwindSafe(async { (route.handler)(request, shared.server.clone()).await });

@@ -10,15 +10,22 @@ use std::{
 use http::{HeaderValue, StatusCode, request::Parts};
 use tokio::time::Instant;
 
-use super::{Rejection, Shared, auth::Rights};
+use super::{
+    Rejection, Shared,
+    auth::Rights,
+    eviction::{self, Activity},
+};
 use crate::{
-    base::{Caller, Error, Reason, code, lock},
-    call::{Channel, Framing, Outbox},
+    base::{Caller, Error, Reason, Tenant, code, lock},
+    call::{Channel, Framing, Origin, Outbox},
     engine::{Connection, Sink},
-    protocol::{Revision, headers},
+    protocol::{PeerInfo, Revision, headers},
 };
 
 type Table = Mutex<HashMap<HeaderValue, Arc<Session>>>;
+
+/// Each open response of a session holds a clone.
+pub(super) type Attendance = Arc<()>;
 
 #[derive(Clone, Default)]
 pub(super) struct Sessions(Arc<Table>);
@@ -26,7 +33,10 @@ pub(super) struct Sessions(Arc<Table>);
 pub(super) struct Session {
     pub(super) connection: Arc<Connection>,
     id: HeaderValue,
-    caller: Option<Caller>,
+    pub(super) caller: Option<Caller>,
+    /// Its caller, or else the connection that it was opened on.
+    pub(super) opener: Tenant,
+    attendance: Attendance,
     /// What the GET stream reads.
     outbox: Arc<Outbox>,
     table: Weak<Table>,
@@ -39,7 +49,6 @@ struct State {
     was_used: bool,
     /// Counts the GET streams; only the latest reads.
     turn: u64,
-    is_attached: bool,
     rights: Rights,
 }
 
@@ -69,9 +78,9 @@ impl Sessions {
             .ok_or_else(|| Rejection::invalid(StatusCode::NOT_FOUND, "Session not found"))
     }
 
-    pub(super) fn tenant(&self, parts: &Parts) -> Option<crate::base::Tenant> {
-        let id = lock(&self.0).get(parts.headers.get(&headers::SESSION)?)?.connection.state.id;
-        Some(crate::base::Tenant::new(parts.extensions.get(), Some(id)))
+    /// The number of the connection that a session is, if it exists.
+    pub(super) fn connection_id(&self, id: &HeaderValue) -> Option<u64> {
+        Some(lock(&self.0).get(id)?.connection.state.id)
     }
 
     /// Keeps a session that has been initialized, and gives its id.
@@ -80,23 +89,22 @@ impl Sessions {
         shared: &Shared,
         session: Arc<Session>,
     ) -> Result<HeaderValue, Error> {
-        let mut table = lock(&self.0);
-        let mut evicted = Vec::new();
-        if table.len() >= shared.max_sessions {
-            // Finding idle ones reads the whole table, so room is made for more than one.
-            evicted =
-                make_room(&mut table, session.caller.as_ref(), (shared.max_sessions / 64).max(1));
-            if evicted.is_empty() {
-                let limit = shared.max_sessions;
-                return Err(Error::new(
-                    code::OVERLOADED,
-                    format!("Too many sessions: the limit is {limit}"),
-                ));
+        loop {
+            let mut table = lock(&self.0);
+            if table.len() < shared.max_sessions {
+                table.insert(session.id.clone(), session.clone());
+                break;
             }
+            let start = rand::random_range(0..=table.len());
+            let all = table.values().skip(start).chain(table.values().take(start));
+            let sample: Vec<_> = all.take(eviction::SAMPLE).cloned().collect();
+            drop(table);
+            let Some(evicted) = eviction::choose(&sample, &session) else {
+                let message = format!("Too many sessions: the limit is {}", shared.max_sessions);
+                return Err(Error::new(code::OVERLOADED, message));
+            };
+            evicted.end(Reason::Displaced);
         }
-        table.insert(session.id.clone(), session.clone());
-        drop(table);
-        evicted.into_iter().for_each(|evicted| evicted.end(Reason::Disconnected));
         tokio::spawn(watch(
             Arc::downgrade(&session),
             session.connection.clone(),
@@ -106,42 +114,18 @@ impl Sessions {
     }
 }
 
-/// Takes out up to `count` idle sessions. Whoever opens sessions without end loses their own, and
-/// unused ones, first; with those of a first kind at hand, none of a later kind goes.
-fn make_room(
-    table: &mut HashMap<HeaderValue, Arc<Session>>,
-    caller: Option<&Caller>,
-    count: usize,
-) -> Vec<Arc<Session>> {
-    let rank = |session: &Arc<Session>| {
-        let (was_used, since) = session.idle()?;
-        let is_in_handshake = !was_used && since.elapsed() < Duration::from_secs(1);
-        Some((
-            (session.caller.as_ref() != caller, is_in_handshake, was_used),
-            since,
-            session.id.clone(),
-        ))
-    };
-    let mut idle: Vec<_> = table.values().filter_map(rank).collect();
-    // So many in the middle of a handshake are a flood, and are not spared.
-    if idle.iter().filter(|((_, is_in_handshake, _), ..)| *is_in_handshake).count()
-        > (table.len() / 2).max(8)
-    {
-        idle.iter_mut().for_each(|((_, is_in_handshake, _), ..)| *is_in_handshake = false);
-    }
-    idle.sort_unstable();
-    let first_kind = idle.chunk_by(|a, b| a.0 == b.0).next().unwrap_or_default();
-    first_kind.iter().take(count).filter_map(|(.., id)| table.remove(id)).collect()
-}
-
 /// Ends a session that has been idle for too long, or whose server shuts down.
 async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Duration) {
     let expiry = async {
         let mut left = timeout;
         while !left.is_zero() {
             tokio::time::sleep(left).await;
-            let idle = session.upgrade().and_then(|session| session.idle());
-            left = idle.map_or(timeout, |(_, since)| timeout.saturating_sub(since.elapsed()));
+            left = match session.upgrade().map(|session| session.activity()) {
+                Some((Activity::Unused | Activity::Idle, since)) => {
+                    timeout.saturating_sub(since.elapsed())
+                }
+                _ => timeout,
+            };
         }
     };
     let reason = tokio::select! {
@@ -150,11 +134,14 @@ async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Dur
         reason = connection.endpoint.lifecycle.halted.cancelled() => reason,
     };
     connection.drain(reason, true).await;
-    session.upgrade().into_iter().for_each(|session| session.end(reason));
+    if let Some(session) = session.upgrade() {
+        session.end(reason);
+    }
 }
 
 impl Session {
-    pub(super) fn new(shared: &Shared, caller: Option<Caller>) -> Arc<Self> {
+    pub(super) fn new(shared: &Shared, origin: &Origin) -> Arc<Self> {
+        let caller = origin.caller.clone();
         let endpoint = shared.server.endpoint();
         let outbox = Arc::new(Outbox::new(Framing::Events, endpoint.limits.write_buffer));
         outbox.set_attached(false);
@@ -167,17 +154,35 @@ impl Session {
         Arc::new(Self {
             connection: Connection::new(endpoint, Sink::Stream(outbox.clone())),
             id,
+            opener: Tenant::new(caller.as_ref(), origin.socket),
             caller,
+            attendance: Attendance::default(),
             outbox,
             table: Arc::downgrade(&shared.sessions.0),
             state: Mutex::new(State {
                 last_used: Instant::now(),
                 was_used: false,
                 turn: 0,
-                is_attached: false,
                 rights,
             }),
         })
+    }
+
+    /// Stands in for a session where none are kept, for one request. Its client is taken to have no
+    /// capabilities, and could not get an answer to us.
+    pub(super) fn transient(
+        shared: &Shared,
+        origin: &Origin,
+        parts: &Parts,
+    ) -> Result<Arc<Self>, Error> {
+        let revision = match header_revision(shared, parts)? {
+            Some(revision) => revision,
+            None => shared.handshake_revisions().choose(Revision::V2025_03_26.as_str())?,
+        };
+        let session = Self::new(shared, origin);
+        session.connection.state.set_peer(PeerInfo::unknown(revision));
+        session.connection.expect_no_answers();
+        Ok(session)
     }
 
     /// Takes note of a request. Ends the session, and gives `false`, if it has outlived its rights.
@@ -201,11 +206,25 @@ impl Session {
         (state.last_used, state.was_used) = (Instant::now(), true);
     }
 
-    /// Whether it was ever used and when last, unless it is in use now.
-    fn idle(&self) -> Option<(bool, Instant)> {
+    /// Marks the session as attended, until the mark is dropped.
+    pub(super) fn attend(&self) -> Attendance {
+        self.attendance.clone()
+    }
+
+    /// What it is doing, and when it was last used.
+    pub(super) fn activity(&self) -> (Activity, Instant) {
         let is_running = self.connection.has_running();
         let state = lock(&self.state);
-        (!is_running && !state.is_attached).then_some((state.was_used, state.last_used))
+        let activity = if Arc::strong_count(&self.attendance) > 1 {
+            Activity::Attended
+        } else if is_running {
+            Activity::Running
+        } else if state.was_used {
+            Activity::Idle
+        } else {
+            Activity::Unused
+        };
+        (activity, state.last_used)
     }
 
     pub(super) fn end(&self, reason: Reason) {
@@ -216,7 +235,7 @@ impl Session {
     /// Gives a new GET stream its turn.
     pub(super) fn attach(&self) -> u64 {
         let mut state = lock(&self.state);
-        (state.turn, state.is_attached) = (state.turn + 1, true);
+        state.turn += 1;
         self.outbox.set_attached(true);
         state.turn
     }
@@ -224,7 +243,7 @@ impl Session {
     pub(super) fn detach(&self, turn: u64) {
         let mut state = lock(&self.state);
         if state.turn == turn {
-            (state.last_used, state.is_attached) = (Instant::now(), false);
+            state.last_used = Instant::now();
             self.outbox.set_attached(false);
         }
     }

@@ -13,6 +13,9 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "http-server")]
+mod http;
+
 use std::{
     fmt,
     sync::{Arc, Mutex},
@@ -23,6 +26,10 @@ use tokio::io::{
     ReadHalf, WriteHalf, split,
 };
 
+#[cfg(all(feature = "http-client", feature = "http-server"))]
+pub use self::http::connect_http;
+#[cfg(feature = "http-server")]
+pub use self::http::serve_http;
 use crate::{
     base::{Caller, Error, Payload, lock},
     client::{Client, Connector},

@@ -1,0 +1,25 @@
+//! The proxy's HTTP endpoint, as browsers and load balancers see it.
+
+use mcp_extend_testkit::http_client;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_preflight_and_a_readiness_probe_need_no_token() {
+    let folder = configured("callers.ann = 'ANN'\nhttp.allow_origins = ['https://app.example']");
+    let mut command = proxy_command(folder.path());
+    let proxy =
+        Proxy::start(command.env("ANN", "secret"), &["--url", &serve(origin()).await]).await;
+
+    let preflight = http_client()
+        .request(http::Method::OPTIONS, &proxy.url)
+        .header("origin", "https://app.example")
+        .header("access-control-request-method", "POST");
+    let response = preflight.send().await.unwrap();
+    assert_eq!(response.status(), 204);
+    assert_eq!(response.headers()["access-control-allow-origin"], "https://app.example");
+
+    let status = async |url: &str| http_client().get(url).send().await.unwrap().status().as_u16();
+    assert_eq!(status(&proxy.url.replace("/mcp", "/ready")).await, 200);
+    assert_eq!(status(&proxy.url).await, 401);
+}
