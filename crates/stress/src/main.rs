@@ -6,6 +6,7 @@ mod gauges;
 mod listen;
 mod messages;
 mod sessions;
+mod shares;
 mod shutdown;
 mod subject;
 mod trickle;
@@ -18,7 +19,7 @@ use clap::{Parser, Subcommand, value_parser};
 use rand::{SeedableRng, rngs::StdRng};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::messages::Shape;
+use crate::{messages::Shape, shares::Greed};
 
 /// Load and fault scenarios. Each starts its own server on loopback, and fails if a property does.
 #[derive(Parser)]
@@ -79,6 +80,18 @@ enum Scenario {
         #[arg(long, value_delimiter = ',', value_enum, default_values_t = Shape::ALL)]
         shapes: Vec<Shape>,
     },
+    /// A well-behaved caller beside each kind of greedy one, with the server capped at 2 GiB
+    Shares {
+        /// The server's descriptors. All that the greedy caller does grows with them
+        #[arg(long, default_value_t = 1024, value_parser = value_parser!(u32).range(128..=8192))]
+        size: u32,
+        /// Runs this `mcp-extend` command as a proxy, in place of the library
+        #[arg(long, value_name = "BINARY")]
+        proxy: Option<PathBuf>,
+        /// The kinds of greed
+        #[arg(long, value_delimiter = ',', value_enum, default_values_t = Greed::ALL)]
+        kinds: Vec<Greed>,
+    },
     /// Shutdown under load
     Shutdown {
         /// Calls and streams in flight
@@ -87,6 +100,8 @@ enum Scenario {
     },
     #[command(hide = true)]
     Serve { settings: String },
+    #[command(hide = true)]
+    ServeStdio,
 }
 
 #[tokio::main]
@@ -104,6 +119,10 @@ async fn main() -> Result<()> {
             Scenario::Sessions { size } => sessions::run(size as usize).await,
             Scenario::Messages { size } => messages::run((size as usize) << 20).await,
             Scenario::Proxy { binary, shapes } => messages::proxy::run(&binary, &shapes).await,
+            Scenario::Shares { size, proxy, kinds } => {
+                shares::run(size as usize, proxy.as_deref(), &kinds).await
+            }
+            Scenario::ServeStdio => subject::serve_stdio().await,
             Scenario::Shutdown { size } => shutdown::run(size as usize).await,
             Scenario::Serve { settings } => subject::serve(serde_json::from_str(&settings)?).await,
         }

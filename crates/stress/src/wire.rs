@@ -15,7 +15,7 @@ use crate::subject::{Carrier, Job};
 /// A request or notification.
 pub(crate) struct Message {
     revision: Revision,
-    body: Value,
+    pub(crate) body: Value,
 }
 
 impl Message {
@@ -186,6 +186,12 @@ impl Reader {
 
     pub(crate) async fn expect(&mut self) -> Result<Payload> {
         self.next().await?.context("the connection was closed")
+    }
+
+    /// Reads up to the end of the next line that has `text` in it.
+    pub(crate) async fn skip_past(&mut self, text: &str) -> Result<()> {
+        while !self.0.next_line().await?.context("the connection was closed")?.contains(text) {}
+        Ok(())
     }
 
     /// The status of an HTTP response, or `None` where the connection ends without one.

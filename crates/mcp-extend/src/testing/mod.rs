@@ -31,7 +31,7 @@ pub use self::http::connect_http;
 #[cfg(feature = "http-server")]
 pub use self::http::serve_http;
 use crate::{
-    base::{Caller, Error, Payload, lock},
+    base::{Caller, Error, Payload, Reason, lock},
     client::{Client, Connector},
     protocol::Side,
     server::Server,
@@ -152,6 +152,6 @@ impl Wire {
     /// The server's next message. Fails once it has closed the connection.
     pub async fn receive(&mut self) -> Result<Payload, Error> {
         let line = self.lines.next_line().await.map_err(Error::transport)?;
-        Payload::parse(&line.ok_or(crate::Reason::Disconnected)?)
+        Payload::parse(&line.ok_or(Reason::Disconnected)?)
     }
 }

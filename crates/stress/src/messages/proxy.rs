@@ -73,7 +73,7 @@ async fn refuses(binary: &Path, hostile: Hostile, side: Side) -> Result<()> {
     hostile.report(&format!("proxy, {side:?}"), took, peak)
 }
 
-async fn address(proxy: &mut Child) -> Result<SocketAddr> {
+pub(crate) async fn address(proxy: &mut Child) -> Result<SocketAddr> {
     let (mut log, mut said) =
         (BufReader::new(proxy.stderr.as_mut().expect("it is piped")), String::new());
     while log.read_line(&mut said).await? > 0 {

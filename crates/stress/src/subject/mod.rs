@@ -15,7 +15,7 @@ use tokio::{
 };
 
 pub(crate) use self::{
-    process::serve,
+    process::{serve, serve_stdio},
     tools::{Act, Audit, FAILED, Job, NAP, NOTE, OVERRAN},
 };
 use crate::{due, gauges::Gauges};
@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) message_size: Option<usize>,
     pub(crate) read_timeout: Option<Duration>,
     pub(crate) max_sessions: Option<usize>,
+    /// HTTP requests need a token, which is their caller's name.
+    pub(crate) has_callers: bool,
     /// The kernel's buffer for what a socket sends.
     pub(crate) send_buffer: Option<u32>,
 }

@@ -4,7 +4,7 @@ use std::{future::pending, net::Ipv4Addr, time::Duration};
 
 use anyhow::Result;
 use mcp_extend::{
-    Cancellation, Context, Entry, Message, Notification, Payload, Reason, Server,
+    Caller, Cancellation, Context, Entry, Message, Notification, Payload, Reason, Server,
     method::ResourceUpdated,
 };
 use serde_json::{Value, json};
@@ -47,6 +47,12 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
     if let Some(sessions) = settings.max_sessions {
         service = service.max_sessions(sessions);
     }
+    if settings.has_callers {
+        service = service.authenticate(|request| {
+            let token = request.headers.get("authorization")?.to_str().ok()?;
+            token.strip_prefix("Bearer ").map(Caller::new)
+        });
+    }
     let (lines, http) = (bind(&settings)?, bind(&settings)?);
     let ports = Ports { lines: lines.local_addr()?, http: http.local_addr()? };
     let (closing, mut listeners) = (Cancellation::new(), JoinSet::new());
@@ -88,6 +94,11 @@ pub(crate) async fn serve(settings: Settings) -> Result<()> {
         println!("{answer}");
     }
     Ok(())
+}
+
+/// The same tools, as the upstream of a proxy.
+pub(crate) async fn serve_stdio() -> Result<()> {
+    Ok(tools::server(&tools::Ledger::new(0)).build()?.serve_stdio().await?)
 }
 
 fn bind(settings: &Settings) -> Result<TcpListener> {

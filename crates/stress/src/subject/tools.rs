@@ -57,6 +57,8 @@ pub(crate) enum Act {
     Nap,
     /// Reports progress first.
     Report,
+    /// Reports progress, and answers with 8 MiB.
+    Large,
     Fail,
     Panic,
     /// A layer panics on the way back.
@@ -83,7 +85,10 @@ impl Job {
 
     async fn run(self, cx: &Context, report: impl Future) -> Result<String, Error> {
         let _guard = Guard::new();
-        if matches!(self.act, Act::Report | Act::AwaitCancel | Act::Stay | Act::Outlast) {
+        if matches!(
+            self.act,
+            Act::Report | Act::Large | Act::AwaitCancel | Act::Stay | Act::Outlast
+        ) {
             report.await;
         }
         match self.act {
@@ -93,6 +98,7 @@ impl Job {
                     yield_now().await;
                 }
             }
+            Act::Large => return Ok("x".repeat(8 << 20)),
             Act::Nap => sleep(NAP).await,
             Act::Fail => return Err(Error::new(FAILED, self.token.to_string())),
             Act::Panic => panic_quietly(),
