@@ -5,7 +5,7 @@ use std::{fmt::Write, process::ExitCode};
 use mcp_extend::{Client, Error, Payload};
 
 use crate::{
-    target,
+    card, target,
     terminal::{self, one_line},
 };
 
@@ -19,14 +19,33 @@ pub(crate) struct Args {
     /// Print one JSON object, with each tool's whole definition
     #[arg(long)]
     json: bool,
+    /// Print only the server's card, which needs no connection and no token
+    #[arg(long, requires = "url")]
+    card: bool,
     #[command(flatten)]
     connection: target::ConnectArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = args.connection.run(target::client(), report).await?;
-    let report = report.map_err(target::unreachable)?;
-    terminal::print(if args.json { one_line(report) + "\n" } else { table(&report) })?;
+    let url = args.connection.target.url.clone();
+    let report = if let Some(url) = url.as_ref().filter(|_| args.card) {
+        Payload::object().with("serverCard", card::fetch(url).await?)
+    } else {
+        let report = args.connection.run(target::client(), async |client| {
+            let mut report = report(client).await?;
+            if let Some(url) = &url {
+                card::add_to(&mut report, url, client).await;
+            }
+            Ok(report)
+        });
+        report.await?.map_err(target::unreachable)?
+    };
+    let mut sections = if args.card { Vec::new() } else { vec![table(&report)] };
+    let rows = card::rows(&report);
+    if !rows.is_empty() {
+        sections.push(section("Server card", rows));
+    }
+    terminal::print(if args.json { one_line(report) + "\n" } else { sections.join("\n") })?;
     Ok(ExitCode::SUCCESS)
 }
 

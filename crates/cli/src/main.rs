@@ -1,6 +1,7 @@
 //! The `mcp-extend` command.
 
 mod call;
+mod card;
 mod config;
 mod conformance;
 mod inspect;

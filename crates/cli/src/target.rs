@@ -120,7 +120,7 @@ pub(crate) struct ConnectArgs {
     #[arg(long, value_name = "VERSION")]
     protocol: Option<Revision>,
     #[command(flatten)]
-    target: Args,
+    pub(crate) target: Args,
 }
 
 impl ConnectArgs {

@@ -18,6 +18,7 @@ pages! {
     middleware = "docs/middleware.md",
     migrating = "docs/migrating.md",
     packaging = "docs/packaging.md",
+    production = "docs/production.md",
     proxy = "docs/proxy.md",
     readme = "README.md",
     servers = "docs/servers.md",

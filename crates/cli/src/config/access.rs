@@ -143,6 +143,14 @@ impl Rule {
         for (key, is_empty) in empty {
             ensure!(!is_empty, "`{key}` is empty; name some, or leave it out");
         }
+        // With an issuer, any subject may call.
+        if place.config.http.auth.is_some() {
+            return Ok(());
+        }
+        ensure!(
+            self.scopes.is_none() && self.claims.is_none(),
+            "scopes and claims come from tokens; add [auth], with `issuer` and `resource`"
+        );
         for name in self.callers.iter().flatten().filter(|name| !name.contains('*')) {
             let is_known = place.config.http.callers.iter().any(|(caller, _)| caller.id() == name);
             ensure!(is_known, "it names the caller `{name}`; add it to [callers]");

@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod auth;
 mod extensions;
 mod library_limits;
 mod limits;
@@ -71,6 +72,9 @@ pub(crate) struct Http {
     /// Each with its token.
     #[serde(skip)]
     pub(crate) callers: Vec<(Caller, String)>,
+    /// From `[auth]`, with its place in the file.
+    #[serde(skip)]
+    pub(crate) auth: Option<Spanned<mcp_extend_auth::Auth>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +84,7 @@ struct Root {
     limits: LibraryLimits,
     http: Http,
     callers: BTreeMap<String, Spanned<String>>,
+    auth: Option<Spanned<auth::Auth>>,
 }
 
 /// The value of a layer's `use`.
@@ -162,7 +167,7 @@ impl Config {
         let source = Source::read(path)?;
         let mut root = source.root()?;
         let tables = root.take_tables("layer")?;
-        let Root { upstream, limits, mut http, callers } = root.rest()?;
+        let Root { upstream, limits, mut http, callers, auth } = root.rest()?;
 
         let mut secrets = Vec::new();
         for (name, variable) in callers {
@@ -176,6 +181,11 @@ impl Config {
             }
             http.callers.push((Caller::new(name), token));
             secrets.push(variable.into_inner());
+        }
+        if let Some(auth) = auth {
+            secrets.extend(auth.get_ref().secret());
+            let (span, auth) = (auth.span(), auth.into_inner().build(&http.callers, &source)?);
+            http.auth = Some(Spanned::new(span, auth));
         }
         let (mut layers, mut counts) = (Vec::new(), BTreeMap::new());
         for table in tables {
@@ -210,7 +220,11 @@ impl Config {
     }
 
     pub(crate) fn apply(&self, server: Builder<Server>) -> anyhow::Result<Builder<Server>> {
-        self.add(&self.layers, server, false)
+        self.add(&self.layers, self.add_auth(server), false)
+    }
+
+    fn add_auth(&self, server: Builder<Server>) -> Builder<Server> {
+        server.with(self.http.auth.clone().map(Spanned::into_inner), Builder::extension)
     }
 
     /// Adds only the layers that have entries of their own.
@@ -244,8 +258,12 @@ impl Config {
         self.server().build().context("[limits] is invalid")?;
         let client = crate::target::client().limits(|it| self.upstream.limits.apply(it));
         client.build().context("[upstream.limits] is invalid")?;
+        if let Some(auth) = &self.http.auth {
+            let built = self.add_auth(self.server()).build();
+            built.map_err(|error| self.source.error(auth.span().start, error))?;
+        }
         let trial = |layers: &[Layer]| {
-            anyhow::Ok(self.add(layers, self.server(), true)?.mount(StandIn).build())
+            anyhow::Ok(self.add(layers, self.add_auth(self.server()), true)?.mount(StandIn).build())
         };
         let whole = match trial(&self.layers)? {
             Ok(server) => return Ok(chains(server.config())),

@@ -12,9 +12,11 @@ use crate::{config::Http, terminal};
 
 pub(super) fn check_address(address: SocketAddr, settings: &Http) -> anyhow::Result<()> {
     ensure!(
-        address.ip().to_canonical().is_loopback() || !settings.callers.is_empty(),
+        address.ip().to_canonical().is_loopback()
+            || !settings.callers.is_empty()
+            || settings.auth.is_some(),
         "{address} is not a loopback address, so it needs authentication; \
-         add [callers] to the configuration, with lines like alice = \"ALICE_TOKEN\""
+         add [callers] to the configuration, with lines like alice = \"ALICE_TOKEN\", or [auth]"
     );
     Ok(())
 }

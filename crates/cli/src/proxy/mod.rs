@@ -66,6 +66,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         terminal::print(chains)?;
         return Ok(ExitCode::SUCCESS);
     }
+    ensure!(
+        args.http.is_some() || config.http.auth.is_none(),
+        "[auth] checks the tokens of HTTP requests; add --http ADDR, or take [auth] out"
+    );
     let target = args.target.resolve()?.hiding(&config.secrets);
     terminal::start_serving(config.log_policy()?).context("cannot start the log")?;
     let telemetry = Telemetry::install(config.uses("trace"), config.uses("metrics"))?;

@@ -27,7 +27,7 @@ async fn the_chains_follow_the_file_however_it_was_saved() {
 #[tokio::test]
 async fn every_configuration_in_the_manual_is_valid() {
     let read = |page| std::fs::read_to_string(format!("../../docs/{page}.md")).unwrap();
-    let manual = read("proxy") + &read("access");
+    let manual = read("proxy") + &read("access") + &read("authorization");
     let examples: Vec<_> =
         manual.split("```toml\n").skip(1).filter_map(|it| it.split("```").next()).collect();
     assert!(examples.len() >= 4);

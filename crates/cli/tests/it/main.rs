@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod access;
+mod auth;
 mod config;
 mod conformance;
 mod connecting;
