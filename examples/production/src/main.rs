@@ -60,12 +60,12 @@ async fn main() -> anyhow::Result<()> {
 
     // Probes come by IP address, and a token is needed for all that is not public.
     let service = server.http().path(public.path()).allow_any_host();
-    let app = Router::new().route("/health", get("ok\n")).fallback_service(service);
+    let app = Router::new().route("/health", get("ok\n")).fallback_service(service.clone());
     let listener = TcpListener::bind(&address).await.context("cannot listen on LISTEN")?;
-    let drained = server.shutdown_on(termination()?);
+    let drained = tokio::spawn(server.shutdown_on(termination()?));
     tracing::info!(%url, %address, "serving");
-    axum::serve(listener, app).with_graceful_shutdown(drained).await?;
-    Ok(())
+    service.serve_app(listener, app).await?;
+    Ok(drained.await?)
 }
 
 /// Ends when the process is asked to stop.
