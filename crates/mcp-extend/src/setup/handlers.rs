@@ -84,14 +84,11 @@ impl Candidates<'_> {
 
     fn request_handler(&self) -> Option<Erased> {
         let core_method = self.contract.core.map(|spec| spec.method);
-        let relays: Arc<[Mounted]> =
-            self.providers.iter().filter(|it| it.manifest.relays).cloned().collect();
         match (&self.registered, core_method, self.core_methods) {
-            (None, Some(Ping::METHOD), _) if !relays.is_empty() => Some(self.relay_ping(relays)),
+            (None, Some(Ping::METHOD), _) => Some(self.ping_handler()),
             _ if !self.may_arrive(true) => None,
             (Some(Registered::Request(handler, _)), ..) => Some(handler.clone()),
             (Some(Registered::Notification(_)), ..) => None,
-            (None, Some(Ping::METHOD), _) => Some(Arc::new(|_| done())),
             (None, Some(method), Some(core_methods)) => core_methods.handler(method),
             (None, ..) => {
                 let providers: Arc<[Mounted]> = self.providers.into();
@@ -100,11 +97,14 @@ impl Candidates<'_> {
         }
     }
 
-    /// A ping asks whether the peer behind a relay is alive. We answer if no relay takes it.
-    fn relay_ping(&self, relays: Arc<[Mounted]>) -> Erased {
+    /// A ping goes to a provider that stands for a whole peer. We answer if none takes it.
+    fn ping_handler(&self) -> Erased {
         let may_arrive = self.may_arrive(true);
+        let takes_ping =
+            |it: &&Mounted| it.manifest.relays || may_arrive && it.manifest.serves_unadvertised;
+        let providers: Arc<[Mounted]> = self.providers.iter().filter(takes_ping).cloned().collect();
         Arc::new(move |cx| {
-            let asked = ask_in_turn(relays.clone(), Call::new(cx));
+            let asked = ask_in_turn(providers.clone(), Call::new(cx));
             Box::pin(async move {
                 match asked.await {
                     Err(error) if may_arrive && error.declines(Ping::METHOD) => Ok(Reply::empty()),
@@ -162,7 +162,6 @@ async fn ask_in_turn(providers: Arc<[Mounted]>, call: Call) -> Result<Reply, Err
     let mut outcome = Err(Error::method_not_found(call.method()));
     for mounted in &*providers {
         match mounted.provider.serve(call.clone()).await {
-            Err(error) if error.declines(call.method()) => {}
             Err(error) if error.lacks_method(call.method()) => outcome = Err(error),
             outcome => return outcome,
         }

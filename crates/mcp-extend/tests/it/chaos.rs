@@ -127,7 +127,9 @@ async fn relay(
     let mut lines = BufReader::new(from).lines();
     for _ in 0..count {
         let Ok(Some(line)) = lines.next_line().await else { break };
-        seen.lock().unwrap().push(Payload::parse(&line).unwrap());
+        // A shutdown whose grace is over may cut the last line short.
+        let Ok(message) = Payload::parse(&line) else { break };
+        seen.lock().unwrap().push(message);
         if to.write_all((line + "\n").as_bytes()).await.is_err() {
             break;
         }
