@@ -35,6 +35,9 @@ pub(crate) trait Channel: Send + Sync {
     /// chain, so that a session which the server forgets can be set up again.
     fn remember(&self, request: Message);
 
+    /// Ends a request of the peer's that we have cancelled with `notice`, which stands for the answer.
+    fn leave_unanswered(&self, id: &RequestId, notice: &Payload);
+
     /// Waits until the notifications that have arrived so far have been handled.
     fn caught_up(&self) -> BoxFuture<'_, ()>;
 

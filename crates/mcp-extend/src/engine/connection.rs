@@ -180,7 +180,9 @@ impl Connection {
         match self.peer_may_initiate() {
             true => self.running.withdraw(id, notice),
             // The id can only be ours: this is how a server may end a listen stream.
-            false => self.take_answer(id, Err(Reason::Cancelled.into())),
+            false => {
+                self.take_answer(id, Err(Error::from(Reason::Cancelled).with_data(notice.clone())))
+            }
         }
     }
 
@@ -274,6 +276,10 @@ impl Channel for Connection {
         if let Sink::Post(post) = &self.sink {
             post.remember(request);
         }
+    }
+
+    fn leave_unanswered(&self, id: &RequestId, notice: &Payload) {
+        self.running.withdraw(id, notice);
     }
 
     fn caught_up(&self) -> BoxFuture<'_, ()> {

@@ -124,17 +124,19 @@ impl Backend {
         backoff.not_before = Instant::now() + backoff.delay;
         backoff.delay = backoff.delay.saturating_mul(2).min(longest_delay);
         if self.current.send_replace(None).is_some() {
-            self.inbox.forget_upstream();
+            self.inbox.questions.reset();
+            self.inbox.forget_lists();
         }
 
         let connector = self.settings.connector(|client| self.inbox.install(client))?;
         let client = connector.open((self.settings.transport)()).await;
         let client = client.map_err(|error| error.summarized(DOWN))?;
         let connection = Arc::new(Connection::new(client.clone()));
-        let stop = self.stop.clone();
+        let (stop, inbox) = (self.stop.clone(), self.inbox.clone());
         self.tasks.spawn(async move {
             if stop.run(client.closed()).await.is_ok() {
                 tracing::warn!("the upstream has ended");
+                inbox.forget_lists();
             }
             client.close().await;
         });

@@ -53,6 +53,7 @@ pub(super) struct Eras {
     lacks_handshake: AtomicBool,
     /// The application has not ruled `server/discover` out.
     pub(super) may_discover: bool,
+    may_initialize: bool,
     /// Held while we ask, so that a burst of calls asks once.
     probing: tokio::sync::Mutex<()>,
 }
@@ -69,6 +70,7 @@ impl Eras {
             has_stateless: Mutex::new((!allows(false)).then_some(false)),
             lacks_handshake: AtomicBool::new(!allows(true)),
             may_discover: allows(false),
+            may_initialize: allows(true),
             probing: tokio::sync::Mutex::default(),
         }
     }
@@ -113,7 +115,13 @@ impl Upstream {
             return Ok(Path::ToStateless(self.pool.lease(Owner::stateless(cx), cx)?, session));
         }
         if self.eras.lacks_handshake() {
-            return Box::pin(self.path_to_stateless(cx, None)).await;
+            match Box::pin(self.path_to_stateless(cx, None)).await {
+                // It has been replaced by an older server since.
+                Err(error) if self.eras.may_initialize && means_handshake(&error) => {
+                    self.eras.lacks_handshake.store(false, Ordering::Relaxed);
+                }
+                outcome => return outcome,
+            }
         }
         let backend = self.pool.lease(Owner::session(cx), cx)?;
         match backend.session(|| own_initialize(cx)).await {

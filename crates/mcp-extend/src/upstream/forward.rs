@@ -8,9 +8,12 @@ use super::{
     inbox::{Destination, relay},
 };
 use crate::{
-    base::{Error, ErrorKind, Payload, key},
+    base::{Error, ErrorKind, Payload, Reason, key},
     call::{Context, Outgoing, Peer, Reply, Response},
-    protocol::{Message, method::Listen},
+    protocol::{
+        Message, Notification,
+        method::{Cancelled, Listen},
+    },
 };
 
 impl Backend {
@@ -22,10 +25,17 @@ impl Backend {
         if !cx.is::<Listen>() {
             return forwarded.await.map(Reply::carried);
         }
-        tokio::select! {
-            outcome = Box::pin(forwarded) => outcome.map(Reply::carried),
-            () = cx.closing() => Ok(Reply::empty()),
+        let outcome = tokio::select! {
+            outcome = Box::pin(forwarded) => outcome,
+            () = cx.closing() => return Ok(Reply::empty()),
+        };
+        if let Err(error) = &outcome
+            && let (ErrorKind::Cancelled(Reason::Cancelled), Some(notice)) =
+                (error.kind(), error.data())
+        {
+            Box::pin(tear_down(cx, notice)).await;
         }
+        outcome.map(Reply::carried)
     }
 
     /// Sends `request` on behalf of `cx`. Dropping the future cancels it, with the caller's reason.
@@ -59,10 +69,24 @@ impl Backend {
         } else {
             request.progress(false).await
         };
+        if !is_private && is_byte_stream(upstream) {
+            // A cache must have heard of the changes that came before the answer.
+            upstream.caught_up().await;
+        }
         if outcome.as_ref().map_or_else(|error| error.kind() == ErrorKind::Peer, |_| true) {
             self.note_answer();
         }
         outcome.map(Response::into_inner).map_err(failure)
+    }
+}
+
+/// Ends a listen stream as the upstream has ended its own: with a cancellation, and no answer.
+async fn tear_down(cx: &Context, notice: &Payload) {
+    let Some(id) = cx.id() else { return };
+    let notice = notice.clone().with("requestId", id);
+    relay(cx.peer(), Message::raw(Cancelled::METHOD, notice.clone()).carried()).await;
+    if let Some(connection) = &cx.exchange().connection {
+        connection.leave_unanswered(id, &notice);
     }
 }
 

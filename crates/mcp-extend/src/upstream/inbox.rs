@@ -166,9 +166,8 @@ impl Inbox {
         }
     }
 
-    /// A restarted upstream may have other lists, and asks its questions anew.
-    pub(super) fn forget_upstream(&self) {
-        self.questions.reset();
+    /// A restarted upstream may have other lists.
+    pub(super) fn forget_lists(&self) {
         for kind in [Kind::Tool, Kind::Prompt, Kind::Resource] {
             self.observe(&list_change(kind));
         }

@@ -13,7 +13,7 @@ use mcp_extend_testkit::{Way, both_runtimes, client, server};
 use serde_json::json;
 
 use crate::{
-    script::{between, shake_hands},
+    script::{between, shake_hands, stateless},
     support::{Origin, counted, host, raw, routes, soon},
 };
 
@@ -228,4 +228,29 @@ async fn a_caller_who_pauses_loses_nothing_though_the_upstream_has_exited() {
         assert_eq!(caller.receive().await["params"]["progress"], step);
     }
     assert_eq!(caller.receive().await["result"], json!({"content": []}));
+}
+
+#[both_runtimes]
+async fn a_listen_stream_that_the_upstream_cancels_ends_the_same_way_for_the_caller() {
+    let (mut caller, mut upstream, _) = between(|proxy| proxy).await;
+    caller.send(stateless(1, "server/discover", json!({}), &json!({}))).await;
+    upstream.answer("server/discover", json!({"supportedVersions": ["2026-07-28"]})).await;
+    caller.receive().await;
+
+    let listen = stateless(7, "subscriptions/listen", json!({"notifications": {}}), &json!({}));
+    caller.send(listen).await;
+    let id = upstream.expect("subscriptions/listen").await["id"].clone();
+    let params =
+        json!({"notifications": {}, "_meta": {"io.modelcontextprotocol/subscriptionId": id}});
+    let acknowledged = "notifications/subscriptions/acknowledged";
+    upstream.send(json!({"method": acknowledged, "params": params})).await;
+    caller.expect(acknowledged).await;
+    let params = json!({"requestId": id, "reason": "Maintenance"});
+    upstream.send(json!({"method": "notifications/cancelled", "params": params})).await;
+    let notice = &caller.expect("notifications/cancelled").await["params"];
+    assert_eq!((&notice["requestId"], &notice["reason"]), (&json!(7), &json!("Maintenance")));
+
+    caller.send(stateless(8, "tools/list", json!({}), &json!({}))).await;
+    upstream.answer("tools/list", json!({})).await;
+    assert_eq!(caller.receive().await["id"], 8);
 }

@@ -172,3 +172,51 @@ async fn a_change_on_a_shared_upstream_reaches_every_callers_entries() {
     changes.message().await.unwrap();
     assert_eq!(number(&ann, "n:a").await, "2");
 }
+
+#[tokio::test]
+async fn a_change_that_an_upstream_announces_to_nobody_is_heard() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    // Unlike our own server, it announces a change although no stream is listening.
+    async fn announcing(stream: tokio::io::DuplexStream) {
+        let (reader, mut writer) = tokio::io::split(stream);
+        let (mut lines, mut version) = (BufReader::new(reader).lines(), 1);
+        while let Ok(Some(line)) = lines.next_line().await {
+            let request: Value = serde_json::from_str(&line).unwrap();
+            let mut output = String::new();
+            let (key, answer) = match request["method"].as_str().unwrap() {
+                "server/discover" => (
+                    "result",
+                    json!({"supportedVersions": ["2026-07-28"], "capabilities": {"resources": {}}}),
+                ),
+                "resources/read" => (
+                    "result",
+                    json!({"contents": [{"uri": "n:a", "text": version.to_string()}], "ttlMs": 600_000}),
+                ),
+                "x/write" => {
+                    version += 1;
+                    let method = "notifications/resources/updated";
+                    output = format!(
+                        "{}\n",
+                        json!({"jsonrpc": "2.0", "method": method, "params": {"uri": "n:a"}})
+                    );
+                    ("result", json!({}))
+                }
+                _ => ("error", json!({"code": -32601, "message": "Unknown"})),
+            };
+            output += &format!("{}\n", json!({"jsonrpc": "2.0", "id": request["id"], key: answer}));
+            let _ = writer.write_all(output.as_bytes()).await;
+        }
+    }
+    let upstream = mcp_extend::Upstream::builder(|| {
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        tokio::spawn(announcing(theirs));
+        let (reader, writer) = tokio::io::split(ours);
+        mcp_extend::Transport::io(reader, writer)
+    });
+    let proxy = server().extension(Cache::new()).mount(upstream.connect().await.unwrap());
+    let ann = Way::STATELESS[1].connect_as("ann", client(), &proxy.build().unwrap()).await;
+    assert_eq!(number(&ann, "n:a").await, "1");
+    ask(&ann, "x/write", json!({})).await.unwrap();
+    assert_eq!(number(&ann, "n:a").await, "2");
+}
