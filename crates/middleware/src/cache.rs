@@ -16,11 +16,11 @@
 //! methods that you [name](Cache::method), whole. A hit states the `ttlMs` that is left. Errors,
 //! `input_required`, requests that carry input or request state, and subrequests are never cached.
 //!
-//! **An entry serves** only a request with the same method, params, caller, connection, protocol
-//! version, capabilities, `_meta` and HTTP headers, apart from progress tokens, log levels and trace
-//! ids. That holds for `public` results too. Anonymous callers on stateless HTTP cannot be told
-//! apart, so for them only `public` results are kept. One client is one caller: where it acts for
-//! several people, cache on the server that knows them.
+//! **An entry serves** only a request with the same method, params, caller, scopes, claims,
+//! connection, protocol version, capabilities, `_meta` and HTTP headers, apart from progress
+//! tokens, log levels and trace ids. That holds for `public` results too. Anonymous callers on
+//! stateless HTTP cannot be told apart, so for them only `public` results are kept. One client is
+//! one caller: where it acts for several people, cache on the server that knows them.
 //!
 //! **A change notification** drops all entries about its subject: tools, prompts or resources. It
 //! does so also when no caller listens for it. A result that was on its way at that moment is not

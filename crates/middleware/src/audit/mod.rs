@@ -132,7 +132,8 @@ impl Audit {
         self
     }
 
-    /// Records a request that was turned away before it reached any chain, with its `address`.
+    /// Records a request that was turned away before it reached any chain, with its `address`. Call it
+    /// from [`on_failed_authentication`](mcp_extend::Setup::on_failed_authentication).
     ///
     /// At most ten a second get a line. Each has `count`, the number of all so far.
     pub fn record_failed_authentication(&self, address: Option<SocketAddr>) {

@@ -1,7 +1,7 @@
 //! Tells apart requests that may get different answers.
 
 use http::HeaderMap;
-use mcp_extend::{Caller, Context, Unabridged};
+use mcp_extend::{Context, Unabridged};
 use sha2::{Digest, Sha256};
 
 /// What differs from one request to the next and selects nothing. All else is taken to matter.
@@ -43,8 +43,12 @@ impl Fingerprint {
         print.add("generation", generation.to_le_bytes());
         print.add("revision", cx.revision().as_str());
         print.add("capabilities", &*peer.capabilities().to_json());
-        if let Some(caller) = cx.caller().map(Caller::id) {
-            print.add("caller", caller);
+        if let Some(caller) = cx.caller() {
+            print.add("caller", caller.id()).add("claims", &*caller.claims().to_json());
+            // One caller may hold tokens with different rights.
+            for scope in caller.scopes() {
+                print.add("scope", scope);
+            }
         }
         if let Some(connection) = peer.connection_id() {
             print.add("connection", connection.to_le_bytes());
