@@ -6,25 +6,50 @@ use crate::{
     base::{Caller, Error, Payload, code, key},
     call::{Exchange, ReceivedRequest, Reply},
     protocol::{
-        Request, core,
+        Request, Revision, core, downgrade,
         frame::Answer,
         input,
-        method::{CallTool, GetPrompt, Initialize, ListTools, ReadResource},
+        method::{CallTool, Elicit, GetPrompt, Initialize, ListTools, ReadResource},
     },
 };
 
 /// Shapes the outcome of a request for the revision that the peer speaks.
 pub(crate) fn shape(request: &Exchange, outcome: Result<Reply, Error>) -> Answer {
+    let outcome = outcome.or_else(|error| ask_to_open_urls(request, &error).ok_or(error));
     outcome.and_then(|reply| result(request, reply)).map_err(|error| error_object(request, error))
 }
 
-pub(crate) fn error_object(request: &Exchange, error: Error) -> Payload {
-    let is_retired = error.code() == code::RESOURCE_NOT_FOUND
+/// On 2026-07-28, what stands for the error that says that the user must open some URLs first.
+fn ask_to_open_urls(request: &Exchange, error: &Error) -> Option<Reply> {
+    let applies = error.code() == code::URL_ELICITATION_REQUIRED
+        && !error.is_carried()
         && !request.peer.revision.has_handshake()
-        && !error.is_carried();
+        && core::takes_input(&request.method);
+    let elicitations = error.data().filter(|_| applies)?["elicitations"].items();
+    let mut requests = Payload::object();
+    for (index, mut params) in elicitations.iter().cloned().enumerate() {
+        params.remove("elicitationId");
+        let request = Payload::object().with("method", Elicit::METHOD).with("params", params);
+        requests.set(&format!("url-{index}"), request);
+    }
+    let result =
+        Payload::object().with(&key::RESULT_TYPE, "input_required").with(input::REQUESTS, requests);
+    (!elicitations.is_empty()).then(|| result.into())
+}
+
+fn error_object(request: &Exchange, error: Error) -> Payload {
+    let revision = request.peer.revision;
+    let replacement = match error.code() {
+        _ if error.is_carried() => None,
+        code::RESOURCE_NOT_FOUND if !revision.has_handshake() => Some(code::INVALID_PARAMS),
+        code::URL_ELICITATION_REQUIRED if revision != Revision::V2025_11_25 => {
+            Some(code::INTERNAL_ERROR)
+        }
+        _ => None,
+    };
     let mut error = error.into_wire_with(|error| log_failure(request, error));
-    if is_retired {
-        error.set("code", code::INVALID_PARAMS);
+    if let Some(code) = replacement {
+        error.set("code", code);
     }
     error
 }
@@ -62,6 +87,7 @@ fn result(request: &Exchange, reply: Reply) -> Result<Payload, Error> {
     if peer.revision.has_handshake() {
         if is_complete {
             shape_for_handshake(request, &mut result);
+            downgrade::result(method, &mut result, peer.revision);
         }
         return Ok(result);
     }

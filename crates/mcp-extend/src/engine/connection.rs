@@ -136,8 +136,10 @@ impl Connection {
             return tracing::warn!(?error, "ignored a message");
         }
         let (connection, answer) = (self.clone(), Err(error.into_wire()));
-        let work =
-            async move { connection.respond(Outbound::Response(id.as_ref(), &answer)).await };
+        let revision = self.state.peer().map(|peer| peer.revision);
+        let work = async move {
+            connection.respond(Outbound::response(id.as_ref(), &answer, revision)).await
+        };
         if self.outbox().is_some_and(|outbox| outbox.has_room()) {
             return work.await;
         }

@@ -9,7 +9,7 @@ use crate::{
         answer,
     },
     protocol::{
-        Message, Request, core, input,
+        Message, Request, core, downgrade, input,
         method::{Acknowledged, Cancelled, Listen, Log, Progress},
     },
 };
@@ -49,7 +49,9 @@ pub(super) fn check_request(contract: &Contract, call: &mut Call) -> Result<(), 
         return Ok(());
     }
     check_direction(contract, call)?;
-    input::require_capability(call.method(), call.params(), call.peer().capabilities())
+    input::require_capability(call.method(), call.params(), call.peer().capabilities())?;
+    let (revision, message) = (call.revision(), &mut call.context.inner.message);
+    downgrade::request(&message.method, &mut message.params, revision)
 }
 
 /// Tells whether a notification is to be sent. One that the peer did not ask for is not.

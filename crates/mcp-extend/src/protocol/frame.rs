@@ -8,7 +8,7 @@ use crate::{
         Error, Payload, code,
         payload::scan::{self, Fault},
     },
-    protocol::Message,
+    protocol::{Message, Revision},
 };
 
 /// Bounds the memory that one malformed line can take.
@@ -203,6 +203,8 @@ pub(crate) enum Outbound<'a> {
     /// A request, or without an id a notification.
     Message(Option<&'a RequestId>, &'a Message),
     Response(Option<&'a RequestId>, &'a Answer),
+    /// An error for a message whose id could not be read, with `"id": null`.
+    NullId(&'a Answer),
     /// Never empty.
     Batch(&'a [(Option<RequestId>, Answer)]),
 }
@@ -210,7 +212,19 @@ pub(crate) enum Outbound<'a> {
 /// A result, or an error object, as the peer will read it.
 pub(crate) type Answer = Result<Payload, Payload>;
 
-impl Outbound<'_> {
+impl<'a> Outbound<'a> {
+    /// A response to a peer on `revision`. Before 2025-11-25 one cannot do without an `id` member.
+    pub(crate) fn response(
+        id: Option<&'a RequestId>,
+        answer: &'a Answer,
+        revision: Option<Revision>,
+    ) -> Self {
+        match id.is_none() && revision.is_some_and(|revision| revision < Revision::V2025_11_25) {
+            true => Self::NullId(answer),
+            false => Self::Response(id, answer),
+        }
+    }
+
     /// Appends the message as one line, without the line's end.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         let start = out.len();
@@ -218,10 +232,11 @@ impl Outbound<'_> {
             Self::Message(id, message) => (id, r#","params":"#, &message.params),
             Self::Response(id, Ok(result)) => (id, r#","result":"#, result),
             Self::Response(id, Err(error)) => (id, r#","error":"#, error),
+            Self::NullId(Ok(body) | Err(body)) => (None, r#","id":null,"error":"#, body),
             Self::Batch(answers) => {
                 for (index, (id, answer)) in answers.iter().enumerate() {
                     out.push(if index == 0 { b'[' } else { b',' });
-                    Outbound::Response(id.as_ref(), answer).write(out);
+                    Outbound::response(id.as_ref(), answer, Some(Revision::V2025_03_26)).write(out);
                 }
                 return out.push(b']');
             }

@@ -2,6 +2,7 @@
 
 pub(crate) mod content;
 pub(crate) mod core;
+pub(crate) mod downgrade;
 pub(crate) mod envelope_scanner;
 pub(crate) mod frame;
 pub(crate) mod headers;

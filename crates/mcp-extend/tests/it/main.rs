@@ -23,6 +23,7 @@ mod methods;
 mod middleware;
 mod mistakes;
 mod nested;
+mod older_peers;
 mod ordering;
 mod outcomes;
 mod payloads;

@@ -347,3 +347,20 @@ async fn overrides_of_the_greeting_and_of_the_versions_count() {
         assert_eq!(other.build().unwrap().connect(&server).await.unwrap_err().code(), 4003);
     }
 }
+
+#[both_runtimes]
+async fn a_ping_reaches_the_handler() {
+    struct Unwell;
+
+    impl ServerHandler for Unwell {
+        async fn ping(&self, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+            Err(ErrorData::internal_error("the database is down", None))
+        }
+    }
+
+    let server = testkit::server().mount(Unwell).build().unwrap();
+    for way in Way::HANDSHAKE {
+        let client = way.connect(testkit::client(), &server).await;
+        assert_eq!(client.ping().await.unwrap_err().message(), "the database is down");
+    }
+}

@@ -220,3 +220,25 @@ async fn a_change_that_an_upstream_announces_to_nobody_is_heard() {
     ask(&ann, "x/write", json!({})).await.unwrap();
     assert_eq!(number(&ann, "n:a").await, "2");
 }
+
+#[tokio::test]
+async fn a_token_with_fewer_scopes_is_not_served_what_another_read() {
+    struct ScopeIsToken;
+
+    impl mcp_extend::http::Authenticator for ScopeIsToken {
+        async fn authenticate(&self, request: &axum::http::request::Parts) -> Result<mcp_extend::Caller, Error> {
+            let token = request.headers["authorization"].to_str().unwrap();
+            Ok(mcp_extend::Caller::new("ann").with_scopes([token.trim_start_matches("Bearer ")]))
+        }
+    }
+    let server = numbered().extension(Cache::new()).authenticator(ScopeIsToken).build().unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let service = server.http();
+    tokio::spawn(async move { service.serve(listener).await });
+    for (token, expected) in [("admin", "1"), ("guest", "2"), ("admin", "1")] {
+        let transport = mcp_extend_testkit::transport(&url).bearer(token);
+        let client = client().build().unwrap().connect(transport).await.unwrap();
+        assert_eq!(number(&client, "n:a").await, expected);
+    }
+}

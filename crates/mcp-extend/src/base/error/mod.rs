@@ -23,6 +23,9 @@ pub mod code {
     pub const INTERNAL_ERROR: i32 = -32603;
     /// No such resource. Peers on 2026-07-28 get [`INVALID_PARAMS`] in its place.
     pub const RESOURCE_NOT_FOUND: i32 = -32002;
+    /// The user must open a URL first. Only 2025-11-25 has it: a peer on 2026-07-28 is asked for that
+    /// input instead, and an older one gets [`INTERNAL_ERROR`].
+    pub const URL_ELICITATION_REQUIRED: i32 = -32042;
     /// An `Mcp-*` header is missing or contradicts the body.
     pub const HEADER_MISMATCH: i32 = -32020;
     /// The client did not declare a capability that the request needs.

@@ -17,7 +17,6 @@ use http::{
     header::{CACHE_CONTROL, CONTENT_TYPE},
 };
 use http_body::{Frame, SizeHint};
-use rmcp::model::RequestId;
 use tokio::time::{Sleep, sleep};
 
 use super::{
@@ -29,7 +28,7 @@ use super::{
 use crate::{
     base::{Caller, CancelOnDrop, Error, Tenant},
     call::{Exchange, Outbox},
-    protocol::frame::{Answer, Outbound},
+    protocol::frame::Outbound,
     server::Server,
     transport::http::{EVENTS, JSON},
 };
@@ -66,14 +65,6 @@ pub(super) fn empty(status: StatusCode) -> Response<ResponseBody> {
     let mut response = Response::new(ResponseBody::whole(Bytes::new()));
     *response.status_mut() = status;
     response
-}
-
-pub(super) fn json(
-    status: StatusCode,
-    id: Option<&RequestId>,
-    answer: &Answer,
-) -> Response<ResponseBody> {
-    message(status, Outbound::Response(id, answer))
 }
 
 pub(super) fn message(status: StatusCode, message: Outbound<'_>) -> Response<ResponseBody> {

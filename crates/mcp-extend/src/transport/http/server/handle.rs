@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     base::{Caller, Error, Reason, code},
-    protocol::headers,
+    protocol::{Revision, Revisions, frame::Outbound, headers},
     transport::http::EVENTS,
 };
 
@@ -30,13 +30,14 @@ pub(super) async fn request(
     let (mut parts, body) = request.into_parts();
     let socket = socket.unwrap_or_else(|| Socket::of(&mut parts));
     let target = routes::find(shared, &parts);
+    let revision = stated_revision(&parts);
     let checked = checks::host(shared, &parts).and_then(|()| match target {
         Target::Route(route) if route.is_public => Ok(Some(cors::ANY_ORIGIN)),
         _ => checks::origin(shared, &parts.headers),
     });
     let origin = match checked {
         Ok(origin) => origin,
-        Err(rejection) => return rejection.into_response(shared, None),
+        Err(rejection) => return rejection.into_response(shared, None, revision),
     };
     // A preflight never has credentials.
     let mut response = if origin.is_some() && cors::preflight_method(&parts).is_some() {
@@ -51,12 +52,20 @@ pub(super) async fn request(
             counted.map_err(|error| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
             Ok(response)
         });
-        outcome.unwrap_or_else(|rejection| rejection.into_response(shared, sender.caller.as_ref()))
+        outcome.unwrap_or_else(|rejection| rejection.into_response(shared, sender.caller.as_ref(), revision))
     };
     if let Some(origin) = origin {
         cors::allow(response.headers_mut(), origin);
     }
     response
+}
+
+/// The revision that a request's head shows. The header is newer than sessions are.
+fn stated_revision(parts: &Parts) -> Option<Revision> {
+    match parts.headers.get(&headers::VERSION) {
+        Some(version) => Revision::find(version.to_str().ok()?),
+        None => parts.headers.contains_key(&headers::SESSION).then_some(Revision::V2025_03_26),
+    }
 }
 
 /// Sets the sender's caller as soon as it is known.
@@ -131,9 +140,16 @@ impl Rejection {
         Self { status, id, error }
     }
 
-    fn into_response(self, shared: &Shared, caller: Option<&Caller>) -> Response<ResponseBody> {
+    fn into_response(
+        self,
+        shared: &Shared,
+        caller: Option<&Caller>,
+        revision: Option<Revision>,
+    ) -> Response<ResponseBody> {
         let Self { status, id, error } = self;
-        let mut response = body::json(status, id.as_ref(), &Err(error.clone().into_wire()));
+        let answer = Err(error.clone().into_wire());
+        let mut response =
+            body::message(status, Outbound::response(id.as_ref(), &answer, revision));
         apply_status(shared, &error, caller, &mut response);
         if response.status() == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
