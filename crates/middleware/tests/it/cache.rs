@@ -226,7 +226,10 @@ async fn a_token_with_fewer_scopes_is_not_served_what_another_read() {
     struct ScopeIsToken;
 
     impl mcp_extend::http::Authenticator for ScopeIsToken {
-        async fn authenticate(&self, request: &axum::http::request::Parts) -> Result<mcp_extend::Caller, Error> {
+        async fn authenticate(
+            &self,
+            request: &axum::http::request::Parts,
+        ) -> Result<mcp_extend::Caller, Error> {
             let token = request.headers["authorization"].to_str().unwrap();
             Ok(mcp_extend::Caller::new("ann").with_scopes([token.trim_start_matches("Bearer ")]))
         }

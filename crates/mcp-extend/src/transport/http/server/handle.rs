@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     base::{Caller, Error, Reason, code},
-    protocol::{Revision, Revisions, frame::Outbound, headers},
+    protocol::{Revision, frame::Outbound, headers},
     transport::http::EVENTS,
 };
 
@@ -52,7 +52,9 @@ pub(super) async fn request(
             counted.map_err(|error| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
             Ok(response)
         });
-        outcome.unwrap_or_else(|rejection| rejection.into_response(shared, sender.caller.as_ref(), revision))
+        outcome.unwrap_or_else(|rejection| {
+            rejection.into_response(shared, sender.caller.as_ref(), revision)
+        })
     };
     if let Some(origin) = origin {
         cors::allow(response.headers_mut(), origin);
