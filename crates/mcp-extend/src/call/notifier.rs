@@ -56,7 +56,7 @@ impl Notifier {
         &self.0.listeners
     }
 
-    /// Publishes `N`, which the core or a [`ListenKey`] must gate.
+    /// Publishes `N`, which the core or a [`ListenKey`](crate::ListenKey) must gate.
     pub fn publish<N: Notification>(&self, params: N::Params) -> Result<(), Error> {
         self.publish_message(&Message::new::<N>(params)?)
     }

@@ -234,7 +234,10 @@ impl Connection {
                 self.running.emptied().await;
             }
         };
-        if timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err() {
+        // The caller of a request in order waits for all that came before its answer.
+        if timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err()
+            && !self.pending.has_any_in_order()
+        {
             tracing::warn!("a connection has ended, and what was still running on it is cancelled");
             self.queue.cancel(reason, |request| self.pending.contains(&request.id));
         }

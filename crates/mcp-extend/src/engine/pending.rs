@@ -106,6 +106,10 @@ impl Pending {
         lock(&self.0).by_id.contains_key(id)
     }
 
+    pub(super) fn has_any_in_order(&self) -> bool {
+        lock(&self.0).by_id.values().any(|entry| is_in_order(&entry.attempt))
+    }
+
     pub(super) fn remove(&self, id: &RequestId) -> Option<Entry> {
         lock(&self.0).remove(id)
     }

@@ -219,6 +219,7 @@ async fn a_caller_who_pauses_loses_nothing_though_the_upstream_has_exited() {
         let params =
             json!({"progressToken": "p", "progress": step, "message": "x".repeat(100_000)});
         upstream.send(json!({"method": "notifications/progress", "params": params})).await;
+        upstream.send(json!({"method": "notifications/message", "params": {"data": step}})).await;
     }
     upstream.send(json!({"id": request["id"], "result": {"content": []}})).await;
     drop(upstream);
@@ -226,6 +227,7 @@ async fn a_caller_who_pauses_loses_nothing_though_the_upstream_has_exited() {
     tokio::time::sleep(Duration::from_secs(600)).await;
     for step in 0..30 {
         assert_eq!(caller.receive().await["params"]["progress"], step);
+        assert_eq!(caller.receive().await["params"]["data"], step);
     }
     assert_eq!(caller.receive().await["result"], json!({"content": []}));
 }
