@@ -23,3 +23,6 @@ pages! {
     readme = "README.md",
     servers = "docs/servers.md",
 }
+
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/tutorial.md"))]
+mod tutorial {}
