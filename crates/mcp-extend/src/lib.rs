@@ -55,7 +55,7 @@
 //! | Write an extension | [`Extension`], [`Setup`], [`Request`], [`Context`], [`testing`] |
 //! | Write middleware | [`Middleware`], [`Call`], [`Next`], [`Reply`], [`Payload`] |
 //! | Build a server | [`Server`], [`Builder`], [`Entry`], [`Provider`] |
-//! | Keep an `rmcp` handler | [`IntoMount`], [`Mount`] |
+//! | Keep an `rmcp` handler | [`convert::IntoMount`], [`Mount`] |
 //! | Build a client | [`Client`], [`Peer`], [`Transport`] |
 //! | Build a proxy | [`Upstream`] |
 //!
@@ -91,20 +91,37 @@ pub use rmcp::{self, model};
 pub use self::transport::http;
 pub use self::{
     base::{
-        BoxError, Caller, Cancellation, Error, ErrorKind, Limits, MetaMut, Payload, Reason,
-        Refusal, ShutdownDelay, Tenant, code,
+        BoxError, Caller, Cancellation, Error, ErrorKind, Limits, Payload, Reason, Tenant, code,
     },
     call::{
-        Call, Context, Forward, Handler, InputRequired, IntoLayer, IntoProvider, Layer, ListenKey,
-        Manifest, Middleware, Next, Notifier, Outgoing, Peer, Provider, Related, Reply, Response,
-        Rules, Streaming, Unabridged, with_state,
+        Call, Context, Forward, Handler, InputRequired, Layer, ListenKey, Manifest, Middleware,
+        Next, Notifier, Outgoing, Peer, Provider, Reply, Response, Rules, Streaming, Unabridged,
+        with_state,
     },
     client::{Client, Connector, Subscription},
-    config::{BuildError, Config, Owner, Problem},
-    mount::{IntoMount, Mount},
+    config::{BuildError, Config, Problem},
+    mount::Mount,
     protocol::{Body, Kind, Message, Notification, Request, Revision, method},
-    server::{Arguments, Entry, PromptOutput, Registry, ResourceOutput, Server, ToolOutput},
+    server::{Arguments, Entry, Registry, Server},
     setup::{Builder, Extension, Place, Requirement, Role, Setup, SetupError},
     transport::Transport,
     upstream::{Upstream, UpstreamBuilder},
 };
+
+/// The traits that say what an argument or a handler's result may be. You seldom name them.
+pub mod convert {
+    pub use crate::{
+        call::{IntoLayer, IntoProvider},
+        mount::IntoMount,
+        server::{PromptOutput, ResourceOutput, ToolOutput},
+    };
+}
+
+/// Types that methods of the main ones return. You seldom name them.
+pub mod types {
+    pub use crate::{
+        base::{MetaMut, Refusal, ShutdownDelay},
+        call::Related,
+        config::Owner,
+    };
+}

@@ -61,8 +61,8 @@ pub struct Cache {
 impl Cache {
     /// A cache that keeps only what a result's own hints allow.
     pub fn new() -> Self {
-        let lists = Kind::ALL.map(Kind::list_method);
-        let methods = lists.into_iter().chain([ReadResource::METHOD, Discover::METHOD]);
+        let lists = Kind::all().map(Kind::list_method);
+        let methods = lists.chain([ReadResource::METHOD, Discover::METHOD]);
         Self {
             max_bytes: 32 << 20,
             default_ttl: Duration::ZERO,

@@ -52,7 +52,7 @@ impl Retry {
     /// Makes up to three attempts.
     pub fn new() -> Self {
         let reads = [ReadResource::METHOD, GetPrompt::METHOD, Complete::METHOD, Ping::METHOD];
-        let lists = Kind::ALL.map(Kind::list_method);
+        let lists = Kind::all().map(Kind::list_method);
         Self {
             attempts: 3,
             first_delay: Duration::from_millis(100),

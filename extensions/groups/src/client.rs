@@ -158,7 +158,7 @@ impl Walk {
             Kind::Tool => &contents.tools[..],
             Kind::Prompt => &contents.prompts,
             Kind::Resource => &contents.resources,
-            Kind::Template => &[],
+            _ => &[],
         });
         let mut seen = HashSet::new();
         all.filter(move |&entry| seen.insert(entry[kind.id_key()].as_str()))

@@ -11,8 +11,8 @@ impl Extension<Server> for Variants {
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
         self.check()?;
-        let united = Revision::ALL.map(|revision| capabilities::unite(&self.slots, revision));
-        let united = united.into_iter().collect::<Result<_, _>>()?;
+        let united = Revision::all().map(|revision| capabilities::unite(&self.slots, revision));
+        let united = united.collect::<Result<_, _>>()?;
         let catalog = Arc::new(Catalog::new(self));
         setup.receiving("select", with_state(catalog.clone(), layer::select));
         if !catalog.slots().is_empty() {

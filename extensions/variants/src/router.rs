@@ -30,14 +30,13 @@ const TAGGED: [&str; 4] = [
 
 pub(crate) struct Router {
     pub(crate) catalog: Arc<Catalog>,
-    /// In the order of [`Revision::ALL`].
+    /// In the order of [`Revision::all`].
     pub(crate) capabilities: Vec<Payload>,
 }
 
 impl Provider for Router {
     fn manifest(&self, revision: Revision) -> Option<Manifest> {
-        let (_, united) =
-            Revision::ALL.iter().zip(&self.capabilities).find(|it| *it.0 == revision)?;
+        let (_, united) = Revision::all().zip(&self.capabilities).find(|it| it.0 == revision)?;
         let mut manifest = Manifest::new("variants", united.clone());
         let theirs = self.catalog.slots().iter().filter_map(|slot| slot.server.manifest(revision));
         manifest.methods = theirs.flat_map(|manifest| manifest.methods).collect();

@@ -20,7 +20,7 @@ async fn main() -> Result<(), BoxError> {
     let [name, version, url, basic, guarded, lifetime] = &arguments[..] else {
         return Err("usage: oauth-client NAME VERSION URL BASIC_TOOL GUARDED_TOOL LIFETIME".into());
     };
-    let revision = Revision::ALL.into_iter().find(|it| it.as_str() == version);
+    let revision = Revision::all().find(|it| it.as_str() == version);
     let revision = revision.ok_or("no such protocol version")?;
     let request = AuthorizationRequest::new("http://127.0.0.1/callback").with_client_name(name);
     let transport = OAuth::user(request, browse).transport(url)?;

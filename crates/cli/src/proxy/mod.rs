@@ -59,7 +59,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.check {
         if args.target.is_given() {
             let target = args.target.resolve()?.hiding(&config.secrets);
-            let listed = signal::unless_interrupted(survey(&config, target, &Kind::ALL)).await?;
+            let listed =
+                signal::unless_interrupted(survey(&config, target, &Vec::from_iter(Kind::all())))
+                    .await?;
             let mismatches = config.mismatches(&listed)?;
             ensure!(mismatches.is_empty(), "{}", mismatches.join("\nerror: "));
         }

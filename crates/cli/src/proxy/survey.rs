@@ -47,10 +47,10 @@ pub(crate) async fn survey(
 }
 
 async fn list_as_each_client(server: &Server, kinds: &[Kind]) -> Result<(), Error> {
-    let plain = Revision::ALL.map(|revision| (revision, false));
+    let plain = Revision::all().map(|revision| (revision, false));
     let capable = [Revision::V2025_11_25, Revision::LATEST].map(|revision| (revision, true));
     let mut connected = Err(Error::internal("no client was tried"));
-    for (revision, is_capable) in plain.into_iter().chain(capable) {
+    for (revision, is_capable) in plain.chain(capable) {
         match connect(server, revision, is_capable).await {
             Ok(client) => {
                 let outcome = list(&client, kinds).await;

@@ -44,34 +44,43 @@ pub enum Problem {
     #[error(
         "`{id}` is not an extension identifier; use a reversed domain, a slash and a name, as in `com.example/search`"
     )]
+    #[non_exhaustive]
     InvalidIdentifier { id: String },
 
     #[error("the extension `{id}` is added twice; remove one")]
+    #[non_exhaustive]
     DuplicateExtension { id: String },
 
     #[error(
         "the extension `{id}` is added, but {mount} advertises it already; keep one of the two"
     )]
+    #[non_exhaustive]
     AlreadyMounted { id: String, mount: Owner },
 
     #[error("the capability `{path}` is {} for {} and {} for {}; make them agree", first.1, first.0, second.1, second.0)]
+    #[non_exhaustive]
     ConflictingSettings { path: String, first: (Owner, Payload), second: (Owner, Payload) },
 
     #[error("the method `{method}` is claimed by {first} and by {second}; rename or remove one")]
+    #[non_exhaustive]
     DuplicateMethod { method: String, first: Owner, second: Owner },
 
     #[error(
         "{owner} claims `{method}`, which is a core method; choose a name of your own, or use a layer to change what it does"
     )]
+    #[non_exhaustive]
     CoreMethod { method: String, owner: Owner },
 
     #[error("the {kind} `{id}` is added by {first} and by {second}; rename or remove one")]
+    #[non_exhaustive]
     DuplicateEntry { kind: Kind, id: String, first: Owner, second: Owner },
 
     #[error("the {kind} `{id}` of {owner} is invalid: {cause}")]
+    #[non_exhaustive]
     InvalidEntry { kind: Kind, id: String, owner: Owner, cause: String },
 
     #[error("the extension `{extension}` requires {requirement}, which is missing{}; {fix}", revisions.as_ref().map(|list| format!(" on {list}")).unwrap_or_default())]
+    #[non_exhaustive]
     UnmetRequirement {
         extension: String,
         requirement: String,
@@ -80,12 +89,15 @@ pub enum Problem {
     },
 
     #[error("{addition} is declared by {first} and by {second}; remove one")]
+    #[non_exhaustive]
     DuplicateAddition { addition: String, first: String, second: Owner },
 
     #[error("in the {chain} chain, {cause}")]
+    #[non_exhaustive]
     Order { chain: &'static str, cause: String },
 
     #[error("{owner} could not be set up: {cause}")]
+    #[non_exhaustive]
     Setup { owner: Owner, cause: BoxError },
 }
 

@@ -5,6 +5,7 @@ use crate::{base::Payload, protocol::Revision};
 
 /// A kind of entry that a server lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Kind {
     /// A tool.
     Tool,
@@ -17,8 +18,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// All four.
-    pub const ALL: [Self; 4] = [Self::Tool, Self::Prompt, Self::Resource, Self::Template];
+    pub(crate) const ALL: [Self; 4] = [Self::Tool, Self::Prompt, Self::Resource, Self::Template];
+
+    /// All that this release knows.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.into_iter()
+    }
 
     /// The kind that `method` lists.
     pub fn listed_by(method: &str) -> Option<Self> {

@@ -21,14 +21,18 @@ pub enum Revision {
 }
 
 impl Revision {
-    /// All of them, oldest first.
-    pub const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::V2024_11_05,
         Self::V2025_03_26,
         Self::V2025_06_18,
         Self::V2025_11_25,
         Self::V2026_07_28,
     ];
+
+    /// All that this release knows, oldest first.
+    pub fn all() -> impl DoubleEndedIterator<Item = Self> + Clone {
+        Self::ALL.into_iter()
+    }
 
     /// The newest.
     pub const LATEST: Self = Self::V2026_07_28;

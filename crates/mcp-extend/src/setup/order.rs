@@ -4,6 +4,7 @@ use super::NamedLayer;
 
 /// Where the application wants a layer, relative to the one with this name.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Place {
     /// Just outside it. Several placed there stand in the order in which they were placed.
     Before(String),

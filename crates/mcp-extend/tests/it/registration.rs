@@ -14,7 +14,7 @@ fn a_repeated_identifier_is_refused_on_both_roles() {
         .build()
         .unwrap_err();
     assert!(
-        matches!(error.problems(), [Problem::DuplicateExtension { id }] if id == "com.example/a")
+        matches!(error.problems(), [Problem::DuplicateExtension { id, .. }] if id == "com.example/a")
     );
     let error = client()
         .extension_with("com.example/a", nothing)

@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[both_runtimes]
 async fn a_client_finds_the_newest_version_in_common() {
-    for newest in Revision::ALL {
+    for newest in Revision::all() {
         let server = echo_server().revisions(..=newest).build().unwrap();
         for transport in [Transport::from(&server), transport(&serve(server.http()).await).into()] {
             let client = client().build().unwrap().connect(transport).await.unwrap();

@@ -156,7 +156,7 @@ async fn assert_agreement(both: impl AsyncFn(Revision) -> [Line; 2]) {
     let with_tasks =
         json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}});
     let mut differences = Vec::new();
-    for revision in Revision::ALL {
+    for revision in Revision::all() {
         for capabilities in [&with_tasks, &json!({"elicitation": {}})] {
             differences.extend(compare(both(revision).await, revision, capabilities).await);
         }

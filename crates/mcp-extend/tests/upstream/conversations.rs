@@ -241,9 +241,7 @@ impl Conversation {
 
 #[tokio::test]
 async fn each_end_reads_what_the_other_wrote() {
-    for (revision, seed) in
-        Revision::ALL.into_iter().flat_map(|it| (0..20).map(move |seed| (it, seed)))
-    {
+    for (revision, seed) in Revision::all().flat_map(|it| (0..20).map(move |seed| (it, seed))) {
         println!("{revision}, seed {seed}");
         let (mut caller, mut upstream, starts) = between(|proxy| proxy).await;
         if revision.has_handshake() {

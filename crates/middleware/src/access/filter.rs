@@ -32,12 +32,12 @@ const NOTICE: &str = "[A resource was withheld here by an access rule.]";
 impl View<'_> {
     /// `value` without the denied, or `None` if it holds none, so that it goes on untouched.
     pub(super) fn filtered(&self, value: &Payload) -> Option<Payload> {
-        if !Kind::ALL.into_iter().any(|kind| self.restricts(kind)) {
+        if !Kind::all().any(|kind| self.restricts(kind)) {
             return None;
         }
         let mut replacements = HashMap::new();
         for (key, member) in value.members().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
-            let listed = Kind::ALL.into_iter().find(|kind| kind.list_key() == key);
+            let listed = Kind::all().find(|kind| kind.list_key() == key);
             let replacement = match listed {
                 Some(kind) if member.is_array() => self.filtered_list(kind, member),
                 _ if key == "content" || key == "messages" => self.filtered_content(member),

@@ -152,7 +152,7 @@ impl Access {
         for (kind, entry) in entries {
             unmatched.see(rules, *kind, std::slice::from_ref(entry));
         }
-        Kind::ALL.into_iter().flat_map(|kind| unmatched.end(rules, kind)).collect()
+        Kind::all().flat_map(|kind| unmatched.end(rules, kind)).collect()
     }
 
     fn checked(self) -> Result<Arc<Shared>, SetupError> {

@@ -84,6 +84,8 @@ impl View<'_> {
                 let may_be_avoided = rule.effect == Effect::Deny && !rule.arguments.is_empty();
                 if may_be_avoided { Fit::No } else { Fit::Yes }
             }),
+            // No rule can name a kind that is newer than this crate.
+            _ => self.decide(self.policy.allows_rest, |_| Fit::No),
         }
     }
 
@@ -117,6 +119,7 @@ impl View<'_> {
                 Kind::Tool => !rule.tools.is_empty(),
                 Kind::Prompt => !rule.prompts.is_empty(),
                 Kind::Resource | Kind::Template => !rule.resources.is_empty(),
+                _ => false,
             })
     }
 

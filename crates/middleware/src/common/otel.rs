@@ -31,7 +31,7 @@ pub(crate) fn subject_key(kind: Kind) -> &'static str {
     match kind {
         Kind::Tool => "gen_ai.tool.name",
         Kind::Prompt => "gen_ai.prompt.name",
-        Kind::Resource | Kind::Template => "mcp.resource.uri",
+        _ => "mcp.resource.uri",
     }
 }
 

@@ -4,7 +4,7 @@ use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::maybe_done;
 use mcp_extend::{
-    Call, Cancellation, Error, Next, Payload, Reason, Reply, ShutdownDelay, method::CallTool,
+    Call, Cancellation, Error, Next, Payload, Reason, Reply, method::CallTool, types::ShutdownDelay,
 };
 use tokio::{
     sync::{oneshot, watch},
