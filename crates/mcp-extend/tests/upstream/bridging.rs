@@ -213,3 +213,18 @@ async fn a_question_is_answered_only_in_its_own_call_and_not_waited_for_for_ever
     assert_eq!(read[0]["method"], "notifications/cancelled");
     assert!(read[1]["error"].is_object());
 }
+
+#[both_runtimes]
+async fn errors_that_only_the_handshake_era_has_take_the_stateless_form() {
+    let capabilities = json!({"elicitation": {"url": {}}});
+    let (mut caller, mut upstream) = translated(&capabilities).await;
+    let id = upstream.expect("tools/call").await["id"].clone();
+    let visit = json!({"mode": "url", "url": "https://example.com", "message": "Sign in"});
+    let error = json!({"code": -32042, "message": "No", "data": {"elicitations": [visit]}});
+    upstream.send(json!({"id": id, "error": error})).await;
+    let asked = caller.receive().await;
+    let params = next_round(&asked["result"], json!({"action": "accept"}));
+    caller.send(stateless(2, "tools/call", params, &capabilities)).await;
+    upstream.refuse("tools/call", code::RESOURCE_NOT_FOUND).await;
+    assert_eq!(caller.receive().await["error"]["code"], code::INVALID_PARAMS);
+}

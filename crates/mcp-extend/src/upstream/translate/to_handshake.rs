@@ -145,12 +145,14 @@ pub(in crate::upstream) async fn serve(
     }
 }
 
-/// 2026-07-28 has no code of its own for a missing resource.
-fn for_stateless(mut error: Error) -> Error {
-    if error.code() == code::RESOURCE_NOT_FOUND {
-        error.payload_mut().set("code", code::INVALID_PARAMS);
+/// 2026-07-28 lacks these two codes. An error that is not marked as carried gets that version's form.
+fn for_stateless(error: Error) -> Error {
+    match error.code() {
+        code::RESOURCE_NOT_FOUND | code::URL_ELICITATION_REQUIRED => {
+            Error::from_wire(error.payload().clone())
+        }
+        _ => error,
     }
-    error
 }
 
 /// Serves a listen stream from the session's notifications.
