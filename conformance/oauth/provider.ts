@@ -13,8 +13,9 @@ const issuer = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
 const provider = new Provider(issuer, {
   clients: [{ client_id: "proxy", client_secret: process.env.INTROSPECTION_SECRET, grant_types: [], response_types: [], redirect_uris: [] }],
-  // Clients name the first scope when they register, and only those listed here may be named.
-  scopes: ["openid", "offline_access", "account:read"],
+  scopes: ["openid", "offline_access", "account:read", "jobs:run"],
+  // By default a client is held to the scopes that it names when it registers, and could not step up.
+  extraClientMetadata: { properties: ["scope"], validator: (_, __, ___, metadata) => void delete metadata.scope },
   features: {
     registration: { enabled: true },
     introspection: { enabled: true, allowedPolicy: (_, client) => client.clientId === "proxy" },

@@ -5,7 +5,7 @@ use std::{error::Error, time::Duration};
 use http::header::ACCEPT;
 use http_body_util::{BodyExt, Limited};
 use mcp_extend::BoxError;
-use reqwest::{Body, Client, RequestBuilder, redirect::Policy};
+use reqwest::{Body, Client, RequestBuilder, Response, redirect::Policy};
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
@@ -51,7 +51,7 @@ pub(crate) fn client(issuer: &Url) -> reqwest::Result<Client> {
 /// Sends the request and reads its answer. The error names every cause.
 pub(crate) async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, String> {
     let exchange = async {
-        let response = request.header(ACCEPT, "application/json, */*;q=0.1").send().await?;
+        let response = send(request.header(ACCEPT, "application/json, */*;q=0.1")).await?;
         if !response.status().is_success() {
             return Err(format!("the status is {}", response.status()).into());
         }
@@ -62,4 +62,13 @@ pub(crate) async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result
         let causes = std::iter::successors(Some(&*error as &dyn Error), |&cause| cause.source());
         causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
     })
+}
+
+/// The issuer may close an idle connection just as we reuse it. Our requests change nothing, so
+/// one that is lost in this way is sent once more.
+async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
+    match (request.try_clone(), request.send().await) {
+        (Some(again), Err(error)) if !error.is_connect() => again.send().await,
+        (_, outcome) => outcome,
+    }
 }

@@ -75,6 +75,8 @@ pub(crate) struct Site {
     /// What introspection says, by token.
     pub(crate) answers: HashMap<String, Value>,
     pub(crate) is_down: bool,
+    /// Closes the connection of the next request, without an answer.
+    pub(crate) hangs_up: bool,
     /// The path and `Authorization` header of each request.
     pub(crate) requests: Vec<(String, Option<String>)>,
 }
@@ -134,6 +136,10 @@ async fn answer(
     headers: HeaderMap,
     body: String,
 ) -> Response {
+    let hangs_up = std::mem::take(&mut site.lock().unwrap().hangs_up);
+    if hangs_up {
+        std::panic::resume_unwind(Box::new(()));
+    }
     let mut site = site.lock().unwrap();
     let credentials = headers.get("authorization").map(|it| it.to_str().unwrap().to_owned());
     site.requests.push((uri.path().to_owned(), credentials));

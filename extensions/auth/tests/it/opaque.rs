@@ -71,6 +71,15 @@ async fn a_jwt_is_introspected_only_if_the_issuer_has_no_keys() {
 }
 
 #[tokio::test]
+async fn a_connection_that_the_issuer_closes_fails_no_request() {
+    let (issuer, server) = running().await;
+    assert_eq!(server.status("unknown").await, 401);
+    activate(&issuer, TOKEN, json!({}));
+    issuer.site().hangs_up = true;
+    assert_eq!(server.status(TOKEN).await, 200);
+}
+
+#[tokio::test]
 async fn introspection_fails_closed() {
     let (issuer, server) = running().await;
     activate(&issuer, TOKEN, json!({}));
