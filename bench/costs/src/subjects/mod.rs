@@ -1,5 +1,6 @@
 //! What is measured.
 
+mod auth;
 mod chain;
 mod experimental;
 mod layers;
@@ -34,6 +35,7 @@ pub const SUBJECTS: &[(&str, Subject)] = subjects! {
     "variants" => experimental::variants,
     "groups" => experimental::groups,
     "annotations" => experimental::annotations,
+    "auth" => auth::tokens,
     "together" => together::plain_call,
     "layers" => layers::each,
     "cache" => layers::cache,
