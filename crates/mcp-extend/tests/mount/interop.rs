@@ -138,3 +138,19 @@ async fn our_client_uses_their_server() {
         soon(client.close()).await;
     }
 }
+
+#[both_runtimes]
+async fn their_client_uses_a_mounted_handler_without_a_session() {
+    let server = mounting(&Shop::default()).build().unwrap();
+    let url = testkit::serve(server.http().without_sessions()).await;
+    let config = StreamableHttpClientTransportConfig::with_uri(url);
+    let transport = StreamableHttpClientTransport::with_client(testkit::http_client(), config);
+    let customer = Customer::default();
+    let opening = customer.clone().serve_with_lifecycle(transport, ClientLifecycleMode::Initialize);
+    let client = soon(opening).await.unwrap();
+    assert_eq!(soon(client.list_all_resources()).await.unwrap().len(), 2);
+
+    let work = CallToolRequestParams::new("work").with_arguments(typed(json!({"text": "a"})));
+    soon(client.call_tool(work)).await.unwrap();
+    while customer.0.next().await != "progress 3" {}
+}

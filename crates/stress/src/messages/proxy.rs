@@ -1,9 +1,10 @@
 //! Hostile requests to `mcp-extend proxy`, and hostile responses from the server behind it.
 
-use std::{net::SocketAddr, path::Path, process::Stdio, time::Duration};
+use std::{io::Write, net::SocketAddr, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use mcp_extend::{Limits, Revision};
+use tempfile::NamedTempFile;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
@@ -49,9 +50,14 @@ pub(crate) async fn run(binary: &Path, shapes: &[Shape]) -> Result<()> {
 async fn refuses(binary: &Path, hostile: Hostile, side: Side) -> Result<()> {
     let framing = if let Side::Back(framing) = side { framing } else { Framing::Json };
     let (upstream, _serving) = client::serve(hostile, framing).await?;
+    // An upstream may send larger messages than a client, which would only make this take longer.
+    let mut config = NamedTempFile::new()?;
+    writeln!(config, "upstream.limits.message_size = {}", hostile.limit)?;
     let mut command = Command::new(binary);
     command
         .args(["proxy", "--url", &format!("http://{upstream}/mcp")])
+        .arg("--config")
+        .arg(config.path())
         .env("NO_PROXY", "127.0.0.1");
     if let Side::Front(Carrier::Http) = side {
         command.args(["--http", "127.0.0.1:0"]).stderr(Stdio::piped());

@@ -104,10 +104,14 @@ async fn hang(target: &Target, size: usize) -> Result<Vec<Socket>> {
         let head = Message::request(revision, 0, "tools/call", json!({}));
         sockets.push(send(target, &post(&head, &session, &calls.collect())).await?);
     }
-    // A batch that hangs gives no sign, so one more call shows when they have all been taken in.
+    // A batch that hangs gives no sign, so further calls show when the limit has been reached.
     let refused = async {
-        while status(&mut send(target, &stateless(0)).await?).await? != Some(503) {
-            tokio::time::sleep(super::PAUSE * 20).await;
+        for token in Limits::default().calls + 1.. {
+            let message = call(revision, token, Act::Stay);
+            let mut socket = send(target, &post(&message, &session, &message.body)).await?;
+            if status(&mut socket).await? == Some(503) {
+                break;
+            }
         }
         Ok(())
     };

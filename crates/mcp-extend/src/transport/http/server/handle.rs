@@ -99,7 +99,7 @@ async fn dispatch(
         return Box::pin(routes::handle(shared, route, parts, body, sender)).await;
     }
 
-    let has_sessions = || shared.keeps_sessions && shared.handshake_revisions().latest().is_some();
+    let has_sessions = || shared.keeps_sessions && shared.speaks_handshake();
     let names_session = || has_sessions() && parts.headers.contains_key(&headers::SESSION);
     match parts.method {
         Method::POST => post::handle(shared, parts, body, sender).await,

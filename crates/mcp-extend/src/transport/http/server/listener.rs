@@ -36,7 +36,8 @@ impl HttpService {
         let shared = service.0.clone();
         let respond = move |request, socket| {
             let shared = shared.clone();
-            async move { handle::request(&shared, request, Some(socket)).await }
+            // Boxed, or each idle connection would keep the room for it.
+            Box::pin(async move { handle::request(&shared, request, Some(socket)).await })
         };
         accept(&service.0, listener, respond).await
     }

@@ -110,9 +110,8 @@ impl Server {
 }
 
 impl Shared {
-    /// The handshake revisions that the server speaks.
-    fn handshake_revisions(&self) -> Revisions {
-        self.server.endpoint().revisions.and(Revisions::HANDSHAKE)
+    fn speaks_handshake(&self) -> bool {
+        self.server.endpoint().revisions.and(Revisions::HANDSHAKE).latest().is_some()
     }
 }
 

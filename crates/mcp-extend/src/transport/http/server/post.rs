@@ -68,7 +68,7 @@ pub(super) async fn handle(
                 .map_err(|error| Rejection::of_message(Some(id.clone()), error))?;
             Some(Session::new(shared, &origin))
         }
-        _ if !shared.keeps_sessions && is_of_handshake_era() => {
+        _ if !shared.keeps_sessions && shared.speaks_handshake() && is_of_handshake_era() => {
             let session = Session::transient(shared, &origin, &parts);
             Some(session.map_err(|error| Rejection::of_message(None, error))?)
         }

@@ -177,7 +177,7 @@ impl Session {
     ) -> Result<Arc<Self>, Error> {
         let revision = match header_revision(shared, parts)? {
             Some(revision) => revision,
-            None => shared.handshake_revisions().choose(Revision::V2025_03_26.as_str())?,
+            None => shared.server.endpoint().revisions.choose(Revision::V2025_03_26.as_str())?,
         };
         let session = Self::new(shared, origin);
         session.connection.state.set_peer(PeerInfo::unknown(revision));
