@@ -12,6 +12,8 @@ pub(crate) mod task;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(feature = "http-server")]
+pub(crate) use self::cancellation::CancelOnDrop;
 pub use self::{
     caller::Caller,
     cancellation::{Cancellation, Reason},
@@ -22,7 +24,6 @@ pub use self::{
     shares::Tenant,
 };
 pub(crate) use self::{
-    cancellation::CancelOnDrop,
     lifecycle::{Background, Lifecycle, Start},
     payload::key,
     shares::{Permit, Shares},

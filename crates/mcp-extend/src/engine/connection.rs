@@ -217,6 +217,7 @@ impl Connection {
         self.pending.close();
     }
 
+    #[cfg(feature = "http-server")]
     pub(crate) fn has_running(&self) -> bool {
         !self.running.is_empty()
     }

@@ -16,9 +16,11 @@ mod running;
 pub(crate) mod send;
 mod sink;
 
+#[cfg(feature = "http-client")]
+pub(crate) use self::sink::{Post, Posted};
 pub(crate) use self::{
     admission::{Admitted, Answered},
     connection::Connection,
     receive::{Received, Source, receive},
-    sink::{Post, Posted, Sink},
+    sink::Sink,
 };
