@@ -26,9 +26,12 @@ pub(super) async fn serve(
     address: SocketAddr,
     settings: &Http,
 ) -> anyhow::Result<()> {
-    #[cfg(unix)]
-    raise_descriptor_limit();
     let mut service = server.http();
+    // The other half is for upstream processes and connections.
+    #[cfg(unix)]
+    {
+        service = service.max_connections(raise_descriptor_limit() / 2);
+    }
     service =
         settings.allow_hosts.iter().map(String::as_str).fold(service, HttpService::allow_host);
     service =
@@ -65,18 +68,18 @@ pub(super) async fn serve(
 }
 
 /// The usual soft limit of 1,024 is far below what the limits on calls and streams allow, each of
-/// which may take a connection on either side.
+/// which may take a connection on either side. Gives the limit that now holds.
 #[cfg(unix)]
-fn raise_descriptor_limit() {
+fn raise_descriptor_limit() -> usize {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-    const ENOUGH: u64 = 1 << 17;
+    const ENOUGH: u64 = 80_000;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
     if current.is_some_and(|current| current < wanted) {
-        // Where this is refused, the limit on connections follows what there is.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
+    getrlimit(Resource::Nofile).current.map_or(ENOUGH, |current| current.min(ENOUGH)) as usize
 }
 
 fn identify(callers: &[(Caller, String)], request: &Parts) -> Option<Caller> {
