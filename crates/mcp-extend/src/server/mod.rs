@@ -87,6 +87,14 @@ impl Server {
         &self.endpoint().notifier
     }
 
+    /// Runs a call of another server through this one's receiving or sending chain. Unlike a
+    /// [mount](crate::Setup::mount), this leaves the call with its own server, whose chains then get
+    /// its subrequests and all that it sends. So a layer can borrow the layers of this server.
+    pub async fn run_chain(&self, call: Call) -> Result<Reply, Error> {
+        let direction = if call.is_outgoing() { Direction::Sending } else { Direction::Receiving };
+        self.endpoint().run(direction, call).await
+    }
+
     /// Runs the extensions' start-up, once, and starts their background work. Serving does this
     /// itself; call it to see a failure before the first client does.
     pub async fn start(&self) -> Result<(), Error> {

@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_debug_implementations)]
+
+mod gateway;
+#[cfg(feature = "login")]
+pub mod login;
+#[cfg(feature = "operation")]
+pub mod operation;
+mod reload;
+#[cfg(feature = "servers")]
+pub mod servers;
+
+pub use self::{
+    gateway::{Gateway, GatewayBuilder, Member, NameError},
+    reload::Reloadable,
+};

@@ -1,0 +1,48 @@
+//! HTTP routes for those who run a server. For readiness, see [`Route::readiness`].
+//!
+//! ```
+//! use mcp_extend::{Server, http::Route};
+//! use mcp_extend_gateway::operation;
+//!
+//! // Give `reader` to your meter provider, with `with_reader`.
+//! let (reader, metrics) = operation::prometheus("/metrics")?;
+//! Server::builder("files", "1.0")
+//!     .http_route(operation::liveness("/healthz"))
+//!     .http_route(Route::readiness("/readyz"))
+//!     .http_route(metrics)
+//!     .build()?;
+//! # Ok::<(), mcp_extend::BoxError>(())
+//! ```
+
+use std::future::ready;
+
+use http::{
+    Response,
+    header::{CACHE_CONTROL, CONTENT_TYPE},
+};
+use mcp_extend::{Error, http::Route};
+pub use opentelemetry_prometheus::PrometheusExporter;
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+
+/// A public route that answers 200 for as long as the server answers at all.
+pub fn liveness(path: impl Into<String>) -> Route {
+    Route::get(path, |_, _| ready(respond("text/plain", "ok\n".into()))).public()
+}
+
+/// A reader for an OpenTelemetry meter provider, and the route at which Prometheus scrapes it.
+///
+/// Metrics name the tools that are in use, so the route is guarded as the MCP endpoint is.
+pub fn prometheus(path: impl Into<String>) -> Result<(PrometheusExporter, Route), Error> {
+    let registry = Registry::new();
+    let reader = opentelemetry_prometheus::exporter().with_registry(registry.clone());
+    let scrape = move |_, _| {
+        let text = TextEncoder::new().encode_to_string(&registry.gather());
+        ready(text.map_err(Error::internal).and_then(|text| respond(TEXT_FORMAT, text)))
+    };
+    Ok((reader.build().map_err(Error::internal)?, Route::get(path, scrape)))
+}
+
+fn respond<B: From<String>>(content_type: &str, text: String) -> Result<Response<B>, Error> {
+    let response = Response::builder().header(CONTENT_TYPE, content_type);
+    response.header(CACHE_CONTROL, "no-store").body(text.into()).map_err(Error::internal)
+}
