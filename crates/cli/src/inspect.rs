@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, process::ExitCode};
 
-use mcp_extend::{Client, Error, Payload};
+use mcp_extend::{Client, Error, ErrorKind, Kind, Payload, code};
 
 use crate::{
     card, target,
@@ -13,10 +13,18 @@ const EXAMPLES: &str = "Examples:
   mcp-extend inspect -- python server.py
   mcp-extend inspect --json --url http://127.0.0.1:8000/mcp";
 
+/// Each list with its capability and its title.
+const LISTS: [(Kind, &str, &str); 4] = [
+    (Kind::Tool, "tools", "Tools"),
+    (Kind::Prompt, "prompts", "Prompts"),
+    (Kind::Resource, "resources", "Resources"),
+    (Kind::Template, "resources", "Resource templates"),
+];
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Print one JSON object, with each tool's whole definition
+    /// Print one JSON object, with each entry's whole definition
     #[arg(long)]
     json: bool,
     /// Print only the server's card, which needs no connection and no token
@@ -54,18 +62,30 @@ async fn report(client: &Client) -> Result<Payload, Error> {
     let supported = description.get("supportedVersions").cloned();
     let mut capabilities = client.capabilities().clone();
     let extensions = capabilities.remove("extensions").unwrap_or_else(Payload::object);
-    let tools = match capabilities.get("tools") {
-        Some(_) => client.pages("tools/list", "tools").await?,
-        None => Vec::new(),
-    };
-    Ok(Payload::object()
+    let mut report = Payload::object()
         .with("serverInfo", client.info().clone())
         .with("protocolVersion", version)
         .with("supportedVersions", supported.unwrap_or_else(|| Payload::from_iter([version])))
         .with("instructions", description["instructions"].clone())
         .with("capabilities", capabilities)
-        .with("extensions", extensions)
-        .with("tools", tools))
+        .with("extensions", extensions);
+    for (kind, capability, _) in LISTS {
+        let entries = match client.capabilities().get(capability) {
+            Some(_) => client.pages(kind.list_method(), kind.list_key()).await,
+            None => Ok(Vec::new()),
+        };
+        match entries {
+            // Many servers that have resources lack the method for templates.
+            Err(error) if kind != Kind::Tool && error.kind() == ErrorKind::Peer => {
+                if error.code() != code::METHOD_NOT_FOUND {
+                    tracing::warn!(%error, "`{}` failed", kind.list_method());
+                }
+                report.set(kind.list_key(), Vec::new());
+            }
+            entries => report.set(kind.list_key(), entries?),
+        }
+    }
+    Ok(report)
 }
 
 fn table(report: &Payload) -> String {
@@ -80,16 +100,24 @@ fn table(report: &Payload) -> String {
         ("protocol", text(&report["protocolVersion"])),
         ("supports", versions.join(", ")),
     ];
-    let tools = report["tools"].items().iter().map(|tool| {
-        let description = tool["description"].as_str().unwrap_or_default();
-        (text(&tool["name"]), one_line(description.trim().lines().next().unwrap_or_default()))
-    });
-    let sections = [
+    let mut sections = vec![
         section("Server", server.map(|(name, value)| (name.to_owned(), value)).into()),
         section("Capabilities", settings(&report["capabilities"])),
         section("Extensions", settings(&report["extensions"])),
-        section("Tools", tools.collect()),
     ];
+    for (kind, _, title) in LISTS {
+        let rows = report[kind.list_key()].items().iter().map(|entry| {
+            let name = entry["name"].as_str().filter(|_| kind.id_key() != "name");
+            let summary = entry["description"].as_str().or(name).unwrap_or_default();
+            (
+                text(&entry[kind.id_key()]),
+                one_line(summary.trim().lines().next().unwrap_or_default()),
+            )
+        });
+        if kind == Kind::Tool || rows.len() > 0 {
+            sections.push(section(title, rows.collect()));
+        }
+    }
     sections.join("\n")
 }
 

@@ -1,15 +1,19 @@
 //! The `mcp-extend` command.
 
+mod arguments;
 mod call;
 mod card;
 mod config;
 mod conformance;
 mod inspect;
+mod login;
 mod pin;
 mod proxy;
+mod remote;
 mod signal;
 mod target;
 mod terminal;
+mod wire;
 
 use std::{process::ExitCode, thread::available_parallelism};
 
@@ -35,14 +39,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show a server's versions, capabilities, extensions and tools
+    /// Show a server's versions, capabilities, extensions, tools, prompts and resources
     Inspect(inspect::Args),
-    /// Call any method, and print its messages as they come
+    /// Call a tool or any method, and print its messages as they come
     Call(call::Args),
-    /// Serve a server through middleware and extensions
+    /// Serve one or several servers through middleware and extensions
     Proxy(proxy::Args),
     /// Show how a server's tools differ from their pins, and accept them
     Pin(pin::Args),
+    /// Sign in to a server with a browser, and keep the tokens
+    Login(login::Args),
+    /// Print the JSON Schema of the proxy's configuration
+    Schema,
     /// Test an SDK's fixtures against SEP-3371
     Conformance(conformance::Args),
     /// Print a shell's completion script
@@ -56,6 +64,8 @@ impl Command {
             Self::Call(args) => signal::unless_interrupted(call::run(args)).await,
             Self::Proxy(args) => proxy::run(args).await,
             Self::Pin(args) => signal::unless_interrupted(pin::run(args)).await,
+            Self::Login(args) => signal::unless_interrupted(login::run(args)).await,
+            Self::Schema => terminal::print(config::schema()?).map(|()| ExitCode::SUCCESS),
             Self::Conformance(args) => conformance::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -6,10 +6,11 @@ use anyhow::{Context, ensure};
 use mcp_extend::Kind;
 use mcp_extend_middleware::pins::Lock;
 
-use crate::{config::Config, proxy, target, terminal};
+use crate::{proxy, target, terminal};
 
 const EXAMPLES: &str = "Examples:
   mcp-extend pin --config proxy.toml -- npx my-server
+  mcp-extend pin --config proxy.toml --servers mcp.json
   mcp-extend pin --config proxy.toml --tool search --yes --url https://example.com/mcp";
 
 #[derive(clap::Args)]
@@ -30,13 +31,12 @@ pub(crate) struct Args {
 
 /// Exits 0 if the lock file then agrees with the server, and 1 if the changes were not accepted.
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&args.config)?;
+    let config = proxy::configure(Some(&args.config), &args.target)?;
     let path = config.lock_file().with_context(|| {
         format!("{} pins nothing; add a [[layer]] with use = \"pins\"", args.config.display())
     })?;
     let mut lock = Lock::read(&path)?;
-    let target = args.target.resolve()?.hiding(&config.secrets);
-    let listed = proxy::survey(&config, target, &[Kind::Tool]).await?;
+    let listed = proxy::survey(&config, args.target, &[Kind::Tool]).await?.listed;
 
     let mut changes = lock.changes(&listed.iter().map(|(_, tool)| tool.clone()).collect());
     for name in &args.tool {

@@ -10,14 +10,19 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use mcp_extend::{
     Builder, Client, Error, ErrorKind, Reason, Revision, Rules, Transport, http::HttpTransport,
 };
+use mcp_extend_gateway::servers::{self, Definition, Location, Program};
 use tokio::time::{Instant, timeout};
 
-use crate::terminal;
+use crate::{remote::Remote, terminal, wire};
 
-#[derive(clap::Args)]
+/// Holds the places that defined the programs between the first proxy and this one.
+const STARTED_BY: &str = "MCP_EXTEND_STARTED_BY";
+
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Target")]
 #[group(id = "target")]
 pub(crate) struct Args {
@@ -25,50 +30,133 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "command")]
     pub(crate) url: Option<String>,
     /// The environment variable that holds a bearer token for --url
-    #[arg(long, value_name = "NAME", requires = "url", conflicts_with = "command")]
+    #[arg(long, value_name = "NAME", requires = "url", conflicts_with_all = ["command", "servers"])]
     pub(crate) bearer_env: Option<String>,
+    /// A header for --url, such as 'X-Api-Key: ${API_KEY}' with a value from the environment (may be repeated)
+    #[arg(long, short = 'H', value_name = "HEADER", requires = "url", conflicts_with_all = ["command", "servers"])]
+    pub(crate) header: Vec<String>,
+    /// A host's JSON file with `mcpServers` or `servers`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command"])]
+    pub(crate) servers: Option<PathBuf>,
+    /// One server in --servers
+    #[arg(long, value_name = "NAME", requires = "servers", conflicts_with_all = ["url", "command"])]
+    pub(crate) server: Option<String>,
     /// The command that starts the server, which then speaks on its standard input and output
     #[arg(last = true)]
     pub(crate) command: Vec<OsString>,
 }
 
 impl Args {
-    pub(crate) fn is_given(&self) -> bool {
-        self.url.is_some() || !self.command.is_empty()
+    pub(crate) fn names_one(&self) -> bool {
+        self.url.is_some() || self.server.is_some() || !self.command.is_empty()
+    }
+
+    /// The host's file, if all of its servers are meant.
+    pub(crate) fn all_servers(&self) -> Option<&Path> {
+        self.servers.as_deref().filter(|_| self.server.is_none())
+    }
+
+    /// The environment variables that hold its credentials.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let in_headers = self.definition().map(|definition| definition.secrets());
+        in_headers.into_iter().flatten().chain(self.bearer_env.clone()).collect()
+    }
+
+    fn definition(&self) -> anyhow::Result<Definition> {
+        let mut definition = Definition::default();
+        definition.url = self.url.clone();
+        for header in &self.header {
+            let (name, value) =
+                header.split_once(':').context("write --header as 'Name: value'")?;
+            definition.headers.insert(name.trim().to_owned(), value.to_owned());
+        }
+        Ok(definition)
+    }
+
+    /// The server at `--url`.
+    pub(crate) fn remote(&self) -> anyhow::Result<Remote> {
+        let url = self.url.as_ref().and_then(|url| reqwest::Url::parse(url).ok());
+        let is_http = url.is_some_and(|url| matches!(url.scheme(), "http" | "https"));
+        ensure!(is_http, "the URL is invalid; write it like http://127.0.0.1:8000/mcp");
+        let Location::Remote { url, headers } = self.definition()?.resolve()? else {
+            unreachable!("it has a URL and no command")
+        };
+        Ok(Remote::new(url, with_bearer(headers, self.bearer_env.as_deref())?))
     }
 
     pub(crate) fn resolve(self) -> anyhow::Result<Target> {
-        match (self.url, self.command.split_first()) {
-            (Some(url), None) => {
-                let is_http = reqwest::Url::parse(&url)
-                    .is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-                ensure!(is_http, "the URL is invalid; write it like http://127.0.0.1:8000/mcp");
-                let mut transport = HttpTransport::new(url);
-                if let Some(variable) = &self.bearer_env {
-                    transport = transport.bearer(secret(variable)?);
-                }
-                Ok(Target::Http(transport))
-            }
-            (None, Some((program, args))) => Ok(Target::Child {
+        match (&self.url, &self.servers, self.command.split_first()) {
+            (Some(_), None, None) => Ok(Target::Http(self.remote()?.transport()?)),
+            (None, Some(file), None) => from_file(file, self.server.as_deref()),
+            (None, None, Some((program, args))) => Ok(Target::Child {
                 program: program.clone(),
                 args: args.to_vec(),
                 hidden: Vec::new(),
                 folder: None,
             }),
             _ => bail!(
-                "name one server, by its URL or by its command: `--url URL` or `-- COMMAND...`"
+                "name one server, by its URL or by its command: `--url URL` or `-- COMMAND...`; \
+                 or give a host's file with `--servers FILE`"
             ),
         }
     }
 }
 
+/// The server of this name in a host's file, or else its only one.
+fn from_file(file: &Path, name: Option<&str>) -> anyhow::Result<Target> {
+    let (servers, origin) = (servers::read(file)?, file.display().to_string());
+    let is_meant = |own: &str| name.map_or(servers.len() == 1, |name| name == own);
+    let Some((name, definition)) = servers.iter().find(|(own, _)| is_meant(own)) else {
+        let names: Vec<_> = servers.iter().map(|(name, _)| format!("{name:?}")).collect();
+        bail!("choose a server of {origin} with --server; it has {}", names.join(", "));
+    };
+    match definition.resolve().with_context(|| format!("{origin}: the server {name:?}"))? {
+        Location::Remote { url, headers } => {
+            Remote::new(url, headers).transport().map(Target::Http)
+        }
+        Location::Program(program) => Target::program(program, file, name),
+    }
+}
+
+/// Adds the token in the environment variable, if one is named.
+pub(crate) fn with_bearer(
+    mut headers: HeaderMap,
+    variable: Option<&str>,
+) -> anyhow::Result<HeaderMap> {
+    if let Some(variable) = variable {
+        let value = HeaderValue::try_from(format!("Bearer {}", secret(variable)?.trim()));
+        let mut value = value.context("the bearer token has characters that no header may have")?;
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
+    }
+    Ok(headers)
+}
+
 #[derive(Clone)]
 pub(crate) enum Target {
     Http(HttpTransport),
-    Child { program: OsString, args: Vec<OsString>, hidden: Vec<String>, folder: Option<PathBuf> },
+    Child {
+        program: OsString,
+        args: Vec<OsString>,
+        hidden: Vec<String>,
+        folder: Option<PathBuf>,
+    },
+    /// A child that a file defines, with the value of [`STARTED_BY`] for it.
+    Defined(Program, String),
 }
 
 impl Target {
+    /// A host's file often names the proxy itself, which would then start copies without end.
+    pub(crate) fn program(program: Program, file: &Path, name: &str) -> anyhow::Result<Self> {
+        let origin = format!("{:?} {name:?}", file.canonicalize()?);
+        let earlier = env::var(STARTED_BY).unwrap_or_default();
+        ensure!(
+            earlier.lines().all(|line| line != origin),
+            "this file starts the proxy that reads it; move the proxy's entry to another file"
+        );
+        Ok(Self::Defined(program, format!("{earlier}{origin}\n")))
+    }
+
     /// Keeps these environment variables from a child.
     pub(crate) fn hiding(mut self, variables: &[String]) -> Self {
         if let Self::Child { hidden, .. } = &mut self {
@@ -89,22 +177,27 @@ impl Target {
     }
 
     pub(crate) fn transport(&self) -> Transport {
-        match self {
-            Self::Http(transport) => transport.clone().into(),
+        let mut command = match self {
+            Self::Http(transport) => return transport.clone().into(),
+            Self::Defined(program, started_by) => {
+                let mut command = program.command();
+                command.env(STARTED_BY, started_by);
+                command
+            }
             Self::Child { program, args, hidden, folder } => {
                 let mut command = Transport::command(program);
-                command
-                    .args(args)
-                    .stderr(terminal::child_stderr().unwrap_or_else(|_| Stdio::null()));
+                command.args(args);
                 for variable in hidden {
                     command.env_remove(variable);
                 }
                 if let Some(folder) = folder {
                     command.current_dir(folder);
                 }
-                command.into()
+                command
             }
-        }
+        };
+        command.stderr(terminal::child_stderr().unwrap_or_else(|_| Stdio::null()));
+        command.into()
     }
 }
 
@@ -119,6 +212,9 @@ pub(crate) struct ConnectArgs {
     /// Speak this protocol version [default: the newest in common]
     #[arg(long, value_name = "VERSION")]
     protocol: Option<Revision>,
+    /// Show each message on standard error, after > if it is sent and < if it arrives
+    #[arg(long)]
+    wire: bool,
     #[command(flatten)]
     pub(crate) target: Args,
 }
@@ -134,6 +230,9 @@ impl ConnectArgs {
             (Instant::now(), self.timeout.map_or(Duration::MAX, Duration::from_secs));
         if let Some(revision) = self.protocol {
             client = client.revisions(revision..=revision);
+        }
+        if self.wire {
+            client = wire::show(client);
         }
         if self.timeout.is_some() {
             client =
@@ -192,7 +291,9 @@ pub(crate) struct Unreachable(&'static str);
 pub(crate) fn unreachable(error: Error) -> anyhow::Error {
     let summary = match (error.kind(), error.http_status().map(u16::from)) {
         (ErrorKind::Cancelled(Reason::TimedOut), _) => "the server gave no result in time",
-        (_, Some(401)) => "the server wants a valid token (see --bearer-env)",
+        (_, Some(401)) => {
+            "the server wants a valid token (see --bearer-env, or `mcp-extend login`)"
+        }
         (_, Some(404)) => "there is no server at this URL (its path is usually /mcp)",
         _ => "cannot talk to the server",
     };

@@ -15,6 +15,7 @@ pages! {
     clients = "docs/clients.md",
     compatibility = "docs/compatibility.md",
     extensions = "docs/extensions.md",
+    gateway = "docs/gateway.md",
     middleware = "docs/middleware.md",
     migrating = "docs/migrating.md",
     packaging = "docs/packaging.md",

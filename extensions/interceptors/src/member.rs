@@ -12,7 +12,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An invoker's policy for an interceptor, which goes before what the interceptor declares.
 ///
 /// It can be read from a configuration file, with its keys in camel case or snake case.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Overrides {
     /// Whether it has any effect.

@@ -31,7 +31,7 @@ pub(crate) const META_KEY: &str = "mcp-extend/payload";
 ///
 /// A rule that is written for one shape finds nothing in the other, and lets everything pass. So
 /// a host gets [`Both`](Self::Both), unless it or [`Remote::payload`](crate::Remote::payload) names one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     /// The params or the result alone, as the reference TypeScript, Go and C# invokers send them.

@@ -125,7 +125,7 @@ pub enum Type {
 }
 
 /// Some events, in one phase.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Hook {
     /// Names such as `tools/call`. A final `*` matches any rest, as in `tools/*` and `*`.
     pub events: Vec<String>,
@@ -148,7 +148,7 @@ impl Hook {
 }
 
 /// Whether an operation is starting or ending.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// It is starting.
@@ -167,7 +167,7 @@ impl Phase {
 }
 
 /// Whether an interceptor has any effect.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// It blocks, or changes.
@@ -179,7 +179,7 @@ pub enum Mode {
 }
 
 /// A mutator's place. The lowest runs first, and the default is 0.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "a 32-bit integer, or `request` and `response` with one each")]
 pub enum Priority {
     /// The same in both phases.

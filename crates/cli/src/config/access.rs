@@ -8,18 +8,19 @@ use mcp_extend_middleware::{
     access,
     pins::{self, Lock},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section, source::Source};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum DefaultEffect {
     Allow,
     Deny,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Effect {
     Allow,
@@ -27,7 +28,7 @@ enum Effect {
     Deny,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Access {
     default: DefaultEffect,
@@ -36,7 +37,7 @@ pub(super) struct Access {
     follow_links: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Rule {
     effect: Effect,
@@ -54,26 +55,27 @@ struct Rule {
     arguments: Option<BTreeMap<String, Condition>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a condition such as { under = \"/srv/notes\" }")]
 struct Condition {
     under: Option<Texts>,
     matches: Option<Texts>,
+    #[schemars(with = "Option<Vec<serde_json::Value>>")]
     one_of: Option<Vec<toml::Value>>,
     each: Option<Box<Condition>>,
     #[serde(default)]
     members: BTreeMap<String, Condition>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of strings")]
-enum Texts {
+pub(super) enum Texts {
     One(String),
     Several(Vec<String>),
 }
 
 impl Texts {
-    fn all(&self) -> &[String] {
+    pub(super) fn all(&self) -> &[String] {
         match self {
             Self::One(text) => std::slice::from_ref(text),
             Self::Several(texts) => texts,
@@ -169,6 +171,7 @@ impl Access {
             access =
                 access.rule(rule.build(place).with_context(|| format!("access rule {number}"))?);
         }
+        access = access.keep_approvals_in(&place.config.approvals);
         Ok(access.with(self.follow_links, access::Access::follow_links))
     }
 }
@@ -183,7 +186,7 @@ impl Section for Access {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Pins {
     file: Option<PathBuf>,

@@ -5,12 +5,13 @@ use std::{io, path::PathBuf};
 use anyhow::{Result, ensure};
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::audit;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Place, Section};
 use crate::terminal::LogPolicy;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Audit {
     file: Option<PathBuf>,
@@ -30,9 +31,9 @@ impl Section for Audit {
             Some(file) => audit::Audit::to_file(&file)?,
         };
         let layer = layer.payloads(self.payloads);
-        let log = layer.clone();
-        let server =
-            server.on_failed_authentication(move |it| log.record_failed_authentication(it.address));
+        if !place.is_trial {
+            place.config.audits.borrow_mut().push(layer.clone());
+        }
         let server = server.receiving(place.name, layer.clone());
         Ok(server.sending(place.name, layer.notifications(false)))
     }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_extend::{Caller, Error};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Apply, source::Source};
 use crate::target::secret;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Auth {
     issuer: String,
@@ -29,10 +30,11 @@ pub(super) struct Auth {
     introspection: Option<Introspection>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Introspection {
     client_id: String,
+    #[schemars(with = "String")]
     secret_env: Spanned<String>,
 }
 

@@ -7,13 +7,19 @@ use mcp_extend::{Builder, Server};
 use mcp_extend_interceptors::{Overrides, Shape};
 use mcp_extend_skills::{Skills, SkillsConfig};
 use mcp_extend_tasks::{Options, Storage};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section, limits::Millis, source::Table};
 use crate::target;
 
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub(super) struct Tasks {
+    /// The path of an SQLite file, or a PostgreSQL URL.
+    #[schemars(with = "String")]
     storage: Storage,
+    #[schemars(flatten)]
     options: Options,
 }
 
@@ -56,14 +62,14 @@ impl Section for SkillsConfig {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Interceptors {
     remotes: Vec<Remote>,
     timeout_ms: Option<Millis>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Remote {
     name: String,
@@ -83,8 +89,12 @@ impl Remote {
     fn build(&self, place: &Place<'_>) -> Result<mcp_extend_interceptors::Remote> {
         ensure!(self.url.is_some() == self.command.is_empty(), "give it either `url` or `command`");
         let command = self.command.iter().map(OsString::from).collect();
-        let target =
-            target::Args { url: self.url.clone(), bearer_env: self.bearer_env.clone(), command };
+        let target = target::Args {
+            url: self.url.clone(),
+            bearer_env: self.bearer_env.clone(),
+            command,
+            ..Default::default()
+        };
         let folder = std::path::absolute(place.config.source.resolve("."))?;
         let target = target.resolve()?.hiding(&place.config.all_secrets()).starting_in(folder);
         let client = target::client().build()?;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use mcp_extend::Limits;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::Millis;
@@ -10,7 +11,7 @@ use super::limits::Millis;
 macro_rules! library_limits {
     (counts: $($count:ident),*; times: $($key:ident => $time:ident),*) => {
         /// The fields of [`Limits`], with times in milliseconds.
-        #[derive(Default, Clone, Deserialize)]
+        #[derive(Default, Clone, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct LibraryLimits {
             $($count: Option<NonZeroUsize>,)*

@@ -9,13 +9,14 @@ use std::{
 use anyhow::Result;
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::{cache, concurrency_limit, rate_limit, retry, size_limit, timeout};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub(super) struct Millis(NonZeroU64);
+pub(crate) struct Millis(NonZeroU64);
 
 impl From<Millis> for Duration {
     fn from(Millis(millis): Millis) -> Self {
@@ -23,7 +24,7 @@ impl From<Millis> for Duration {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Timeout {
     limit_ms: Millis,
@@ -39,7 +40,7 @@ impl Section for Timeout {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SizeLimit {
     bytes: usize,
@@ -55,7 +56,7 @@ impl Section for SizeLimit {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ConcurrencyLimit {
     slots: usize,
@@ -75,7 +76,7 @@ impl Section for ConcurrencyLimit {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RateLimit {
     calls: u32,
@@ -85,7 +86,7 @@ pub(super) struct RateLimit {
     methods: BTreeMap<String, Rate>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Rate {
     calls: u32,
@@ -103,7 +104,7 @@ impl Section for RateLimit {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Retry {
     attempts: Option<NonZeroUsize>,
@@ -125,7 +126,7 @@ impl Section for Retry {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Cache {
     max_bytes: Option<u64>,

@@ -6,12 +6,16 @@ mod auth;
 mod extensions;
 mod library_limits;
 mod limits;
+mod policy;
 mod redact;
+mod schema;
 mod source;
 mod telemetry;
+mod upstreams;
 mod validate;
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     num::{NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
@@ -21,6 +25,8 @@ use anyhow::Context;
 use mcp_extend::{
     Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
 };
+use mcp_extend_middleware::{access::ApprovalRecord, audit::Audit};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use toml::Spanned;
@@ -29,6 +35,7 @@ use self::{
     library_limits::LibraryLimits,
     source::{Source, Table},
 };
+pub(crate) use self::{schema::schema, upstreams::NamedUpstream};
 use crate::{target::secret, terminal::LogPolicy};
 
 /// The variables that hold the credentials of the proxy's own exporters.
@@ -45,21 +52,28 @@ pub(crate) struct Config {
     pub(crate) http: Http,
     /// The environment variables that hold credentials, which no child inherits.
     pub(crate) secrets: Vec<String>,
+    pub(crate) upstreams: Vec<NamedUpstream>,
+    /// The audit logs that its layers have opened.
+    pub(crate) audits: RefCell<Vec<Audit>>,
+    /// A reload hands this on, so that a question that is open can still be answered.
+    pub(crate) approvals: ApprovalRecord,
     layers: Vec<Layer>,
     source: Source,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Upstream {
     pub(crate) max_sessions: Option<NonZeroUsize>,
     pub(crate) bridge_extensions: Vec<String>,
     pub(crate) handshake_only: bool,
     pub(crate) always_translate: bool,
+    /// How long an opening or a list waits for one of several upstreams.
+    pub(crate) wait_ms: Option<limits::Millis>,
     pub(crate) limits: LibraryLimits,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Http {
     pub(crate) allow_hosts: Vec<String>,
@@ -77,18 +91,23 @@ pub(crate) struct Http {
     pub(crate) auth: Option<Spanned<mcp_extend_auth::Auth>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Root {
     upstream: Upstream,
     limits: LibraryLimits,
     http: Http,
+    /// For each caller, the environment variable that holds its token.
+    #[schemars(with = "BTreeMap<String, String>")]
     callers: BTreeMap<String, Spanned<String>>,
+    #[schemars(with = "Option<auth::Auth>")]
     auth: Option<Spanned<auth::Auth>>,
+    #[schemars(with = "BTreeMap<String, upstreams::Settings>")]
+    upstreams: BTreeMap<String, Spanned<upstreams::Settings>>,
 }
 
 /// The value of a layer's `use`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Kind {
     Access,
@@ -167,7 +186,8 @@ impl Config {
         let source = Source::read(path)?;
         let mut root = source.root()?;
         let tables = root.take_tables("layer")?;
-        let Root { upstream, limits, mut http, callers, auth } = root.rest()?;
+        let Root { upstream, limits, mut http, callers, auth, upstreams } = root.rest()?;
+        let upstreams = NamedUpstream::read_all(upstreams, &source)?;
 
         let mut secrets = Vec::new();
         for (name, variable) in callers {
@@ -201,7 +221,7 @@ impl Config {
         if layers.iter().any(|layer| matches!(layer.name.as_str(), "trace" | "metrics")) {
             secrets.extend(TELEMETRY_SECRETS.map(String::from));
         }
-        Ok(Self { upstream, limits, http, secrets, layers, source })
+        Ok(Self { upstream, limits, http, secrets, upstreams, layers, source, ..Self::default() })
     }
 
     /// The proxy under its own name, which a single upstream's replaces.

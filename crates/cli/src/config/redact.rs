@@ -3,12 +3,13 @@
 use anyhow::{Result, anyhow};
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::redact;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section};
 use crate::{target::secret, terminal::LogPolicy};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Redact {
     patterns: Vec<String>,

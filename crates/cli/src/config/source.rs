@@ -14,7 +14,7 @@ use toml::{
 
 #[derive(Default)]
 pub(super) struct Source {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     text: String,
 }
 
@@ -39,10 +39,20 @@ impl Source {
         self.path.parent().unwrap_or(Path::new("")).join(path)
     }
 
+    /// The file and the line of `offset`.
+    pub(super) fn place(&self, offset: usize) -> String {
+        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        format!("{}:{line}", self.path.display())
+    }
+
+    /// All settings, without their places.
+    pub(super) fn values(&self) -> anyhow::Result<toml::Table> {
+        self.text.parse().map_err(|error| self.explain(&error, 0))
+    }
+
     /// An error that names the line of `offset`. It does not quote the line, which may hold a secret.
     pub(super) fn error(&self, offset: usize, message: impl Display) -> anyhow::Error {
-        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        anyhow!("{}:{line}: {message:#}", self.path.display())
+        anyhow!("{}: {message:#}", self.place(offset))
     }
 
     fn explain(&self, error: &toml::de::Error, fallback: usize) -> anyhow::Error {

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::{metrics, trace};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Trace {}
 
@@ -18,7 +19,7 @@ impl Section for Trace {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Metrics {
     max_names: Option<usize>,

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::validate;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Apply, Place, Section};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Validate {
     arguments: Option<bool>,

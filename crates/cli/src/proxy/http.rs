@@ -6,9 +6,12 @@ use anyhow::{Context, ensure};
 use http::{header::AUTHORIZATION, request::Parts};
 use mcp_extend::{Caller, Server, http::HttpService};
 use subtle::ConstantTimeEq;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use crate::{config::Http, terminal};
+
+/// Each with its token.
+pub(super) type Callers = Vec<(Caller, String)>;
 
 pub(super) fn check_address(address: SocketAddr, settings: &Http) -> anyhow::Result<()> {
     ensure!(
@@ -25,6 +28,7 @@ pub(super) async fn serve(
     server: &Server,
     address: SocketAddr,
     settings: &Http,
+    callers: watch::Receiver<Callers>,
 ) -> anyhow::Result<()> {
     let mut service = server.http();
     // The other half is for upstream processes and connections.
@@ -53,8 +57,7 @@ pub(super) async fn serve(
         service = service.max_sessions(sessions.get());
     }
     if !settings.callers.is_empty() {
-        let callers = settings.callers.clone();
-        service = service.authenticate(move |request| identify(&callers, request));
+        service = service.authenticate(move |request| identify(&callers.borrow(), request));
     }
     // A rebound name gains nothing without a token.
     let needs_token = !settings.callers.is_empty() || server.config().authenticator().is_some();

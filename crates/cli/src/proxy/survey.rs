@@ -1,24 +1,35 @@
 //! Finds out what the proxy's guards would be shown, for `--check` and `pin`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use mcp_extend::{Call, Client, Error, Kind, Layer, Next, Payload, Revision, Server, code};
 use serde_json::json;
 
-use crate::{
-    config::Config,
-    target::{self, Target},
-};
+use super::backend::Backend;
+use crate::{config::Config, target};
 
-/// Every entry that the upstream lists, to any usual client. One may come up many times.
+/// How long one of several upstreams may take, which may have to be downloaded first.
+const WAIT: Duration = Duration::from_secs(50);
+
+pub(crate) struct Survey {
+    /// One entry may come up many times.
+    pub(crate) listed: Vec<(Kind, Payload)>,
+    /// Clashes between upstreams, and settings for tools that they lack.
+    pub(crate) mismatches: Vec<String>,
+}
+
+/// Every entry that the upstreams list, to any usual client.
 ///
 /// Servers word their tools by the protocol version, and offer some only to a client that can
 /// answer their requests, so this asks as several clients, one after the other.
 pub(crate) async fn survey(
     config: &Config,
-    target: Target,
+    target: target::Args,
     kinds: &[Kind],
-) -> anyhow::Result<Vec<(Kind, Payload)>> {
+) -> anyhow::Result<Survey> {
     let listed = Arc::new(Mutex::new(Vec::new()));
     let record = {
         let listed = listed.clone();
@@ -36,14 +47,15 @@ pub(crate) async fn survey(
             }
         }
     };
-    let server = super::start(config, target, |server| {
-        Ok(config.apply_sources(server)?.receiving("survey", Layer::new(record).last()))
-    })
-    .await?;
+    let backend = Backend::new(config, target, Some(WAIT))?;
+    let server = config.apply_sources(config.server())?;
+    let server = server.receiving("survey", Layer::new(record).last());
+    let server = backend.clone().start(config, server).await?;
     let outcome = list_as_each_client(&server, kinds).await;
     server.shutdown().await;
     outcome.map_err(target::unreachable)?;
-    Ok(std::mem::take(&mut listed.lock().unwrap_or_else(PoisonError::into_inner)))
+    let listed = std::mem::take(&mut *listed.lock().unwrap_or_else(PoisonError::into_inner));
+    Ok(Survey { listed, mismatches: backend.review()? })
 }
 
 async fn list_as_each_client(server: &Server, kinds: &[Kind]) -> Result<(), Error> {

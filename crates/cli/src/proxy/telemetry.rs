@@ -5,6 +5,7 @@ use std::{env, net::IpAddr, time::Duration};
 use anyhow::Context;
 use bytes::Bytes;
 use http::{Request, Response};
+use mcp_extend_gateway::operation::PrometheusExporter;
 use opentelemetry::{Key, global};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{MetricExporter, SpanExporter, WithHttpConfig};
@@ -19,7 +20,11 @@ pub(super) struct Telemetry {
 
 impl Telemetry {
     /// Installs the global providers, which the layers then find.
-    pub(super) fn install(traces: bool, metrics: bool) -> anyhow::Result<Self> {
+    pub(super) fn install(
+        traces: bool,
+        metrics: bool,
+        prometheus: Option<PrometheusExporter>,
+    ) -> anyhow::Result<Self> {
         let mut telemetry = Self::default();
         if traces && is_exported("TRACES") {
             let exporter =
@@ -30,12 +35,20 @@ impl Telemetry {
             let provider = telemetry.traces.insert(provider.with_resource(resource()).build());
             global::set_tracer_provider(provider.clone());
         }
-        if metrics && is_exported("METRICS") {
+        let pushes = metrics && is_exported("METRICS");
+        let has_readers = pushes || prometheus.is_some();
+        let mut provider = SdkMeterProvider::builder();
+        if let Some(reader) = prometheus {
+            provider = provider.with_reader(reader);
+        }
+        if pushes {
             let exporter =
                 MetricExporter::builder().with_http().with_http_client(OnRuntime::new("METRICS")?);
             let exporter =
                 exporter.build().map_err(without_value).context("cannot export metrics")?;
-            let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter);
+            provider = provider.with_periodic_exporter(exporter);
+        }
+        if has_readers {
             let provider = telemetry.metrics.insert(provider.with_resource(resource()).build());
             global::set_meter_provider(provider.clone());
         }
@@ -82,6 +95,8 @@ fn is_exported(signal: &str) -> bool {
         match exporter {
             "otlp" => is_exported = true,
             "none" => {}
+            // It is served over HTTP in any case.
+            "prometheus" if signal == "METRICS" => {}
             _ => tracing::warn!("{name} names {exporter:?}, but the only exporter is `otlp`"),
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     io::{self, Write},
-    sync::OnceLock,
+    sync::{OnceLock, PoisonError, RwLock},
 };
 
 use mcp_extend_middleware::redact::Redactor;
@@ -22,7 +22,7 @@ pub(crate) struct LogPolicy {
     pub(crate) has_audit: bool,
 }
 
-static SERVING: OnceLock<(LogPolicy, Queue)> = OnceLock::new();
+static SERVING: OnceLock<(RwLock<LogPolicy>, Queue)> = OnceLock::new();
 
 pub(crate) fn install_logger() {
     // Not RUST_LOG, which a child inherits and may be meant for it.
@@ -37,8 +37,15 @@ pub(crate) fn install_logger() {
 
 /// From now on `policy` holds, and writing never waits for a host that does not read.
 pub(crate) fn start_serving(policy: LogPolicy) -> io::Result<()> {
-    let _ = SERVING.set((policy, Queue::start()?));
+    let _ = SERVING.set((policy.into(), Queue::start()?));
     Ok(())
+}
+
+/// Replaces the policy of [`start_serving`].
+pub(crate) fn set_log_policy(policy: LogPolicy) {
+    if let Some((current, _)) = SERVING.get() {
+        *current.write().unwrap_or_else(PoisonError::into_inner) = policy;
+    }
 }
 
 /// Writes whole lines of our own.
@@ -58,6 +65,7 @@ pub(super) fn write(text: &str, source: Source) {
         let _ = io::stderr().write_all(escape(text).as_bytes());
         return;
     };
+    let policy = policy.read().unwrap_or_else(PoisonError::into_inner);
     let text = policy.redactor.as_ref().map_or(Cow::Borrowed(text), |rules| rules.text(text));
     let mut lines = String::with_capacity(text.len());
     for (index, line) in escape(&text).lines().enumerate() {

@@ -13,7 +13,7 @@ use anyhow::Context;
 
 pub(crate) use self::{
     child::{child_stderr, last_words},
-    log::{LogPolicy, eprint, flush, install_logger, start_serving},
+    log::{LogPolicy, eprint, flush, install_logger, set_log_policy, start_serving},
 };
 
 /// Spells control codes, line separators and changes of direction as JSON does, so JSON keeps its meaning.

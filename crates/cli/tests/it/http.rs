@@ -20,6 +20,6 @@ async fn a_preflight_and_a_readiness_probe_need_no_token() {
     assert_eq!(response.headers()["access-control-allow-origin"], "https://app.example");
 
     let status = async |url: &str| http_client().get(url).send().await.unwrap().status().as_u16();
-    assert_eq!(status(&proxy.url.replace("/mcp", "/ready")).await, 200);
+    assert_eq!(status(&proxy.url.replace("/mcp", "/readyz")).await, 200);
     assert_eq!(status(&proxy.url).await, 401);
 }

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     request::{like, refused},
-    tickets::{Ledger, Tickets},
+    tickets::Tickets,
 };
 use crate::common::{notes::note, readable::readable};
 
@@ -44,8 +44,8 @@ struct Approved {
 }
 
 impl Approvals {
-    pub(super) fn new(ledger: Option<Ledger>) -> Self {
-        Self { tickets: Tickets::new(ledger), mark: format!("{:032x}", rand::random::<u128>()) }
+    pub(super) fn new(tickets: Tickets) -> Self {
+        Self { tickets, mark: format!("{:032x}", rand::random::<u128>()) }
     }
 
     pub(super) fn is_own_question(&self, params: &Payload) -> bool {

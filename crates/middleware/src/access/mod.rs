@@ -82,11 +82,11 @@ use self::{
     layers::{Guard, Messages, Shared},
     path::Links,
     rule::Effect,
-    tickets::Ledger,
+    tickets::{Ledger, Tickets},
     unmatched::Unmatched,
     view::Policy,
 };
-pub use self::{condition::Condition, rule::Rule};
+pub use self::{condition::Condition, rule::Rule, tickets::ApprovalRecord};
 
 const ID: &str = "mcp-extend/access";
 
@@ -95,6 +95,7 @@ const ID: &str = "mcp-extend/access";
 #[must_use]
 pub struct Access {
     policy: Policy,
+    record: Option<ApprovalRecord>,
     ledger: Option<Ledger>,
 }
 
@@ -112,7 +113,7 @@ impl Access {
 
     fn new(allows_rest: bool) -> Self {
         let policy = Policy { rules: Vec::new(), allows_rest, links: Links::Follow };
-        Self { policy, ledger: None }
+        Self { policy, record: None, ledger: None }
     }
 
     /// Adds a rule, after those so far.
@@ -144,6 +145,13 @@ impl Access {
         self
     }
 
+    /// Shares `record` with the rules that these replace, so that a question which those asked can
+    /// still be answered, once.
+    pub fn keep_approvals_in(mut self, record: &ApprovalRecord) -> Self {
+        self.record = Some(record.clone());
+        self
+    }
+
     /// Describes each pattern and argument name of the rules that fits none of `entries`, which are
     /// all that a server lists.
     pub fn unmatched(&self, entries: &[(Kind, Payload)]) -> Vec<String> {
@@ -156,10 +164,11 @@ impl Access {
     }
 
     fn checked(self) -> Result<Arc<Shared>, SetupError> {
-        let Self { policy, ledger } = self;
+        let Self { policy, record, ledger } = self;
+        let tickets = Tickets::new(record.unwrap_or_default(), ledger);
         policy.check()?;
         let unmatched = Mutex::new(Unmatched::new(&policy.rules));
-        Ok(Arc::new(Shared { policy, approvals: Approvals::new(ledger), unmatched }))
+        Ok(Arc::new(Shared { policy, approvals: Approvals::new(tickets), unmatched }))
     }
 }
 

@@ -26,10 +26,29 @@ impl fmt::Debug for Ledger {
     }
 }
 
-pub(super) struct Tickets {
+/// Which approvals have been asked for and used. Clones are handles to the same record. See
+/// [`Access::keep_approvals_in`](super::Access::keep_approvals_in).
+#[derive(Clone)]
+pub struct ApprovalRecord {
     /// Tells ours from those of another process that seals request state with the same key.
     prefix: String,
-    window: Mutex<Window>,
+    window: Arc<Mutex<Window>>,
+}
+
+impl Default for ApprovalRecord {
+    fn default() -> Self {
+        Self { prefix: format!("{:032x}-", rand::random::<u128>()), window: Arc::default() }
+    }
+}
+
+impl fmt::Debug for ApprovalRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ApprovalRecord").finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Tickets {
+    record: ApprovalRecord,
     ledger: Option<Ledger>,
 }
 
@@ -40,13 +59,12 @@ struct Window {
 }
 
 impl Tickets {
-    pub(super) fn new(ledger: Option<Ledger>) -> Self {
-        let prefix = format!("{:032x}-", rand::random::<u128>());
-        Self { prefix, window: Mutex::default(), ledger }
+    pub(super) fn new(record: ApprovalRecord, ledger: Option<Ledger>) -> Self {
+        Self { record, ledger }
     }
 
     pub(super) fn issue(&self) -> String {
-        let mut window = lock(&self.window);
+        let mut window = lock(&self.record.window);
         let number = window.issued;
         let (word, bit) = place(number);
         if word == window.unspent.len() {
@@ -54,7 +72,7 @@ impl Tickets {
         }
         window.unspent[word] |= bit;
         window.issued += 1;
-        format!("{}{number}", self.prefix)
+        format!("{}{number}", self.record.prefix)
     }
 
     /// Whether this is the first time that `ticket` is spent.
@@ -66,8 +84,9 @@ impl Tickets {
     }
 
     fn spend_own(&self, ticket: &str) -> bool {
-        let number = ticket.strip_prefix(&self.prefix).and_then(|number| number.parse().ok());
-        let mut window = lock(&self.window);
+        let number =
+            ticket.strip_prefix(&self.record.prefix).and_then(|number| number.parse().ok());
+        let mut window = lock(&self.record.window);
         let latest = window.issued.saturating_sub(WINDOW)..window.issued;
         let Some(number) = number.filter(|number| latest.contains(number)) else { return false };
         let (word, bit) = place(number);

@@ -168,7 +168,7 @@ impl Extension<Server> for Skills {
 }
 
 /// [`Skills`] from a folder, as a configuration file gives it. `Skills::from` converts it.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SkillsConfig {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// When the call of a tool becomes a task.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Mode {
@@ -20,12 +20,16 @@ pub enum Mode {
     Optional,
     /// As `Optional`, but only once it has run for this long. In a file: `{ after_ms = 2000 }`.
     #[serde(rename = "after_ms")]
-    After(#[serde(deserialize_with = "from_millis")] Duration),
+    After(
+        #[serde(deserialize_with = "from_millis")]
+        #[schemars(with = "u64")]
+        Duration,
+    ),
 }
 
 /// All that can be set on [`Tasks`](crate::Tasks). In a file each duration is a number of
 /// milliseconds, and its name ends in `_ms`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Options {
@@ -35,13 +39,16 @@ pub struct Options {
     pub other_tools: Mode,
     /// How long a task may run, and how long its outcome is then kept: 24 hours.
     #[serde(rename = "ttl_ms", deserialize_with = "from_millis")]
+    #[schemars(with = "u64", extend("default" = 86_400_000))]
     pub ttl: Duration,
     /// How long clients are told to wait between polls: 500 ms.
     #[serde(rename = "poll_interval_ms", deserialize_with = "from_millis")]
+    #[schemars(with = "u64", extend("default" = 500))]
     pub poll_interval: Duration,
     /// How long a server may be silent before its unfinished tasks are reported as failed: 20 s.
     /// Give all replicas the same.
     #[serde(rename = "lease_ms", deserialize_with = "from_millis")]
+    #[schemars(with = "u64", extend("default" = 20_000))]
     pub lease: Duration,
     /// Unfinished tasks for each caller: 100. Anonymous callers share it, and past it a connection
     /// that holds less than a tenth is served from a reserve of the same size. So too for `max_kept`.

@@ -1,0 +1,138 @@
+//! Health, metrics, the reload, and the configuration's schema.
+
+use std::{path::Path, sync::Arc};
+
+use mcp_extend::{Call, Layer, Next, Reply, Revision, method::Elicit};
+use mcp_extend_testkit as testkit;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tokio::sync::Barrier;
+
+use crate::support::{Proxy, command, configured, origin, proxy_command, run, say, serve};
+
+/// Gives the line that tells how it went.
+async fn reload(proxy: &mut Proxy, folder: &Path, config: &str) -> String {
+    std::fs::write(folder.join("proxy.toml"), config).unwrap();
+    let pid = Pid::from_raw(proxy.child.id().unwrap().try_into().unwrap()).unwrap();
+    kill_process(pid, Signal::HUP).unwrap();
+    loop {
+        let line = proxy.next_log("").await;
+        if line.starts_with("Reloaded") || line.starts_with("Not reloaded") {
+            return line;
+        }
+    }
+}
+
+fn access(effect: &str) -> String {
+    format!(
+        "[[layer]]\nuse = 'access'\ndefault = 'allow'\nrules = [{{ effect = '{effect}', tools = ['say'] }}]\n"
+    )
+}
+
+#[tokio::test]
+async fn anybody_gets_health_and_only_callers_get_metrics() {
+    let folder = configured("callers.ann = 'ANN'\n[[layer]]\nuse = 'metrics'");
+    let mut proxy = proxy_command(folder.path());
+    proxy.envs([("ANN", "a"), ("OTEL_METRICS_EXPORTER", "prometheus")]);
+    let proxy = Proxy::start(&mut proxy, &["--url", &serve(origin()).await]).await;
+    say(&proxy.connect("a").await.unwrap(), "hi").await.unwrap();
+
+    let get = |path| testkit::http_client().get(proxy.url.replace("/mcp", path));
+    for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401)] {
+        assert_eq!(get(path).send().await.unwrap().status(), status, "{path}");
+    }
+    let metrics = get("/metrics").bearer_auth("a").send().await.unwrap().text().await.unwrap();
+    let mut counts = metrics.lines().filter(|it| it.contains("operation_duration_seconds_count{"));
+    assert!(counts.any(|it| it.contains("tool_name=\"say\"") && it.ends_with(" 1")), "{metrics}");
+}
+
+#[tokio::test]
+async fn a_reload_reaches_open_sessions_and_a_bad_file_changes_nothing() {
+    let (both, ann) = ("callers = { ann = 'ANN', bob = 'BOB' }\n", "callers.ann = 'ANN'\n");
+    let folder = configured(both);
+    let mut proxy = proxy_command(folder.path());
+    proxy.envs([("ANN", "a"), ("BOB", "b")]);
+    let mut proxy = Proxy::start(&mut proxy, &["--url", &serve(origin()).await]).await;
+    let session = testkit::client().revisions(..Revision::LATEST).build().unwrap();
+    let session = session.connect(testkit::transport(&proxy.url).bearer("a")).await.unwrap();
+    let bob = proxy.connect("b").await.unwrap();
+
+    let redact = "[[layer]]\nuse = 'audit'\nfile = 'audit.jsonl'\n[[layer]]\nuse = 'redact'\npatterns = ['h.']\n";
+    let line = reload(&mut proxy, folder.path(), &format!("{ann}{redact}")).await;
+    assert!(line.starts_with("Reloaded"), "{line}");
+    assert_eq!(say(&session, "hi").await.unwrap(), "[redacted]");
+    assert!(say(&bob, "hi").await.is_err());
+
+    let bad_files = [
+        (format!("{ann}[[layer]]\nuse = 'acess'"), "proxy.toml:3"),
+        (format!("{ann}limits.calls = 5"), "`limits`"),
+        (access("deny"), "[callers]"),
+        (String::new(), "no settings"),
+    ];
+    for (config, cause) in bad_files {
+        let line = reload(&mut proxy, folder.path(), &config).await;
+        assert!(line.starts_with("Not reloaded") && line.contains(cause), "{line}");
+        assert_eq!(say(&session, "hi").await.unwrap(), "[redacted]");
+    }
+    reload(&mut proxy, folder.path(), &format!("{ann}{}", access("deny"))).await;
+    assert!(say(&session, "hi").await.is_err());
+}
+
+#[tokio::test]
+async fn a_question_that_is_open_during_a_reload_can_be_answered() {
+    let folder = configured(access("ask"));
+    let url = serve(origin()).await;
+    let mut proxy = Proxy::start(&mut proxy_command(folder.path()), &["--url", &url]).await;
+    for revision in [Revision::LATEST, Revision::V2025_11_25] {
+        let barrier = Arc::new(Barrier::new(2));
+        let shared = barrier.clone();
+        let user = Layer::new(move |_: Call, _: Next| {
+            let barrier = shared.clone();
+            async move {
+                barrier.wait().await;
+                barrier.wait().await;
+                Reply::new(json!({"action": "accept"}))
+            }
+        });
+        let client = testkit::client().revisions(revision..=revision);
+        let client = client.capability("elicitation", ()).receiving("user", user.only::<Elicit>());
+        let client = client.build().unwrap().connect(testkit::transport(&proxy.url)).await.unwrap();
+        let meanwhile = async {
+            barrier.wait().await;
+            reload(&mut proxy, folder.path(), &access("ask")).await;
+            barrier.wait().await;
+        };
+        assert_eq!(tokio::join!(say(&client, "hi"), meanwhile).0.unwrap(), "hi");
+    }
+}
+
+#[tokio::test]
+async fn the_schema_takes_the_manuals_configurations_and_refuses_mistakes() {
+    let schema: Value = serde_json::from_str(&run(&mut command(&["schema"])).await.stdout).unwrap();
+    let schema = jsonschema::validator_for(&schema).unwrap();
+    let check = |config: &str| {
+        let config = serde_json::to_value(config.parse::<toml::Table>().unwrap()).unwrap();
+        schema.validate(&config).map_err(|error| error.to_string())
+    };
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
+    for page in ["access.md", "gateway.md", "proxy.md"] {
+        let text = std::fs::read_to_string(docs.join(page)).unwrap();
+        let blocks = text.split("```toml\n").skip(1).filter_map(|it| it.split("```").next());
+        let configs: Vec<_> = blocks.filter(|block| block.contains("[[layer]]")).collect();
+        assert!(!configs.is_empty(), "{page}");
+        for config in configs {
+            assert_eq!(check(config), Ok(()), "{page}: {config}");
+        }
+    }
+    assert_eq!(check("layer = [{ use = 'tasks', storage = 'x', ttl_ms = 5 }]"), Ok(()));
+    for mistake in [
+        "layers = []",
+        "layer = [{ use = 'acess' }]",
+        "layer = [{ use = 'timeout' }]",
+        "layer = [{ use = 'audit', payload = true }]",
+        "layer = [{ use = 'tasks', storage = 'x', ttl = 5 }]",
+        "upstreams.a.args = 'x'",
+    ] {
+        assert!(check(mistake).is_err(), "{mistake}");
+    }
+}
