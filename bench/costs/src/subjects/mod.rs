@@ -3,6 +3,7 @@
 mod auth;
 mod chain;
 mod experimental;
+mod gateway;
 mod layers;
 mod official;
 mod protocol;
@@ -39,4 +40,5 @@ pub const SUBJECTS: &[(&str, Subject)] = subjects! {
     "together" => together::plain_call,
     "layers" => layers::each,
     "cache" => layers::cache,
+    "gateway" => gateway::calls,
 };
