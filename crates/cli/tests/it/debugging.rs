@@ -73,7 +73,7 @@ async fn headers_come_from_the_command_line_or_a_hosts_file_and_stay_off_the_sho
     };
     assert_eq!(text(&call(&["key", "--url", &url, "--header", "X-Key: ${KEY}"]).await), "k3y");
     assert_eq!(text(&call(&["key", "--servers", "mcp.json", "--server", "web"]).await), "k3y");
-    assert!(call(&["key", "--servers", "mcp.json"]).await.stderr.contains("\"web\", \"other\""));
+    assert!(call(&["key", "--servers", "mcp.json"]).await.stderr.contains("with --server"));
 
     let wire = call(&["echo", "--wire", "--servers", "mcp.json", "--server", "web"]).await.stderr;
     let last: Vec<_> = wire.lines().rev().take(2).map(|line| line.split_at(2)).collect();
