@@ -17,6 +17,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::{
     Request, Response, StatusCode, body::Incoming, header::CONTENT_TYPE, service::service_fn,
 };
+use schemars::schema_for;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -97,7 +98,7 @@ fn answer(message: &[u8], out: &mut impl Write) -> Result<()> {
 
 fn describe(method: &str) -> Option<Value> {
     let info = json!({"name": "floor", "version": "1"});
-    let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+    let tool = |name| json!({"name": name, "inputSchema": schema_for!(EchoArgs)});
     let mut result = match method {
         "initialize" => {
             return Some(json!({
