@@ -1,10 +1,12 @@
 //! Who is measured, and which program each one is.
 
-use std::{fmt, time::Duration};
+use std::{fmt, net::SocketAddr, time::Duration};
 
 use clap::ValueEnum;
 
 use crate::workload::Workload;
+
+const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/guarded.toml");
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
@@ -15,11 +17,17 @@ pub enum Contender {
     RustMcpSdk,
     Typescript,
     Python,
+    Go,
+    Java,
     Client,
     RmcpClient,
     Proxy,
+    GuardedProxy,
     TowerMcpProxy,
     FastmcpProxy,
+    McpProxy,
+    McpProxySession,
+    Supergateway,
 }
 
 /// A contender's place in the exchange, which also decides its command line.
@@ -29,7 +37,7 @@ pub enum Role {
     Server,
     /// Is a mode of `bench-client`.
     Client,
-    /// Takes `[--http ADDR] -- COMMAND…`.
+    /// Takes [`Contender::proxy_arguments`].
     Proxy,
 }
 
@@ -40,6 +48,12 @@ pub enum Program {
     Typescript(&'static str),
     /// A script in `peers/python`.
     Python(&'static str),
+    /// The server in `peers/go`.
+    Go,
+    /// The server in `peers/java`.
+    Java,
+    /// A command that `peers/npm` installs.
+    Npm(&'static str),
 }
 
 impl Program {
@@ -49,6 +63,9 @@ impl Program {
             Self::Rust(binary, _) => binary,
             Self::Typescript(_) => "typescript",
             Self::Python(_) => "python",
+            Self::Go => "go",
+            Self::Java => "java",
+            Self::Npm(_) => "npm",
         }
     }
 }
@@ -63,44 +80,97 @@ impl Contender {
             Self::RustMcpSdk => Program::Rust("peer-rust-mcp-sdk", &[]),
             Self::Typescript => Program::Typescript("echo.ts"),
             Self::Python => Program::Python("echo.py"),
+            Self::Go => Program::Go,
+            Self::Java => Program::Java,
             Self::Client => Program::Rust("bench-client", &["native"]),
             Self::RmcpClient => Program::Rust("bench-client", &["rmcp"]),
             Self::Proxy => Program::Rust("mcp-extend", &["proxy"]),
+            Self::GuardedProxy => Program::Rust("mcp-extend", &["proxy", "--config", POLICY]),
             Self::TowerMcpProxy => Program::Rust("peer-tower-mcp", &[]),
             Self::FastmcpProxy => Program::Python("proxy.py"),
+            Self::McpProxy | Self::McpProxySession => Program::Npm("mcp-proxy"),
+            Self::Supergateway => Program::Npm("supergateway"),
         }
+    }
+
+    /// What makes a proxy start `upstream`, and serve it at `addr` or else on stdio.
+    pub fn proxy_arguments(self, addr: Option<SocketAddr>, upstream: Vec<String>) -> Vec<String> {
+        let options = match (self, addr) {
+            (_, None) => String::new(),
+            (Self::McpProxy | Self::McpProxySession, Some(addr)) => format!(
+                "--host {} --port {} --server stream --no-eventStore",
+                addr.ip(),
+                addr.port()
+            ),
+            (Self::Supergateway, Some(addr)) => format!(
+                "--port {} --outputTransport streamableHttp --stateful --logLevel none",
+                addr.port()
+            ),
+            (_, Some(addr)) => format!("--http {addr}"),
+        };
+        let upstream = match self {
+            Self::Supergateway => vec!["--stdio".into(), shell_command(&upstream)],
+            _ => [vec!["--".into()], upstream].concat(),
+        };
+        options.split_whitespace().map(String::from).chain(upstream).collect()
+    }
+
+    /// Whether it is called in a session of 2025-11-25. Without one, `mcp-proxy` builds a server for
+    /// each request, and `supergateway` starts a process.
+    pub fn has_session(self) -> bool {
+        matches!(self, Self::McpProxySession | Self::Supergateway)
     }
 
     pub fn role(self) -> Role {
         match self {
             Self::Client | Self::RmcpClient => Role::Client,
-            Self::Proxy | Self::TowerMcpProxy | Self::FastmcpProxy => Role::Proxy,
+            Self::Proxy | Self::GuardedProxy | Self::TowerMcpProxy | Self::FastmcpProxy => {
+                Role::Proxy
+            }
+            Self::McpProxy | Self::McpProxySession | Self::Supergateway => Role::Proxy,
             _ => Role::Server,
         }
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Native | Self::Mounted | Self::Client | Self::Proxy)
+        matches!(
+            self,
+            Self::Native | Self::Mounted | Self::Client | Self::Proxy | Self::GuardedProxy
+        )
     }
 
     /// A client's large result comes from the floor server, which has only one size of it. And a
-    /// client chooses its child's streams itself. Three servers know how to be slow.
+    /// client chooses its child's streams itself. Three servers know how to be slow. The
+    /// proxies from npm serve a child only over HTTP, and `supergateway` takes at most 100 KiB.
     pub fn runs(self, workload: Workload) -> bool {
         if workload.is_mixed() {
             return matches!(self, Self::Native | Self::Mounted | Self::Rmcp);
+        }
+        if let Program::Npm(_) = self.program() {
+            return workload.is_http()
+                && (self, workload) != (Self::Supergateway, Workload::HttpHuge);
         }
         self.role() != Role::Client
             || !matches!(workload, Workload::HttpHuge | Workload::StdioHuge | Workload::StdioSocket)
     }
 
-    /// How long it works before it is measured. Node's compiler needs a while.
+    /// How long it works before it is measured. The compilers of Node and Java need a while.
     pub fn warm_up(self, workload: Workload) -> Duration {
         match self.program() {
-            Program::Typescript(_) if workload.is_http() => Duration::from_secs(10),
+            Program::Java => Duration::from_secs(20),
+            Program::Typescript(_) | Program::Npm(_) if workload.is_http() => {
+                Duration::from_secs(10)
+            }
             Program::Typescript(_) => Duration::from_secs(4),
             _ => Duration::from_millis(300),
         }
     }
+}
+
+fn shell_command(words: &[String]) -> String {
+    let quoted: Vec<_> =
+        words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+    quoted.join(" ")
 }
 
 impl fmt::Display for Contender {

@@ -82,18 +82,32 @@ impl Machine {
             words.extend(["taskset".into(), "-c".into(), self.number(core).to_string()]);
         }
         let path = |folder: &Path, name: &str| folder.join(name).display().to_string();
+        let node = path(&self.bench, "../.cache/node22/node_modules/node/bin/node");
         match contender.program() {
             Program::Rust(binary, args) => {
                 words.push(path(&self.binaries, binary));
                 words.extend(args.iter().map(ToString::to_string));
             }
-            Program::Typescript(script) => words.extend([
-                path(&self.bench, "../.cache/node22/node_modules/node/bin/node"),
-                path(&self.bench.join("peers/typescript"), script),
-            ]),
+            Program::Typescript(script) => {
+                words.extend([node, path(&self.bench.join("peers/typescript"), script)])
+            }
             Program::Python(script) => {
                 let folder = self.bench.join("peers/python");
                 words.extend([path(&folder, ".venv/bin/python"), path(&folder, script)]);
+            }
+            Program::Go => words.push(path(&self.bench, "peers/go/bin/echo")),
+            Program::Java => {
+                let target = path(&self.bench, "peers/java/target");
+                words.extend(["java", "-XX:+UseSerialGC", "-Xmn256m"].map(String::from));
+                words.extend([
+                    format!("-Dcatalina.base={target}/tomcat"),
+                    format!("--class-path={target}/main.jar:{target}/lib/*"),
+                    "bench.Echo".into(),
+                ]);
+            }
+            Program::Npm(command) => {
+                words
+                    .extend([node, path(&self.bench.join("peers/npm/node_modules/.bin"), command)]);
             }
         }
         words

@@ -36,6 +36,9 @@ struct Args {
     /// How long a turn lasts
     #[arg(short, long, default_value = "0.4", value_parser = seconds)]
     seconds: Duration,
+    /// How long each contender works before its first turn [default: what suits its runtime]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    warm_up: Option<Duration>,
     /// Let every process use every core
     #[arg(long)]
     unpinned: bool,
@@ -110,7 +113,8 @@ async fn race(workload: Workload, args: &Args, machine: &Machine, results: &mut 
         if !contender.runs(workload) {
             continue;
         }
-        match Trial::warm_up(contender, workload, machine).await {
+        let warm_up = args.warm_up.unwrap_or(contender.warm_up(workload));
+        match Trial::warm_up(contender, workload, machine, warm_up).await {
             Ok(trial) => trials.push((contender, trial, Ok(Vec::new()))),
             Err(error) => results.record(contender, workload, Err(error)),
         }

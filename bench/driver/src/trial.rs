@@ -16,7 +16,7 @@ use tokio::{
 
 use crate::{
     contender::{Contender, Role},
-    load::{Load, Streams, Wire},
+    load::{Endpoint, Load, Streams, Wire},
     machine::{Core, Machine},
     workload::Workload,
 };
@@ -36,10 +36,11 @@ impl Trial {
         contender: Contender,
         workload: Workload,
         machine: &Machine,
+        length: Duration,
     ) -> Result<Self> {
         let start = timeout(GRACE, Self::start(contender, workload, machine));
         let mut trial = start.await.context("it did not start in time")??;
-        trial.round(contender.warm_up(workload)).await?;
+        trial.round(length).await?;
         Ok(trial)
     }
 
@@ -55,8 +56,8 @@ impl Trial {
         match contender.role() {
             Role::Server => command.extend(listen),
             Role::Proxy => {
-                command.extend(addr.iter().flat_map(|addr| ["--http".into(), addr.to_string()]));
-                command.extend([vec!["--".into()], floor, vec!["stdio".into()]].concat());
+                let upstream = [floor, vec!["stdio".into()]].concat();
+                command.extend(contender.proxy_arguments(addr, upstream));
             }
             Role::Client => {
                 command.push(format!("--concurrency={}", workload.in_flight()));
@@ -76,11 +77,16 @@ impl Trial {
             }
         }
         let mut command = prepare(&command);
-        let wire = match addr {
-            Some(addr) => Wire::Http(addr),
+        let mut wire = match addr {
+            Some(addr) => Wire::Http(Endpoint::new(addr)),
             None => Wire::Stdio(Streams::attach(&mut command, workload == Workload::StdioSocket)?),
         };
         let process = spawn(command, addr).await?;
+        if let Wire::Http(endpoint) = &mut wire
+            && contender.has_session()
+        {
+            endpoint.open_session().await?;
+        }
         let load = Box::new(Load::connect(workload, wire, &process).await?);
         Ok(Self::Serving { process, load })
     }

@@ -13,10 +13,11 @@ use crate::workload::Workload;
 /// soon have blocked every thread of any server.
 const PACE: Duration = Duration::from_millis(1);
 
-const AFTER_ARGUMENTS: &str = concat!(
-    r#"},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
+/// What each request says of its client, unless a session does.
+const META: &str = concat!(
+    r#","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
     r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"#,
-    r#""io.modelcontextprotocol/clientCapabilities":{}}}}"#,
+    r#""io.modelcontextprotocol/clientCapabilities":{}}"#,
 );
 
 pub struct Messages {
@@ -53,7 +54,7 @@ struct Block<'a> {
 }
 
 impl Messages {
-    pub fn new(workload: Workload) -> Result<Self> {
+    pub fn new(workload: Workload, in_session: bool) -> Result<Self> {
         let (data, answer_end) = match workload.data_bytes().map(Records::filling) {
             Some(Records { data }) => (
                 format!(r#","data":{}"#, serde_json::to_string(&data)?),
@@ -63,10 +64,11 @@ impl Messages {
         };
         let text = workload.text().body();
         let quoted = serde_json::to_string(&text)?;
+        let meta = if in_session { "" } else { META };
         Ok(Self {
             last_id: Cell::new(0),
             last_due: workload.is_mixed().then(|| Cell::new(Instant::now())),
-            request_end: [&quoted[1..], &data, AFTER_ARGUMENTS].concat(),
+            request_end: [&quoted[1..], &data, "}", meta, "}}"].concat(),
             answer_end: text + &answer_end,
         })
     }

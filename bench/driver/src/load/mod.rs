@@ -6,17 +6,14 @@ mod http;
 mod messages;
 mod stdio;
 
-use std::{
-    net::SocketAddr,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bench_common::{Sample, Stopwatch};
 use tokio::process::Child;
 
 use self::messages::Messages;
-pub use self::stdio::Streams;
+pub use self::{http::Endpoint, stdio::Streams};
 use crate::workload::Workload;
 
 pub struct Load {
@@ -27,17 +24,18 @@ pub struct Load {
 }
 
 pub enum Wire {
-    Http(SocketAddr),
+    Http(Endpoint),
     Stdio(Streams),
 }
 
 impl Load {
     /// Returns once `server` has answered a first call.
     pub async fn connect(workload: Workload, wire: Wire, server: &Child) -> Result<Self> {
+        let in_session = matches!(&wire, Wire::Http(endpoint) if endpoint.has_session());
         let mut load = Self {
             pid: server.id().context("it has exited")?,
             in_flight: 1,
-            messages: Messages::new(workload)?,
+            messages: Messages::new(workload, in_session)?,
             wire,
         };
         load.run(Duration::ZERO).await?;
@@ -48,9 +46,9 @@ impl Load {
     /// Keeps calls in flight for `length`, then waits for the last, so that all work done is counted.
     pub async fn run(&mut self, length: Duration) -> Result<Sample> {
         match &mut self.wire {
-            Wire::Http(addr) => {
+            Wire::Http(endpoint) => {
                 // Servers close idle connections while the others have their turns.
-                let mut connections = http::connect(*addr, self.in_flight).await?;
+                let mut connections = endpoint.connect(self.in_flight).await?;
                 let stopwatch = Stopwatch::start(self.pid)?;
                 let until = Instant::now() + length;
                 stopwatch.stop(http::run(&mut connections, &self.messages, until).await?)

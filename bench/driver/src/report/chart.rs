@@ -12,8 +12,8 @@ const ROLES: [(Role, &str); 3] =
 
 const MARGIN: usize = 16;
 const LINE: usize = 18;
-const PANEL_WIDTH: usize = 340;
-const LABEL_WIDTH: usize = 110;
+const PANEL_WIDTH: usize = 350;
+const LABEL_WIDTH: usize = 120;
 const LONGEST_BAR: f64 = 170.0;
 
 /// The scale ends at this many times the best peer's cost, so that the close bars can be compared.

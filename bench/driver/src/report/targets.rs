@@ -2,7 +2,7 @@
 
 use bench_common::Sample;
 
-use self::Goal::{Ahead, TimesLess};
+use self::Goal::{Ahead, AtMost, TimesLess};
 use super::{row, table};
 use crate::{
     contender::Contender::{self, *},
@@ -16,6 +16,7 @@ const GROWTH_LIMIT: f64 = 12.0;
 #[derive(Clone, Copy)]
 enum Goal {
     TimesLess(f64),
+    AtMost(f64),
     Ahead,
 }
 
@@ -38,7 +39,7 @@ const fn x(times_less: f64) -> Option<Goal> {
 
 #[rustfmt::skip]
 const TARGETS: &[Target] = &[
-    Target { ours: Native, measure: CPU, rivals: &[Rmcp, RustMcpSdk, Typescript, Python],
+    Target { ours: Native, measure: CPU, rivals: &[Rmcp, RustMcpSdk, Typescript, Python, Go, Java],
         goals: [x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), None, None] },
     Target { ours: Native, measure: CPU, rivals: &[Rmcp],
         goals: [x(2.7), x(12.0), x(4.0), None, x(7.0), x(3.0), x(2.0), None, None] },
@@ -46,8 +47,12 @@ const TARGETS: &[Target] = &[
         goals: [x(2.0), x(5.0), x(2.5), Some(Ahead), x(3.0), x(2.0), x(1.5), None, None] },
     Target { ours: Client, measure: CPU, rivals: &[RmcpClient],
         goals: [x(2.0), x(2.0), x(2.0), Some(Ahead), x(2.0), x(2.0), x(2.0), None, None] },
-    Target { ours: Proxy, measure: CPU, rivals: &[TowerMcpProxy, FastmcpProxy],
+    Target { ours: Proxy, measure: CPU, rivals: &[TowerMcpProxy, FastmcpProxy, McpProxy, McpProxySession, Supergateway],
         goals: [x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), x(2.0), None, None] },
+    Target { ours: GuardedProxy, measure: CPU, rivals: &[Proxy],
+        goals: [Some(AtMost(1.5)), Some(AtMost(2.0)), None, None, None, None, None, None, None] },
+    Target { ours: GuardedProxy, measure: CPU, rivals: &[McpProxy, McpProxySession],
+        goals: [x(10.0), x(8.0), None, None, None, None, None, None, None] },
     Target { ours: Native, measure: P99, rivals: &[Rmcp],
         goals: [None, None, None, None, None, None, None, x(1.0), x(1.0)] },
     Target { ours: Mounted, measure: P99, rivals: &[Rmcp],
@@ -77,10 +82,15 @@ impl Target {
         let times_less = format!("{:.2}× less", (ratio * 100.0).floor() / 100.0);
         let (measured, target, met) = match goal {
             TimesLess(least) => (times_less, format!("{least}×"), ratio >= least),
+            AtMost(most) => {
+                let times = ours / theirs;
+                (rounded_up(times), format!("at most {most}×"), times <= most)
+            }
             Ahead => (times_less, "ahead".into(), ratio > 1.0),
         };
         // A rival that was left out might have been the best.
-        let verdict = match met && rivals.len() < self.rivals.len() {
+        let entered = self.rivals.iter().filter(|one| one.runs(workload)).count();
+        let verdict = match met && rivals.len() < entered {
             true => "open: not all peers ran",
             false => verdict(met),
         };
@@ -101,13 +111,17 @@ pub fn growth(results: &Results) -> Option<String> {
         let growth = requests * summary.median.cpu_us / results.get(contender, base)?.cpu_us;
         let cells = [
             workload.to_string(),
-            format!("{:.2}×", (growth * 100.0).ceil() / 100.0),
+            rounded_up(growth),
             format!("at most {GROWTH_LIMIT}×"),
             verdict(growth <= GROWTH_LIMIT).into(),
         ];
         Some(row(contender, cells))
     });
     table(row("Contender", ["Workload", "Measured", "Target", "Verdict"]), rows)
+}
+
+fn rounded_up(times: f64) -> String {
+    format!("{:.2}×", (times * 100.0).ceil() / 100.0)
 }
 
 fn verdict(met: bool) -> &'static str {
