@@ -29,7 +29,7 @@ use crate::{
 impl HttpLink {
     pub(super) async fn open_stream(&self, connection: &Arc<Connection>) {
         let (opened, is_open) = oneshot::channel();
-        self.session.set_stream_task(tokio::spawn(read_get_stream(connection.clone(), opened)));
+        self.session.spawn_stream_reader(read_get_stream(connection.clone(), opened));
         // What the server sends before the stream is open may be lost. Some send their headers late.
         let _ = time::timeout(Duration::from_secs(1), is_open).await;
     }

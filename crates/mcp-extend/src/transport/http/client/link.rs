@@ -177,12 +177,19 @@ impl HttpLink {
         let mut reissues = 0;
         loop {
             let response = self.post(connection, call, Some(&reader.id)).await?;
-            if self.sse_endpoint.get().is_some()
-                || (response.status() == StatusCode::ACCEPTED && self.session.has_get_stream())
-            {
-                // The answer comes on the GET stream, whose reader ends this call.
+            // In both cases the answer comes on the GET stream, whose reader ends this call.
+            if self.sse_endpoint.get().is_some() {
                 Box::pin(discard(response, connection)).await;
                 return std::future::pending().await;
+            }
+            if response.status() == StatusCode::ACCEPTED
+                && let Some(stream_ended) = self.session.get_stream()
+            {
+                Box::pin(discard(response, connection)).await;
+                stream_ended.cancelled().await;
+                let cause =
+                    "the server answered HTTP 202, but has no stream to send the response on";
+                return Err(Error::invalid(cause));
             }
             match reader.read(response).await {
                 Ok(outcome) => return outcome,

@@ -9,8 +9,8 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Method};
-use tokio::{task::JoinHandle, time};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::time;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     get_stream::can_retry,
@@ -52,6 +52,8 @@ struct SessionState {
     newest_id: Option<HeaderValue>,
     /// The task that reads the GET stream.
     stream_task: Option<AbortOnDropHandle<()>>,
+    /// Is cancelled when that task ends.
+    stream_ended: Option<CancellationToken>,
     /// The requests that a renewal repeats, as they were before the sending chain.
     initialize: Option<Message>,
     log_level: Option<Message>,
@@ -112,13 +114,22 @@ impl ClientSession {
         !lock(&self.state).subscriptions.is_empty()
     }
 
-    /// Stops the task that read the stream before this one.
-    pub(super) fn set_stream_task(&self, stream_task: JoinHandle<()>) {
-        lock(&self.state).stream_task = Some(AbortOnDropHandle::new(stream_task));
+    /// Runs the reader of the GET stream, and stops the one before it.
+    pub(super) fn spawn_stream_reader(&self, reader: impl Future<Output = ()> + Send + 'static) {
+        let ended = CancellationToken::new();
+        let guard = ended.clone().drop_guard();
+        let task = tokio::spawn(async move {
+            reader.await;
+            drop(guard);
+        });
+        let mut state = lock(&self.state);
+        state.stream_task = Some(AbortOnDropHandle::new(task));
+        state.stream_ended = Some(ended);
     }
 
-    pub(super) fn has_get_stream(&self) -> bool {
-        lock(&self.state).stream_task.as_ref().is_some_and(|stream_task| !stream_task.is_finished())
+    /// If there is a GET stream, a token that is cancelled once it has ended for good.
+    pub(super) fn get_stream(&self) -> Option<CancellationToken> {
+        lock(&self.state).stream_ended.clone().filter(|ended| !ended.is_cancelled())
     }
 }
 

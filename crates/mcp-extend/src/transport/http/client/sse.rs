@@ -49,12 +49,12 @@ impl HttpLink {
 
         // The session lasts as long as this stream.
         let connection = connection.clone();
-        self.session.set_stream_task(tokio::spawn(async move {
+        self.session.spawn_stream_reader(async move {
             if let Err(error) = receive_all(&connection, events, &mut resume).await {
                 tracing::warn!(%error, "the server's event stream broke off");
             }
             connection.drain(Reason::Disconnected, false).await;
-        }));
+        });
         Ok(())
     }
 }
