@@ -10,12 +10,13 @@ fn manifest(server: &str) -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     let text = format!(
         r#"
-        contract = 1
+        contract = 2
         sdk = {{ name = "shell", version = "1" }}
         versions = ["2026-07-28"]
         transports = ["stdio"]
         server.command = ["sh", "-c", "{server}"]
         local.context = ["true"]
+        local.settings = ["false"]
         "#
     );
     fs::write(directory.path().join("fixture.toml"), text).unwrap();
@@ -34,8 +35,8 @@ fn report(output: &Output) -> Value {
 
 #[test]
 fn a_failed_check_exits_1_with_the_given_seed() {
-    let output =
-        conformance(&manifest("exit 9")).args(["--seed", "42", "--json"]).output().unwrap();
+    let arguments = ["--only", "sep-3371-local-settings", "--seed", "42", "--json"];
+    let output = conformance(&manifest("exit 9")).args(arguments).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_eq!(report(&output)["seed"], 42);
     assert_eq!(report(&output)["checks"][0]["status"], "FAILURE");
@@ -44,7 +45,8 @@ fn a_failed_check_exits_1_with_the_given_seed() {
 #[test]
 fn the_seed_is_random_and_printed() {
     let seed = || {
-        let output = conformance(&manifest("exit 9")).arg("--json").output().unwrap();
+        let arguments = ["--only", "sep-3371-local-context", "--json"];
+        let output = conformance(&manifest("exit 9")).args(arguments).output().unwrap();
         let seed = report(&output)["seed"].to_string();
         assert!(String::from_utf8_lossy(&output.stderr).contains(&format!("seed {seed}")));
         seed
@@ -58,6 +60,13 @@ fn a_run_that_passes_exits_0() {
     let output = conformance(&manifest("exit 9")).args(arguments).output().unwrap();
     assert_eq!(output.status.code(), Some(0));
     assert!(String::from_utf8_lossy(&output.stdout).contains("| sep-3371-local-context | pass |"));
+}
+
+#[test]
+fn a_fixture_that_never_starts_exits_2_with_its_output() {
+    let output = conformance(&manifest("echo no runtime >&2; exit 9")).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("no runtime"));
 }
 
 #[test]
