@@ -70,6 +70,7 @@
 //!
 //! An extension crate turns the default features off, and leaves the choice to the application.
 #![warn(missing_debug_implementations)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod base;
 mod call;

@@ -17,7 +17,7 @@
 //! the model that the tool ran and what the limit is. Any other becomes an error with `data.size`
 //! and `data.limit`. An error that is too large keeps only its code.
 //!
-//! Subrequests, whose results stay in the process, and the greetings are not measured. To bound what
+//! `initialize`, `server/discover` and subrequests are not measured. To bound what
 //! is read from a peer at all, use [`Limits::message_size`](mcp_extend::Limits::message_size).
 
 use std::collections::HashMap;

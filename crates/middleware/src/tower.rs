@@ -20,8 +20,9 @@
 //! the layers further in see it cancelled.
 //!
 //! Tower's limits would stall or deadlock on some calls, so these pass around the service:
-//! notifications, `ping`, the greetings, long-lived requests, subrequests, and requests sent in the
-//! course of another call. **A service that guards access must see them:** use [`Tower::for_all`].
+//! notifications, `ping`, `initialize`, `server/discover`, long-lived requests, subrequests, and
+//! requests sent in the course of another call.
+//! **A service that guards access must see them:** use [`Tower::for_all`].
 
 use std::{
     fmt,

@@ -1,6 +1,7 @@
 #![cfg_attr(feature = "server", doc = include_str!("../README.md"))]
 #![cfg_attr(not(feature = "server"), doc = "The client side of MCP Events (SEP-3415).")]
 #![warn(missing_debug_implementations)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod client;
 mod errors;

@@ -1,5 +1,6 @@
 #![cfg_attr(feature = "sqlite", doc = include_str!("../README.md"))]
 #![cfg_attr(not(feature = "sqlite"), doc = "The MCP Tasks extension, without a database.")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod client;
 mod private;

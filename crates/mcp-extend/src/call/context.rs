@@ -173,7 +173,9 @@ impl Context {
         self.params().meta()
     }
 
-    /// The typed map that layers further out have filled.
+    /// This call's local typed map, as in the `http` crate; not the MCP extensions.
+    ///
+    /// Layers further out have filled it. For the peer's MCP extensions, see [`Peer::extension`].
     pub fn extensions(&self) -> &Extensions {
         &self.inner.extensions
     }

@@ -86,8 +86,10 @@ impl Context {
             .transpose()
     }
 
-    /// Whether this is a later input round of a call that has passed the chain before, so that a
-    /// quota need not count it again.
+    /// Whether this is a later input round, which this server asked for.
+    ///
+    /// If a layer further out asked, this is the first round that yours sees. So a quota may spare it
+    /// only if it counted a round that ended in `input_required`.
     ///
     /// A client cannot fake this. The server remembers each round that it asked for, for the same
     /// caller, method and arguments, and accepts it once. Another replica sees a new call.

@@ -15,7 +15,7 @@ type Accept = Arc<
     dyn Fn(Vec<String>, Context) -> BoxFuture<'static, Result<Vec<String>, Error>> + Send + Sync,
 >;
 
-/// A key of the `subscriptions/listen` filter, with the notifications that it gates.
+/// A key of the `subscriptions/listen` filter, with the notifications that it asks for.
 ///
 /// What a [`Notifier`](crate::Notifier) publishes reaches the listeners whose filter admits it.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl ListenKey {
         Self { param: Some(param.to_owned()), accept: Some(accept), ..Self::flag::<N>(key) }
     }
 
-    /// Gates `N` too.
+    /// Makes the key ask for `N` too.
     pub fn and<N: Notification>(mut self) -> Self {
         self.methods.push(N::METHOD);
         self

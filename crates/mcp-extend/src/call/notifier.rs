@@ -39,7 +39,7 @@ struct Shared {
     listeners: Listeners,
     observers: Observers,
     relays: Observers,
-    /// The notifications that some listen key gates, once the server is built.
+    /// The notifications that belong to some listen key, once the server is built.
     gated: OnceLock<HashSet<&'static str>>,
 }
 
@@ -56,7 +56,8 @@ impl Notifier {
         &self.0.listeners
     }
 
-    /// Publishes `N`, which the core or a [`ListenKey`](crate::ListenKey) must gate.
+    /// Publishes `N`, which must belong to a core key of the listen filter or to a
+    /// [`ListenKey`](crate::ListenKey).
     pub fn publish<N: Notification>(&self, params: N::Params) -> Result<(), Error> {
         self.publish_message(&Message::new::<N>(params)?)
     }

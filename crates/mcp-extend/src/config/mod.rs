@@ -33,7 +33,7 @@ impl Config {
         self.revisions.iter()
     }
 
-    /// The identifiers of the registered extensions, in the order in which they were added.
+    /// The identifiers of the installed MCP extensions, in the order in which they were added.
     pub fn extensions(&self) -> impl Iterator<Item = &str> {
         self.extensions.iter().map(|(id, _)| id.as_str())
     }

@@ -46,12 +46,14 @@ impl<R: Role> Builder<R> {
         }
     }
 
-    /// Enables an extension. Its layers stand here among the others.
+    /// Installs an MCP [`Extension`] on this client or server.
+    ///
+    /// Its layers stand here among the others.
     pub fn extension<E: Extension<R>>(self, extension: E) -> Self {
         self.extension_with(E::ID, |setup| extension.install(setup))
     }
 
-    /// Enables an extension whose identifier is known only at run time.
+    /// Installs an MCP extension whose identifier is known only at run time.
     pub fn extension_with(
         mut self,
         id: &str,
@@ -74,7 +76,7 @@ impl<R: Role> Builder<R> {
         self
     }
 
-    /// The identifiers registered so far.
+    /// The identifiers of the MCP extensions that are installed so far.
     pub fn extensions(&self) -> impl Iterator<Item = &str> {
         self.setup.extensions()
     }

@@ -179,7 +179,9 @@ impl<R: Role> Setup<R> {
             .ok()
     }
 
-    /// The identifiers registered so far. [`check`](Self::check) sees all of them.
+    /// The identifiers of the MCP extensions that are installed so far.
+    ///
+    /// [`check`](Self::check) sees all of them.
     pub fn extensions(&self) -> impl Iterator<Item = &str> {
         self.parts.owners.iter().filter_map(|contributor| contributor.owner.id())
     }

@@ -65,7 +65,7 @@ impl Requirement {
         })
     }
 
-    /// Another extension: registered, with or without advertising, or advertised by a mount.
+    /// Another MCP extension on this side: installed, with or without advertising, or advertised by a mount.
     pub fn extension(id: &str) -> Self {
         let wanted = id.to_owned();
         Self {

@@ -44,7 +44,9 @@ impl<M> Call<M> {
         self.context.inner.message.params.meta_mut()
     }
 
-    /// The typed map that goes inward with this call. It is never serialized.
+    /// This call's local typed map, to pass a value inward; not the MCP extensions.
+    ///
+    /// It is never serialized.
     pub fn extensions_mut(&mut self) -> &mut Extensions {
         &mut self.context.inner.extensions
     }

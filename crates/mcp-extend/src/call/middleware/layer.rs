@@ -55,30 +55,38 @@ impl Layer {
         self
     }
 
-    /// Stands outside all layers that do not ask for this. Of two that do, the first added is outer.
+    /// Goes outside the ordinary layers, but inside any [`first`](Self::first) one.
+    ///
+    /// This is the usual rank for an observer. Within a rank, the layer that was added first is outer.
     #[must_use]
     pub fn outermost(mut self) -> Self {
         self.position = Position::Outermost;
         self
     }
 
-    /// Stands inside all layers that do not ask for this. Of two that do, the first added is outer.
+    /// Goes inside the ordinary layers, but outside any [`last`](Self::last) one.
+    ///
+    /// This is the usual rank for a guard that must see what others have rewritten. Within a rank, the
+    /// layer that was added first is outer.
     #[must_use]
     pub fn innermost(mut self) -> Self {
         self.position = Position::Innermost;
         self
     }
 
-    /// Stands outside even the [`outermost`](Self::outermost) layers. This is for a layer that takes
-    /// over the running of the chain, which is only right if all others are inside it.
+    /// Goes at the very start of the chain, outside even the [`outermost`](Self::outermost) layers.
+    ///
+    /// This is for a layer that takes over the running of the chain, which is only right if all others
+    /// are inside it.
     #[must_use]
     pub fn first(mut self) -> Self {
         self.position = Position::First;
         self
     }
 
-    /// Stands inside even the [`innermost`](Self::innermost) layers. This is for a layer that must
-    /// know that all others have let the call pass.
+    /// Goes at the very end of the chain, inside even the [`innermost`](Self::innermost) layers.
+    ///
+    /// This is for a layer that must know that all others have let the call pass.
     #[must_use]
     pub fn last(mut self) -> Self {
         self.position = Position::Last;

@@ -124,7 +124,7 @@ impl Peer {
         &self.exchange.peer.capabilities
     }
 
-    /// The peer's settings for an extension, if it advertised the extension.
+    /// Reads the settings that the peer advertised for an MCP extension, if it advertised that one.
     pub fn extension(&self, id: &str) -> Option<&Payload> {
         self.capabilities()["extensions"].get(id).filter(|settings| settings.is_object())
     }

@@ -38,8 +38,10 @@ impl<T: Body> Outgoing<T> {
         self
     }
 
-    /// Puts a value into the call's typed map, for the sending layers. An [`http::HeaderMap`] there
-    /// is sent with the request over HTTP.
+    /// Puts a Rust value into this call's local typed map; it has nothing to do with MCP extensions.
+    ///
+    /// The sending layers read it from [`Context::extensions`](crate::Context::extensions). An
+    /// [`http::HeaderMap`] there is sent with the request over HTTP.
     pub fn extension(mut self, value: impl Clone + Send + Sync + 'static) -> Self {
         self.options.extensions.insert(value);
         self
