@@ -12,7 +12,7 @@ use crate::{
 };
 
 const MIB: usize = 1 << 20;
-const LAYER_TARGET: f64 = 40.0;
+const LAYER_TARGET: f64 = 50.0;
 /// How often a request goes through the chain, so that the layers outweigh the transport.
 const PASSES: u32 = 2000;
 
