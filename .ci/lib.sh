@@ -50,9 +50,13 @@ integration_tests() {
 # extern_flags CRATE...: the flags with which rustc or rustdoc finds these libraries of the workspace's build.
 extern_flags() {
   local artifacts crate library
+  apt_install jq >&2
   artifacts="$(build --message-format json)"
   for crate; do
-    library="$(grep -o "\"[^\"]*/deps/lib$crate-[0-9a-f]*\.rmeta\"" <<<"$artifacts" | tr -d '"' | tail -n 1)"
+    # Build scripts have their own copy of some crates, with fewer features.
+    library="$(jq --raw-output --slurp --arg crate "$crate" '
+      map(select(.target.name == $crate and any(.filenames[]?; endswith(".rlib"))))
+      | max_by(.features | length).filenames[] | select(endswith(".rmeta"))' <<<"$artifacts")"
     echo "--extern=$crate=${library%.rmeta}.rlib"
   done
   echo "-Ldependency=$(dirname "$library")"
