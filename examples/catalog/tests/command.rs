@@ -76,14 +76,14 @@ fn a_folder_is_searched_over_stdio_and_each_message_is_audited() {
     assert_eq!(response["result"]["_meta"]["com.example/source"], "catalog");
     assert_eq!(response["result"]["_meta"]["com.example/query"], "invoices");
 
-    let audited = stderr
+    let mut audited: Vec<_> = stderr
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .map(|line| line["method"].clone());
-    assert_eq!(
-        audited.collect::<Value>(),
-        json!(["com.example/search-selected", "com.example/search"])
-    );
+        .map(|line| line["method"].as_str().unwrap().to_owned())
+        .collect();
+    // The request runs beside the notification, so either may be first.
+    audited.sort();
+    assert_eq!(audited, ["com.example/search", "com.example/search-selected"]);
     assert!(stderr.contains(r#"left out "picture.png": it is not text"#));
 }
 
