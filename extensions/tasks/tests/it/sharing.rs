@@ -27,7 +27,12 @@ on_every_store!(a_task_is_read_answered_and_cancelled_through_another_server);
 async fn a_task_is_read_answered_and_cancelled_through_another_server<S: Store>(
     store: impl Fn() -> S,
 ) {
-    let ((first, gate), (second, idle)) = tokio::join!(replica(store()), replica(store()));
+    // The default lease, since a short one can lapse while other tests keep the database busy.
+    let replica = async || {
+        let (server, gate) = server(tasks_on(store()));
+        (Way::STATELESS[1].connect(client(), &server).await, gate)
+    };
+    let ((first, gate), (second, idle)) = tokio::join!(replica(), replica());
     let asking = second.task(start(&first, "ask_then_work").await.id());
     assert_eq!(text(&soon(asking.result()).await.unwrap()), "FIRSTSECOND true");
 
