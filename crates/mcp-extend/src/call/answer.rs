@@ -19,7 +19,8 @@ pub(crate) fn shape(request: &Exchange, outcome: Result<Reply, Error>) -> Answer
     outcome.and_then(|reply| result(request, reply)).map_err(|error| error_object(request, error))
 }
 
-/// On 2026-07-28, what stands for the error that says that the user must open some URLs first.
+/// 2026-07-28 has no `URL_ELICITATION_REQUIRED` error, so this turns one into an `input_required`
+/// result with the same elicitations.
 fn ask_to_open_urls(request: &Exchange, error: &Error) -> Option<Reply> {
     let applies = error.code() == code::URL_ELICITATION_REQUIRED
         && !error.is_carried()

@@ -35,7 +35,7 @@ pub(crate) trait Channel: Send + Sync {
     /// chain, so that a session which the server forgets can be set up again.
     fn remember(&self, request: Message);
 
-    /// Ends a request of the peer's that we have cancelled with `notice`, which stands for the answer.
+    /// Leaves a request of the peer's unanswered, because we are cancelling it with `notice`.
     fn leave_unanswered(&self, id: &RequestId, notice: &Payload);
 
     /// Waits until the notifications that have arrived so far have been handled.

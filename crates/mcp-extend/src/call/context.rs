@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// A layer that makes a subrequest for each call would otherwise overflow the stack.
+/// Without a limit, a layer that makes a subrequest for each call would overflow the stack.
 const DEEPEST_SUBREQUEST: u8 = 8;
 
 /// The operation that a message belongs to.
@@ -54,7 +54,7 @@ pub(crate) struct Inner {
     pub(crate) serial: u64,
     /// How many rounds of input came before this one.
     pub(crate) round: u16,
-    /// How many subrequests away from the wire this is.
+    /// How many subrequests this one is nested in, itself included. 0 for a call from the peer.
     depth: u8,
 }
 
@@ -80,7 +80,7 @@ impl Context {
         self.inner.peer.endpoint()
     }
 
-    /// What is on there, under the call's revision.
+    /// That endpoint's routes and capabilities under the call's revision.
     pub(crate) fn table(&self) -> &Table {
         self.endpoint().table(self.revision())
     }
@@ -235,7 +235,7 @@ impl Context {
         select_all(signals.map(|signal| Box::pin(signal.cancelled()))).await;
     }
 
-    /// Has a shutdown wait for work that outlives this call, as it waits for a call in flight.
+    /// Makes a shutdown wait for work that outlives this call, until the returned value is dropped.
     pub fn delay_shutdown(&self) -> ShutdownDelay {
         self.exchange().endpoint.lifecycle.delay_shutdown()
     }
@@ -245,7 +245,7 @@ impl Context {
         &self.inner.peer
     }
 
-    /// The way to all listeners of the server that is handling this call.
+    /// Publishes changes to the listeners of the server that is handling this call.
     pub fn notifier(&self) -> &Notifier {
         &self.endpoint().notifier
     }
@@ -312,7 +312,7 @@ impl Context {
     }
 
     /// Runs a [`subrequest`](Self::subrequest) as if the peer had sent it: through the receiving
-    /// chain and handlers of the outermost server, so that no guard is passed by.
+    /// chain and handlers of the outermost server, so that it bypasses no guard.
     pub async fn dispatch(&self, mut call: Call) -> Result<Reply, Error> {
         if call.inner.depth > DEEPEST_SUBREQUEST {
             return Err(Error::internal(

@@ -1,4 +1,4 @@
-//! Messages that a destructor owes the peer, such as the cancellation of a dropped call.
+//! Messages that a destructor needs to send, such as the cancellation of a dropped call.
 
 use std::pin::pin;
 
@@ -49,7 +49,7 @@ impl Deferred {
         }
     }
 
-    /// What waits until all have been sent, unless there are none.
+    /// A future that waits until all have been sent, or `None` if none is pending.
     pub(crate) fn finished(&self) -> Option<impl Future<Output = ()> + use<>> {
         let unfinished = self.unfinished.clone();
         (!unfinished.is_empty()).then_some(async move { unfinished.wait().await })

@@ -27,20 +27,20 @@ pub(crate) struct Endpoint {
     pub(crate) tables: [Table; Revision::ALL.len()],
     pub(crate) config: Config,
     pub(crate) lifecycle: Lifecycle,
-    /// The limits of the same names, divided among the callers.
+    /// The `Limits` of the same names, shared out among the callers.
     pub(crate) calls: Shares,
     pub(crate) streams: Shares,
     pub(crate) memory: Shares,
     pub(crate) notifier: Notifier,
     pub(crate) cache_hint: CacheHint,
-    /// A client asks for no input, and has none.
+    /// Seals request state. `None` on a client, which never returns `input_required`.
     pub(crate) sealer: Option<StateSealer>,
 }
 
-/// All that is on under one revision.
+/// The routes and capabilities that apply under one revision.
 pub(crate) struct Table {
     pub(crate) routes: HashMap<String, Routes>,
-    /// For the methods that nothing names.
+    /// The routes of any method that is not in `routes`.
     pub(crate) unknown: Routes,
     pub(crate) capabilities: Payload,
     pub(crate) listen_keys: Vec<ListenKey>,
@@ -86,7 +86,8 @@ impl Endpoint {
         Next::start(self.route(direction, &call).clone(), &call).run(call)
     }
 
-    /// Runs a notification, and sees to it that an essential one reaches the end of the chain.
+    /// Runs a notification through a chain. If a layer suppresses one that the protocol depends on
+    /// (`core::is_essential`), it is handled all the same.
     pub(crate) async fn run_notification(
         &self,
         direction: Direction,

@@ -40,7 +40,7 @@ pub(crate) struct Exchange {
 }
 
 pub(crate) enum ExchangeKind {
-    /// No message, but the connection itself: what messages that belong to no call are sent from.
+    /// The connection itself, as the parent of the messages that belong to no call.
     Root,
     ReceivedRequest(ReceivedRequest),
     SentRequest(SentRequest),
@@ -106,9 +106,10 @@ pub(crate) struct SentRequest {
     pub(crate) single_round: bool,
     /// A notification's handler made it, and may be waiting for it.
     pub(crate) is_from_handler: bool,
-    /// Its answer keeps its place among all that arrives, and not only among its own messages.
+    /// Its answer is delivered in order with all the connection's notifications, not only its own.
     pub(crate) is_in_order: bool,
-    /// The cancellation of the call that it is made for, which says why it is abandoned.
+    /// The cancellation of the call that it is made for. If the request is dropped, the peer is
+    /// given that call's reason.
     pub(crate) cause: Option<Cancellation>,
 }
 

@@ -88,8 +88,8 @@ impl Context {
 
     /// Whether this is a later input round, which this server asked for.
     ///
-    /// If a layer further out asked, this is the first round that yours sees. So a quota may spare it
-    /// only if it counted a round that ended in `input_required`.
+    /// A layer further out may have asked, and then your layer never saw the round before. So a
+    /// quota should let a continuation pass for free only if it counted that earlier round.
     ///
     /// A client cannot fake this. The server remembers each round that it asked for, for the same
     /// caller, method and arguments, and accepts it once. Another replica sees a new call.

@@ -99,7 +99,7 @@ struct Mailbox {
 
 struct Broadcast {
     message: Message,
-    /// For a change of the core's, its text. A second one that is the same tells nothing new.
+    /// The method and params of a core change notification, by which a repeat is recognized.
     change: Option<Arc<str>>,
 }
 
@@ -173,8 +173,11 @@ impl Listeners {
         lock(&self.0).values().for_each(|mailbox| mailbox.broken.cancel(reason));
     }
 
-    /// A change that a listener has yet to get is not queued again once the queue is full, or with
-    /// `coalesce` at all. So a burst of changes to what it subscribed to ends no listener.
+    /// Queues `message` for each listener whose filter admits it.
+    ///
+    /// A core change that is already waiting is skipped if the queue is full, or if `coalesce` is
+    /// set. Core changes also get one extra slot for each thing subscribed to, so a burst of them
+    /// does not end a listener.
     pub(crate) fn deliver(&self, message: &Message, coalesce: bool) {
         let broadcast = LazyCell::new(|| {
             let change = core::find(message.method())

@@ -87,7 +87,7 @@ impl Notifier {
         self.0.relays.show(message);
     }
 
-    /// For a change that reaches the listeners another way.
+    /// Tells only the observers, of a change that reaches the listeners another way.
     pub(crate) fn show_observers(&self, message: &Message) {
         self.0.observers.show(message);
     }
@@ -97,13 +97,14 @@ impl Notifier {
         self.0.listeners.deliver(message, coalesce);
     }
 
-    /// Has `observer` see every change, published or delivered, before any listener does. It must
-    /// not wait.
+    /// Calls `observer` with every change, published or delivered, before any listener gets it. It
+    /// must not block.
     pub fn observe(&self, observer: impl Fn(&Message) + Send + Sync + 'static) {
         self.0.observers.add(Box::new(observer));
     }
 
-    /// Has `relay` see all that is published here, to carry it to other replicas. It must not wait.
+    /// Calls `relay` with all that is published here, to carry it to other replicas. It must not
+    /// block.
     pub fn relay(&self, relay: impl Fn(&Message) + Send + Sync + 'static) {
         self.0.relays.add(Box::new(relay));
     }

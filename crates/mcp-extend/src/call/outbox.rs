@@ -64,8 +64,9 @@ impl Outbox {
 
     /// Waits, if the buffer is full, until the reader has taken it.
     ///
-    /// All who waited then go on together. If each had to find the buffer below its limit, only one
-    /// would for each write, and a busy producer could keep the others out for ever.
+    /// All waiting producers then go on together, up to `OVERSHOOT` times the limit. If each had to
+    /// find the buffer below its limit, one write would let only one of them in, and a busy
+    /// producer could starve the others.
     pub(crate) async fn room(&self) {
         let mut limit = self.limit;
         while self.is_filled_to(limit) {
@@ -171,7 +172,7 @@ impl Outbox {
         !state.closed
     }
 
-    /// Says whether somebody reads. The reader so far is woken, to find that it was replaced.
+    /// Sets whether the outbox has a reader. Any earlier reader is woken, so that it can end.
     pub(crate) fn set_attached(&self, attached: bool) {
         self.change(|state| state.detached = !attached);
     }

@@ -58,8 +58,9 @@ use crate::{
 /// # Ok::<(), mcp_extend::BuildError>(())
 /// ```
 pub trait Provider: Send + Sync + 'static {
-    /// What it offers under a protocol version, read once by `build()`. With `None` it is off there,
-    /// and so is the whole client or server where the application mounted it.
+    /// What it offers under a protocol version, read once by `build()`. `None` turns it off for
+    /// that version. If the application mounted it, and not an extension, the whole client or
+    /// server then does not speak that version.
     fn manifest(&self, revision: Revision) -> Option<Manifest>;
 
     /// Which of these tools it has, whoever the caller is. `build()` asks about the registered ones,
@@ -74,8 +75,9 @@ pub trait Provider: Send + Sync + 'static {
 
     /// The definition of one entry, as this caller would find it listed.
     ///
-    /// It routes calls among providers, and gives each `tools/call` over HTTP, once it has passed the
-    /// chain, the schema that its headers are checked against. The default reads the whole list, so do better if you can.
+    /// This decides which provider gets a call. Over HTTP it also gives the schema that the
+    /// `Mcp-Param-*` headers of a `tools/call` are checked against. The default reads the whole
+    /// list; override it if you have a faster lookup.
     fn find(
         &self,
         kind: Kind,
@@ -190,7 +192,7 @@ impl Context {
     }
 }
 
-/// In the typed map of a lookup that is not worth a request to another server.
+/// Marks a lookup, in its typed map, that must not cause a request to another server.
 #[derive(Clone, Copy)]
 pub(crate) struct KnownOnly;
 
@@ -226,7 +228,8 @@ where
     let (hasher, mut seen) = (RandomState::new(), HashSet::new());
     for _ in 0..limit {
         let result = page(params.clone()).await?;
-        // A cursor alone says nothing, since a server may keep the position behind one that stays.
+        // A repeated cursor alone is no loop: a server may keep the position itself, and always
+        // give the same cursor. So the items must repeat too.
         let cursor = &result["nextCursor"];
         if cursor.is_string()
             && !seen.insert(hasher.hash_one((cursor.to_json(), result[key].to_json())))

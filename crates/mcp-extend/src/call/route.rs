@@ -1,4 +1,4 @@
-//! The way of one method through its layers to its handler.
+//! One method's layers and its handler.
 
 use std::sync::{Arc, atomic::Ordering};
 

@@ -27,7 +27,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Those of an ordinary method.
+    /// The rules of an ordinary method.
     pub fn new() -> Self {
         Self {
             long_lived: false,

@@ -28,7 +28,7 @@ pub(crate) struct StateSealer {
 }
 
 struct OpenRound {
-    /// Of the call, and of the state that the client must send back.
+    /// A hash of the call, and of the state that the client must send back.
     fingerprint: Fingerprint,
     number: u16,
     since: Instant,
@@ -154,7 +154,8 @@ fn hash_call(hash: &mut Sha256, method: &str, subject: &Payload, arguments: &Pay
 /// the escapes, the order of members and the spelling of numbers.
 fn hash_value(hash: &mut Sha256, value: &Payload) {
     if value.is_object() {
-        // Half a digest for each member, so that these take no more than twice the object's text.
+        // Members are hashed one by one and sorted. Keeping 16 bytes of each digest holds this list
+        // to about twice the size of the object's text.
         let mut members = Vec::new();
         value.visit_members(|name, member| {
             let mut hash = Sha256::new();

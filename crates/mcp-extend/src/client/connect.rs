@@ -35,7 +35,8 @@ impl Connector {
     /// any other [`Transport`].
     ///
     /// It asks `server/discover` first, and falls back to `initialize` unless the answer shows a
-    /// stateless server. [`Builder::revisions`](crate::Builder::revisions) pins either.
+    /// stateless server. A client with a mounted `rmcp` handler tries `initialize` first.
+    /// [`Builder::revisions`](crate::Builder::revisions) can limit it to one era.
     pub async fn connect(&self, transport: impl Into<Transport>) -> Result<Client, Error> {
         let (endpoint, mut transport) = (&self.0.0, transport.into());
         endpoint.lifecycle.start().await?;
@@ -91,7 +92,7 @@ async fn negotiate(connection: &Arc<Connection>) -> Negotiated {
     }
     if let Some(revision) = endpoint.opens_with {
         return match initialize(connection, revision).await {
-            // The server has no handshake.
+            // The server has no handshake, so it is a stateless one.
             Err(error)
                 if matches!(error.code(), code::UNSUPPORTED_VERSION | code::METHOD_NOT_FOUND) =>
             {
@@ -121,7 +122,8 @@ async fn negotiate(connection: &Arc<Connection>) -> Negotiated {
 
 /// Whether `server/discover` failed in a way that a server which knows only `initialize` may cause.
 pub(crate) fn suggests_handshake(error: &Error) -> bool {
-    // The transport has retried these. A 500 that lasts is how some servers meet an unknown method.
+    // The transport has already retried transient statuses. A lasting 500 is no outage here,
+    // because some servers answer an unknown method with it.
     let is_outage = |status| is_transient(status) && status != StatusCode::INTERNAL_SERVER_ERROR;
     if error.http_status().is_some_and(is_outage) {
         return false;
@@ -139,7 +141,7 @@ pub(crate) fn suggests_handshake(error: &Error) -> bool {
     }
 }
 
-/// The newest version in common that a refusal of ours names.
+/// The newest common version among those that the server named when it refused ours.
 fn offered(endpoint: &Endpoint, refusal: &Error) -> Option<Revision> {
     let data = refusal.data().filter(|_| refusal.code() == code::UNSUPPORTED_VERSION)?;
     common(endpoint, &data["supported"])
@@ -165,7 +167,8 @@ async fn discover(connection: &Arc<Connection>, is_probe: bool) -> Negotiated {
     let endpoint = &connection.endpoint;
     let mut request = set_peer(connection, PeerInfo::unknown(Revision::LATEST))
         .request(Message::raw(Discover::METHOD, Payload::object()));
-    // Over HTTP every server answers something, and authorization may take a person's time.
+    // Only a byte stream gets the probe's timeout. Over HTTP every server answers something, and a
+    // sign-in may take minutes.
     if is_probe && connection.outbox().is_some() {
         request = request.timeout(endpoint.limits.probe_timeout);
     }

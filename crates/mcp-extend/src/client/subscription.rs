@@ -39,7 +39,8 @@ impl Subscription {
         self.stream.message().await
     }
 
-    /// Waits for the end, and tells whether it was the orderly one of a server that shuts down.
+    /// Discards the notifications until the subscription ends. It gives `Ok` if the server ended it
+    /// in an orderly way, as at a shutdown.
     pub async fn finish(self) -> Result<(), Error> {
         self.stream.finish().await.map(drop)
     }

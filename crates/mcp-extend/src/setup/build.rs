@@ -158,7 +158,8 @@ fn check_mounted_tools(parts: &Parts, problems: &mut Vec<Problem>) {
 /// Reads the manifests, settles the revisions, and ties the providers to the lifecycle.
 fn mount(parts: &mut Parts) -> [Vec<Mounted>; Revision::ALL.len()] {
     let mut providers = mem::take(&mut parts.providers);
-    // An extension knows exactly what is its own, where the application's handler may answer anything.
+    // Extensions go first: they decline what is not theirs, while the application's handler may
+    // answer anything.
     providers.sort_by_key(|(owner, _)| *owner == 0);
     let manifests: Vec<_> = providers
         .iter()
@@ -284,7 +285,8 @@ fn claim_methods(
     all
 }
 
-/// Each addition to a contract is named by a phrase, and no phrase may come twice.
+/// Reports each set of rules, result type and listen key that is declared twice. They are compared
+/// by the phrase that describes them in the error.
 fn check_additions(parts: &Parts, problems: &mut Vec<Problem>) {
     let rules = |method: &str| format!("the set of rules for `{method}`");
     let result_type = |method: &str, name: &str| format!("the result type `{name}` of `{method}`");
@@ -321,8 +323,9 @@ fn check_additions(parts: &Parts, problems: &mut Vec<Problem>) {
     }
 }
 
-/// Rules for a request that nothing on a server can get are for a misspelt name. A provider may serve
-/// any method, and a client states rules for what it sends, so there we cannot tell.
+/// Reports rules for a method that the server does not handle, which suggests a misspelt name. The
+/// check is skipped with a provider, which may serve any method, and on a client, whose rules are
+/// for what it sends.
 fn check_rules_are_served(parts: &Parts, problems: &mut Vec<Problem>) {
     if parts.server.is_none() || !parts.providers.is_empty() {
         return;
@@ -331,7 +334,7 @@ fn check_rules_are_served(parts: &Parts, problems: &mut Vec<Problem>) {
         let is_served = parts.handlers.iter().any(|(_, claim)| claim.method == *method)
             || parts.layers.iter().any(|(_, named)| named.layer.methods.contains(method))
             || core::find(method).is_some();
-        // That has been reported already.
+        // `check_additions` reports repeated rules.
         let is_repeated = parts.rules.iter().filter(|(_, (other, _))| other == method).count() > 1;
         // A limit on versions also makes sense for what the server sends.
         if !is_served && !is_repeated && rules.revisions == Revisions::ALL {

@@ -91,12 +91,12 @@ pub trait Extension<R: Role>: Sized {
 /// What an extension registers with. Nothing here fails: `build()` reports all problems at once.
 pub struct Setup<R> {
     parts: Parts,
-    /// Whose contributions are being taken: a place in `parts.owners`.
+    /// The index in `parts.owners` of whoever is registering now.
     owner: usize,
     role: PhantomData<fn() -> R>,
 }
 
-/// The application, first, or an extension.
+/// The application, which is always at index 0, or an extension.
 struct Contributor {
     owner: Owner,
     revisions: Revisions,
@@ -120,7 +120,7 @@ impl Contributor {
 
 type ConfigCheck = Box<dyn FnOnce(&Config) -> Result<(), SetupError> + Send>;
 
-/// Contributions, each with the place of its owner.
+/// All contributions, each with the index of its owner.
 #[derive(Default)]
 struct Parts {
     owners: Vec<Contributor>,

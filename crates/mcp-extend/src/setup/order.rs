@@ -18,7 +18,7 @@ pub(super) struct Placements {
     pub(super) places: Vec<(String, Place)>,
 }
 
-/// A layer with the place of its owner, where 0 is the application.
+/// A layer with the index of its owner, where 0 is the application.
 pub(super) type Owned<'a> = &'a (usize, NamedLayer);
 
 /// Orders the layers, outermost first. What cannot be honoured is added to `faults`.
@@ -114,7 +114,7 @@ impl Move {
 }
 
 fn apply(moves: &[Move], order: &mut Vec<usize>) {
-    // Moving a layer can undo an earlier wish that had it as its anchor, so those are tried again.
+    // Moving a layer can undo an earlier move that had it as its anchor, so those are tried again.
     for pass in 0..moves.len() {
         for (index, wish) in moves.iter().enumerate() {
             if wish.layer == wish.anchor || (pass > 0 && wish.holds(order)) {

@@ -89,8 +89,8 @@ impl Requirement {
         }
     }
 
-    /// Is content with the protocol versions in which this is on, if there are any. Tasks, for one,
-    /// exists only on 2026-07-28.
+    /// Requires it only in the protocol versions where it exists, of which there must be at least
+    /// one. Tasks, for example, exists only on 2026-07-28.
     ///
     /// The extension that requires it stays on in the other versions too, so that a client cannot get
     /// around its layers by choosing one of them.

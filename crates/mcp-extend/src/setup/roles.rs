@@ -101,7 +101,7 @@ impl Setup<Server> {
         self.server_parts().registry.clone()
     }
 
-    /// The way to the listeners of the server being built.
+    /// Publishes changes to the listeners of the server being built.
     pub fn notifier(&self) -> Notifier {
         self.server_parts().notifier.clone()
     }

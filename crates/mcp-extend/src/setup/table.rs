@@ -1,4 +1,4 @@
-//! Gathers all that is on under one revision.
+//! Builds the routes and capabilities of one revision.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub(super) struct TableBuilder<'a> {
 }
 
 impl TableBuilder<'_> {
-    /// The contributions whose owners are on.
+    /// The contributions whose owners are enabled under this revision.
     fn on<'a, T: 'a>(
         &'a self,
         items: impl IntoIterator<Item = &'a (usize, T)>,
@@ -135,7 +135,7 @@ impl TableBuilder<'_> {
         core::SPECS.iter().map(|spec| spec.method).chain(custom.map(String::as_str))
     }
 
-    /// `None` stands for the methods that nothing names.
+    /// With `None`, the routes of any method that has none of its own.
     fn routes(&self, method: Option<&str>, core_methods: Option<&Arc<CoreMethods>>) -> Routes {
         let claim = self.on(&self.parts.handlers).find(|(_, claim)| Some(&*claim.method) == method);
         let registered = claim.map(|(_, claim)| claim.handler.clone());

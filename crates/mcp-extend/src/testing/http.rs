@@ -1,4 +1,4 @@
-//! The same over HTTP, on loopback.
+//! Test connections over Streamable HTTP, on loopback.
 
 use std::{
     convert::Infallible,

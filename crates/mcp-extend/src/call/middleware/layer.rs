@@ -5,7 +5,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use super::{Call, Middleware, Next, Reply};
 use crate::{base::Error, protocol::method::Method};
 
-/// [`Middleware`] with its wishes: which methods it runs for, and where in the chain it stands.
+/// [`Middleware`] with its options: which methods it runs for, and where in the chain it stands.
 ///
 /// ```
 /// # use mcp_extend::{Call, Error, Layer, Next, Reply, Server, method::{CallTool, ReadResource}};
@@ -93,7 +93,8 @@ impl Layer {
         self
     }
 
-    /// `None` stands for the methods that nothing names.
+    /// The layer's step for `method`, if it runs for it. `None` is any method without a route of
+    /// its own.
     pub(crate) fn step_for(&self, name: &str, method: Option<&str>) -> Option<Step> {
         let applies = self.methods.is_empty()
             || self.methods.iter().any(|only| Some(only.as_str()) == method);

@@ -71,7 +71,8 @@ impl<M> Next<M> {
         }
     }
 
-    /// Deals with all but a result that is known to fit. Not inlined, to keep each layer's code small.
+    /// The slow path, for a panic, an error or an unchecked result. Not inlined, to keep each
+    /// layer's code small.
     #[inline(never)]
     fn review(
         &self,
@@ -91,7 +92,7 @@ impl<M> Next<M> {
             let is_known =
                 reply.inner.fitted.zip(contract.core).is_some_and(|(a, b)| a.method == b.method);
             let check = |reply: &Reply<M>| contract.check(reply, expected);
-            // An edit is not to blame for what the peer's own result lacked.
+            // If the peer's result was invalid before a layer edited it, the layer is not at fault.
             let came_unfit =
                 || reply.is_object() && reply.original().is_some_and(|it| check(&it).is_err());
             if !is_known

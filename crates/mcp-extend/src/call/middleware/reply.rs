@@ -10,9 +10,9 @@ use crate::{
 
 /// A result on its way back through a chain. It reads as its [`Payload`].
 ///
-/// One that a layer made or edited must fit the method's contract, or the call fails with an
-/// internal error that is logged with the layer's name. One that an [`Upstream`](crate::Upstream) passes
-/// on is not checked, and an edit is held only to what that result fitted before.
+/// A result that a layer made or edited must fit the method's contract. Otherwise the call fails
+/// with an internal error, which is logged with the layer's name. A result that an
+/// [`Upstream`](crate::Upstream) passes on is checked only if it was valid and a layer edits it.
 pub struct Reply<M = Any> {
     /// Boxed, so that each layer hands back a pointer.
     pub(crate) inner: Box<Inner>,
@@ -21,7 +21,8 @@ pub struct Reply<M = Any> {
 
 pub(crate) struct Inner {
     payload: Payload,
-    /// For `input_required` from a mounted server: the way through that server's sending chain.
+    /// For `input_required` from a mounted server: the peer to send its requests through, so that
+    /// they pass that server's sending chain.
     pub(crate) asker: Option<Peer>,
     /// The core method that it was last known to fit, which a clone remembers.
     pub(crate) fitted: Option<&'static core::Spec>,
@@ -126,7 +127,8 @@ impl<M> Reply<M> {
         self.with_payload(self.inner.payload.flattened())
     }
 
-    /// One of our own may be returned for another method, and is then checked again.
+    /// A copy with another payload. The copy of a local result counts as unchecked, because a layer
+    /// may return it for another method.
     fn with_payload(&self, payload: Payload) -> Self {
         let mut reply = Self::from(payload);
         (reply.inner.fitted, reply.inner.maker) = (self.inner.fitted, self.inner.maker);

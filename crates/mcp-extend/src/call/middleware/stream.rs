@@ -1,4 +1,4 @@
-//! The way of a request's streamed messages through the hooks of its layers.
+//! Passes a request's streamed messages through the hooks of its layers.
 
 use std::{
     fmt,
@@ -26,7 +26,8 @@ pub(crate) struct Hook {
 /// Where a message goes after the outermost hook.
 type Destination = Arc<dyn Fn(Message) -> Sent + Send + Sync>;
 
-/// The rest of a streamed message's way. See [`Call::on_message`](crate::Call::on_message).
+/// Passes a streamed message on to the layers further out. See
+/// [`Call::on_message`](crate::Call::on_message).
 #[derive(Clone)]
 pub struct Forward {
     hook: Option<Arc<Hook>>,

@@ -65,8 +65,11 @@ impl WeakPeer {
     }
 }
 
-/// In the typed map of a list request that is made to look entries up, and not to show them. A
-/// sending layer whose extension keeps entries out of a list puts them back in.
+/// Marks a list request that looks entries up, and is not for showing them. It is found in the
+/// call's [typed map](crate::Context::extensions).
+///
+/// If your extension keeps entries out of a list, its sending layer should put them back in when it
+/// sees this.
 #[derive(Debug, Clone, Copy)]
 pub struct Unabridged;
 
@@ -147,8 +150,10 @@ impl Peer {
         }
     }
 
-    /// Waits until the notifications that have arrived so far have been handled. On a byte stream a
-    /// result may overtake those that are not its request's own. Never call it from their handlers.
+    /// Waits until the notifications that have arrived so far have been handled. On a byte stream,
+    /// a result may overtake notifications that do not belong to its request.
+    ///
+    /// Do not call it from a notification's handler, which would wait for itself.
     pub async fn caught_up(&self) {
         if let Some(connection) = &self.exchange.connection {
             connection.caught_up().await;

@@ -86,8 +86,8 @@ impl<T: Body> Outgoing<T> {
         Streaming::new(self.into_future(), messages)
     }
 
-    /// With `true`, the answer comes after all that arrived before it, and what arrives later waits
-    /// until the future has taken the answer. So the future must be polled until it ends.
+    /// With `true`, the answer is delivered after all notifications that arrived before it, and
+    /// later ones wait until the future has taken it. So keep polling the future until it ends.
     pub(crate) fn in_order(mut self, is_in_order: bool) -> Self {
         self.options.is_in_order = is_in_order;
         self

@@ -179,10 +179,11 @@ fn connection_for<'a>(
 
 /// Sends a notification that has passed the stream hooks.
 pub(super) async fn notification(from: &Peer, message: Message) -> Result<(), Error> {
-    // A producer that never has to wait must still let the writer, and its own cancellation, run.
+    // Yields now and then, so that a producer which never waits cannot starve the writer or miss
+    // its own cancellation.
     tokio::task::coop::consume_budget().await;
     after_deferred(from).await;
-    // A cancellation is sent because its request was cancelled, and must not share that fate.
+    // `notifications/cancelled` gets a new token, since that of its request is already cancelled.
     let (cancellation, cancels) = match message.is::<Cancelled>() {
         true => (Cancellation::new(), message.params.get("requestId").cloned()),
         false => (from.exchange.cancellation.child(), None),
