@@ -28,7 +28,8 @@ const POSTGRES_WRITERS: usize = 6;
 /// On PostgreSQL even a single statement has a transaction, and nothing outlasts one. That keeps it
 /// on one server connection behind a pooler, and has the server let go of a vanished client's locks.
 ///
-/// At a stricter level, the snapshot would date from before a lock was granted.
+/// At an isolation level above `READ COMMITTED`, the snapshot would date from before a lock was
+/// granted.
 const POSTGRES_BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '5s';
     SET LOCAL statement_timeout = '8s'";

@@ -45,7 +45,8 @@ impl Transaction {
         })
     }
 
-    /// Makes the changes durable. If the connection is lost meanwhile, this fails although they may be.
+    /// Makes the changes durable. If the connection is lost meanwhile, this fails even though they
+    /// may have been committed.
     pub async fn commit(mut self) -> sqlx::Result<()> {
         let checkout = self.checkout.take().ok_or_else(lost)?;
         checkout.release(self.has_begun.then_some("COMMIT")).await

@@ -28,7 +28,7 @@ impl Extension<Client> for ActionHost {
     }
 }
 
-/// One server's claims, less those that it has been caught out on. Keep one for each server.
+/// One server's claims, without those that have proved false. Keep one for each server.
 #[derive(Debug)]
 pub struct Claims {
     client: Client,
@@ -91,7 +91,8 @@ impl Claims {
         Ok(claims)
     }
 
-    /// Lists them again, as is due after `notifications/tools/list_changed`. Lost trust stays lost.
+    /// Lists the tools again, as you should after `notifications/tools/list_changed`. A claim that
+    /// has proved false stays ignored.
     pub async fn refresh(&mut self) -> Result<(), Error> {
         let tools = self.client.definitions(Kind::Tool).await?;
         self.tools = tools.into_iter().map(|tool| (name_of(&tool), tool)).collect();

@@ -30,7 +30,7 @@ struct Shared {
 }
 
 impl Shared {
-    /// Gives what the tool had.
+    /// Sets or removes a tool's action, and returns the previous one.
     fn put(&self, tool: String, action: Option<Payload>) -> Option<Payload> {
         let mut actions = self.actions.write().unwrap_or_else(PoisonError::into_inner);
         match action {
@@ -139,7 +139,7 @@ pub(crate) fn name_of(tool: &Payload) -> String {
     tool["name"].as_str().unwrap_or_default().into_owned()
 }
 
-/// On the requests with which the layer itself reads the whole list.
+/// Marks the requests with which the layer itself reads the whole list.
 #[derive(Clone)]
 struct NamesOnly;
 

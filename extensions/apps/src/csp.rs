@@ -100,7 +100,8 @@ impl Csp {
 
     /// `resources` has each directive that the resource domains extend, with what it always allows.
     fn policy_with(&self, resources: &[(&str, &str)]) -> String {
-        // Each directive has what is always allowed, the declared origins, and what stands for none.
+        // Each entry is a directive, what it always allows, its declared origins, and its value if
+        // both are empty.
         let mut directives = vec![("default-src", "", &[][..], "'none'")];
         for &(name, always) in resources {
             directives.push((name, always, &self.resource_domains, "'none'"));
@@ -144,7 +145,7 @@ fn is_origin(text: &str) -> bool {
     };
     let address = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     let is_host = match (host.strip_prefix("*."), address) {
-        // `*.com` would be everybody.
+        // `*.com` would match a whole top-level domain.
         (Some(parent), _) => parent.contains('.') && is_name(parent),
         (_, Some(address)) => address.parse::<Ipv6Addr>().is_ok(),
         _ => is_name(host),

@@ -41,7 +41,7 @@ async fn restore(call: Call, next: Next) -> Result<Reply, Error> {
     if !call.revision().has_handshake() {
         return undeclared(&call).await;
     }
-    // A session cannot take back what it declared.
+    // A session's capabilities are fixed, so there the entries are collected from the groups.
     let peer = call.peer().unrelated();
     let mut page = next.run(call).await?;
     if !page["nextCursor"].is_string() {

@@ -6,7 +6,7 @@ use mcp_extend::{Config, Kind};
 
 use crate::{Group, wire::KINDS};
 
-/// Groups are known by their places.
+/// Groups are referred to by index.
 pub(crate) struct Graph {
     pub(crate) groups: Vec<Group>,
     pub(crate) by_name: HashMap<String, usize>,

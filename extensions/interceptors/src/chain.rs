@@ -103,7 +103,7 @@ impl fmt::Debug for Chain {
 struct Run {
     /// Its payload is the last valid one.
     event: Event,
-    /// What is left of the chain's time. Audit mode spends none, or it could block after all.
+    /// What is left of the chain's time. Audit mode uses none, since it must never block a message.
     budget: Duration,
     results: Vec<Report>,
 }
@@ -215,7 +215,7 @@ impl Run {
         Terms { name, mode, fail_open, limit }
     }
 
-    /// Charges for steps that ran side by side.
+    /// Takes the longest of these concurrent steps from the budget.
     fn spend<'a>(&mut self, steps: impl IntoIterator<Item = (Terms<'a>, Duration)>) {
         let active = steps.into_iter().filter(|(terms, _)| terms.mode == Mode::Active);
         let longest = active.map(|(_, duration)| duration).max().unwrap_or_default();

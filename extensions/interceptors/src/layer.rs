@@ -74,13 +74,15 @@ impl Boundary {
             || INPUT_MARKS.iter().any(|(_, method)| self.chain.may_hook(method, Phase::Request))
     }
 
-    /// On a client, and in a handshake session, embedded input also passes a chain as a request of
-    /// its own, and is intercepted there.
+    /// Whether to intercept the input requests and responses embedded in this call. On a client and
+    /// in a handshake session they usually pass a chain as requests of their own, and are
+    /// intercepted there.
     fn opens_input(&self, cx: &Context) -> bool {
         (self.is_server && !cx.revision().has_handshake()) || cx.is_single_round()
     }
 
-    /// Whether what a task holds has yet to be intercepted, or never will be elsewhere.
+    /// Whether to intercept the result inside a task. The Tasks extension may already show it to
+    /// this layer as the response of a `tools/call`.
     fn opens_tasks(&self, cx: &Context) -> bool {
         let is_awaited = cx.related().is_some_and(|related| related.method == CallTool::METHOD);
         !(self.sees_task_results.get() == Some(&true) && (self.is_server || is_awaited))
@@ -225,8 +227,8 @@ impl Boundary {
         };
         let outcome = Box::pin(self.chain.run(event)).await;
         let is_modified = outcome.is_modified();
-        // The refusal of a request goes to its author, except that of a server's own request, which
-        // its handler may pass on to the client.
+        // Findings may quote the payload, so only its author sees them. A server does not see those
+        // on its own requests, because its handler might pass the error on to the client.
         let goes_to_author =
             phase == Phase::Request && (direction == Direction::Receiving || !self.is_server);
         let mut payload = outcome.conclude(goes_to_author)?;

@@ -16,7 +16,7 @@ pub(crate) struct Link {
     pub(crate) client: Client,
     shape: Shape,
     has_failed: AtomicBool,
-    /// The host disowned an interceptor that it had listed.
+    /// The host no longer knows an interceptor that it had listed.
     is_outdated: AtomicBool,
 }
 

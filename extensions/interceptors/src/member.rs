@@ -70,7 +70,7 @@ impl Member {
     ) -> Result<Self, String> {
         let name = &descriptor.name;
         for Hook { events, phase } in overrides.hooks.iter().flatten() {
-            // A pattern read as an event is covered only by a pattern that is at least as wide.
+            // An override may itself be a pattern. Only a pattern at least as wide covers it.
             if let Some(event) = events.iter().find(|event| !descriptor.hooks(event, *phase)) {
                 return Err(format!(
                     "the interceptor `{name}` does not hook the {} of `{event}`; overrides can only narrow its hooks",

@@ -1,4 +1,4 @@
-//! What a run of a chain comes to, and the errors that tell a peer.
+//! The outcome of running a chain, and the errors that report it to a peer.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::{Mode, Phase, Severity, TIMEOUT, Verdict, verdict::REFUSED};
 pub struct Outcome {
     /// One for each interceptor that ran, in order, and for each host that could not be listed.
     pub results: Vec<Report>,
-    /// The payload after all mutations, or why it must not go on. It is never a part of them.
+    /// The payload after all mutations, or why it must not go on. It is never half mutated.
     pub payload: Result<Payload, Abort>,
     /// How long the run took.
     pub duration: Duration,

@@ -21,9 +21,9 @@ type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, Error>> + Send + Sy
 /// A server that hosts interceptors. A chain runs all that it lists, unless [`only`](Self::only)
 /// names some.
 ///
-/// The list is read on first use, and again when it is 10 s old, the connection is lost or the host
-/// disowns an interceptor. While it cannot be read every event is blocked, unless the host's
-/// [`overrides`](Self::overrides) say `fail_open` or audit mode.
+/// The list is read on first use, and again when it is 10 s old, the connection is lost, or the
+/// host no longer knows one of its interceptors. While it cannot be read every event is blocked,
+/// unless the host's [`overrides`](Self::overrides) say `fail_open` or audit mode.
 ///
 /// ```
 /// use mcp_extend::Client;

@@ -57,7 +57,8 @@ impl Envelope {
         let key = if *phase == Phase::Request { "params" } else { "result" };
         let holding = |body: &Payload| Self { method: event.clone(), key, body: body.clone() };
         if payload["method"] == event.as_str() {
-            // A peer can put `method` and `params` among its params, so any other member counts.
+            // Bare params may have members called `method` and `params` too. So a payload is an
+            // envelope only if it has no other members.
             let is_only = |body: &str| {
                 payload
                     .members()

@@ -8,7 +8,7 @@ pub(crate) fn bind(variant: &str, cursor: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(json!([variant, cursor]).to_string())
 }
 
-/// The variant in a refusal is the cursor's own word, so it tells nothing of what exists.
+/// The variant that a refusal names comes from the client's cursor, so no hidden one is revealed.
 pub(crate) fn unbind(variant: &str, bound: &Payload) -> Result<String, Error> {
     let bytes = bound.as_str().and_then(|bound| BASE64_URL_SAFE_NO_PAD.decode(&*bound).ok());
     match bytes.and_then(|bytes| serde_json::from_slice::<(String, String)>(&bytes).ok()) {

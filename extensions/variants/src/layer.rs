@@ -65,7 +65,7 @@ pub(crate) async fn select(
         reply.payload_mut().set("nextCursor", cursor);
     }
     if reply.is_complete() && (is_cacheable || reply.get("cacheScope").is_some()) {
-        // The variant hangs on the caller and its hints, and no cache has the header in its key.
+        // The variant depends on the caller and its hints, and no cache has the header in its key.
         reply.payload_mut().set("cacheScope", "private");
         if by_header {
             reply.payload_mut().set("ttlMs", 0);

@@ -14,7 +14,7 @@ use crate::{
 
 /// What holds for one handshake session, or for one stateless request.
 pub(crate) struct View {
-    /// Places among the slots, the default first.
+    /// Indices of the slots, the default first.
     offered: Vec<usize>,
     has_more: bool,
     /// The slot behind each subscribed URI. It is locked for the whole of a change.

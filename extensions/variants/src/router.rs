@@ -203,7 +203,8 @@ async fn exists(server: &Server, uri: &Payload, cx: &Context) -> bool {
     !outcome.is_err_and(|error| is_not_found(&error) || error.code() == code::METHOD_NOT_FOUND)
 }
 
-/// The library turns "method not found" into the right answer for all but these two.
+/// The error for a variant that lacks the method. For a tool or prompt it must name the entry; the
+/// library handles the other methods.
 fn not_served(cx: &Context) -> Error {
     let name = cx.params()["name"].as_str().unwrap_or_default();
     match cx.method() {

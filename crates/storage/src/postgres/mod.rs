@@ -93,7 +93,8 @@ impl Cluster {
         for (key, value) in &self.parameters {
             url += &format!("&{key}={}", encode(value));
         }
-        // A pooler refuses the first, and may run a named statement where it was never prepared.
+        // A pooler refuses `extra_float_digits`, and may run a cached statement on a connection
+        // where it was never prepared.
         Ok(PgConnectOptions::from_str(&url)?.extra_float_digits(None).statement_cache_capacity(0))
     }
 }

@@ -86,9 +86,11 @@ impl Tls {
         }
     }
 
-    /// libpq trusts a file of roots alone, and sqlx adds the system's to it. So the server is first
-    /// checked here, against the file. sqlx must then always check a name, or it would accept the
-    /// certificate of any web site. Where the mode allows any name, it gets one that was shown here.
+    /// libpq trusts only the file of roots, but sqlx also trusts the system's. So the server's
+    /// certificate is first checked against the file, on a connection of our own.
+    ///
+    /// sqlx must then always check the host name, or it would accept the certificate of any web
+    /// site. In a mode that allows any name, it is given one from the certificate seen here.
     async fn pin(
         &self,
         mut options: PgConnectOptions,
@@ -140,7 +142,7 @@ async fn handshake(connector: &TlsConnector, mut socket: TcpStream, host: &str) 
     if socket.read_u8().await? != b'S' {
         return Err(invalid("the server does not offer TLS"));
     }
-    // The server has been judged, so it does not matter whether it hears the goodbye.
+    // The certificate has been checked, so a failure to close properly does not matter.
     let _ = connector.connect(name, socket).await?.shutdown().await;
     Ok(())
 }

@@ -8,7 +8,7 @@ use mcp_extend::{
 use super::{Approval, LoadedSkill, SkillError, SkillId, SkillSource};
 use crate::entry;
 
-/// A checked entry, with the server that gave it. Holding one has read no file.
+/// A checked entry, with the server that gave it. None of its files has been read yet.
 #[derive(Debug, Clone)]
 pub struct RemoteSkill {
     pub(super) source: SkillSource,
@@ -32,8 +32,8 @@ impl RemoteSkill {
         self.entry.name()
     }
 
-    /// The entry. Its frontmatter is the server's wish: `allowed-tools` and the like grant nothing
-    /// unless the user approves them for this skill.
+    /// The entry. Its frontmatter is only what the server asks for: `allowed-tools` and the like
+    /// grant nothing unless the user approves them for this skill.
     pub fn entry(&self) -> &Skill {
         &self.entry
     }

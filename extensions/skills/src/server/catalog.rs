@@ -28,7 +28,7 @@ pub(super) struct Catalog {
     pub(super) skills: HashMap<String, Payload>,
     /// For `skills/list`, to a host that takes names in any script.
     pub(super) listed: Entries,
-    /// For `skills/list`, to other hosts. One other name makes some refuse the whole list.
+    /// For `skills/list`, to other hosts. Some refuse the whole list if one name is not ASCII.
     pub(super) listed_in_ascii: Entries,
     /// For `resources/list`: the `SKILL.md` of each listed skill.
     pub(super) resources: Entries,
