@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{InputSchema, Update, describe, feed::Wishes, receiver::Inbox, recent::Recent};
+use super::{InputSchema, Update, describe, feed::FeedOptions, receiver::Inbox, recent::Recent};
 use crate::{
     Mode, Occurrence, errors, millis,
     wire::{self, code},
@@ -21,7 +21,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// Assumed until a stream is confirmed, and where its server names none.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// Also bounds the harm of a clock that is behind the server's.
+/// The longest wait between refreshes. A clock that is behind the server's would wait too long.
 const LONGEST_REFRESH: Duration = Duration::from_secs(900);
 
 pub(super) type Updates = mpsc::Receiver<Result<Update, Error>>;
@@ -30,17 +30,17 @@ pub(super) type Updates = mpsc::Receiver<Result<Update, Error>>;
 pub(super) async fn start(
     client: Client,
     arguments: Payload,
-    wishes: Wishes,
+    options: FeedOptions,
 ) -> Result<(Mode, Updates, JoinHandle<()>), Error> {
     super::require_both_sides(&client)?;
-    let descriptor = describe(&client, &wishes.name).await?;
-    let mode = choose(&wishes, &descriptor.delivery)?;
-    let inbox = wishes.receiver.as_ref().filter(|_| mode == Mode::Webhook).map(|to| to.open());
+    let descriptor = describe(&client, &options.name).await?;
+    let mode = choose(&options, &descriptor.delivery)?;
+    let inbox = options.receiver.as_ref().filter(|_| mode == Mode::Webhook).map(|to| to.open());
     let ((out, updates), (opened, confirmed)) = (mpsc::channel(BUFFER), oneshot::channel());
     let driver = Driver {
         client,
         arguments,
-        wishes,
+        options,
         mode,
         schema: InputSchema::default(),
         seen: Recent::default(),
@@ -55,14 +55,14 @@ pub(super) async fn start(
     Ok((mode, updates, task))
 }
 
-fn choose(wishes: &Wishes, offered: &[Mode]) -> Result<Mode, Error> {
+fn choose(options: &FeedOptions, offered: &[Mode]) -> Result<Mode, Error> {
     let wanted = [Mode::Webhook, Mode::Push, Mode::Poll].into_iter();
     let mut usable = wanted
-        .filter(|mode| wishes.mode.is_none_or(|only| only == *mode) && offered.contains(mode))
+        .filter(|mode| options.mode.is_none_or(|only| only == *mode) && offered.contains(mode))
         .peekable();
     let first =
-        *usable.peek().ok_or(errors::mode_not_offered(wishes.mode.unwrap_or(Mode::Poll)))?;
-    usable.find(|mode| *mode != Mode::Webhook || wishes.receiver.is_some()).ok_or_else(|| {
+        *usable.peek().ok_or(errors::mode_not_offered(options.mode.unwrap_or(Mode::Poll)))?;
+    usable.find(|mode| *mode != Mode::Webhook || options.receiver.is_some()).ok_or_else(|| {
         Error::local(ErrorKind::NotAllowed, format!("{first} delivery needs `.receiver(…)`"))
     })
 }
@@ -71,7 +71,7 @@ struct Driver {
     client: Client,
     arguments: Payload,
     /// Its cursor is kept up to date.
-    wishes: Wishes,
+    options: FeedOptions,
     mode: Mode,
     schema: InputSchema,
     seen: Recent,
@@ -112,7 +112,7 @@ impl Driver {
             if self.opened.is_some() {
                 return Err(error);
             }
-            tracing::debug!(name = self.wishes.name, %error, "a feed was interrupted");
+            tracing::debug!(name = self.options.name, %error, "a feed was interrupted");
             self.recover(error).await?;
 
             // The jitter keeps a restarted server's clients from all returning at once.
@@ -129,13 +129,13 @@ impl Driver {
         if is_transient(&error) {
             Ok(())
         } else if !self.has_relisted && (is_new_schema || error.code() == code::NOT_FOUND) {
-            match describe(&self.client, &self.wishes.name).await {
+            match describe(&self.client, &self.options.name).await {
                 Ok(descriptor) => self.schema.set(descriptor.input_schema),
                 Err(cause) => return if is_transient(&cause) { Ok(()) } else { Err(error) },
             }
             self.has_relisted = true;
             Ok(())
-        } else if is_new_schema && self.wishes.cursor.take().is_some() {
+        } else if is_new_schema && self.options.cursor.take().is_some() {
             // The cursor is of the old schema. Starting from now is reported as a gap.
             Ok(())
         } else {
@@ -146,10 +146,10 @@ impl Driver {
     async fn poll(&mut self) -> Result<Infallible, Error> {
         loop {
             let params = wire::PollParams {
-                name: self.wishes.name.clone(),
+                name: self.options.name.clone(),
                 arguments: self.arguments.clone(),
-                cursor: self.wishes.cursor.clone(),
-                max_age_ms: self.wishes.max_age.map(millis),
+                cursor: self.options.cursor.clone(),
+                max_age_ms: self.options.max_age.map(millis),
                 max_events: None,
             };
             // Events stay raw, so that a malformed one does not take its neighbours with it.
@@ -157,24 +157,24 @@ impl Driver {
                 self.client.call_named::<wire::PollResult<Payload>>(wire::Poll::METHOD, params);
             let page = poll.extension(self.schema.clone()).await?.into_inner();
             self.confirm(page.truncated).await;
-            let mut has_moved = page.cursor != self.wishes.cursor;
+            let mut has_moved = page.cursor != self.options.cursor;
             for event in &page.events {
                 has_moved |= self.event(event).await;
             }
             self.advance(page.cursor).await;
             if !(page.has_more && has_moved) {
-                sleep(Duration::from_millis(page.next_poll_ms).max(self.wishes.floor)).await;
+                sleep(Duration::from_millis(page.next_poll_ms).max(self.options.floor)).await;
             }
         }
     }
 
     async fn stream(&mut self) -> Result<Infallible, Error> {
         let params = wire::StreamParams {
-            name: self.wishes.name.clone(),
+            name: self.options.name.clone(),
             arguments: self.arguments.clone(),
-            cursor: self.wishes.cursor.clone(),
-            max_age_ms: self.wishes.max_age.map(millis),
-            heartbeat_ms: self.wishes.heartbeat.map(millis),
+            cursor: self.options.cursor.clone(),
+            max_age_ms: self.options.max_age.map(millis),
+            heartbeat_ms: self.options.heartbeat.map(millis),
         };
         let request = self.client.call::<wire::Stream>(params).extension(self.schema.clone());
         let (mut stream, mut heartbeat) = (request.stream(), HEARTBEAT);
@@ -199,7 +199,7 @@ impl Driver {
                 wire::Heartbeat::METHOD => self.advance(cursor_of(params)).await,
                 wire::Terminated::METHOD => return Err(Error::from_wire(params["error"].clone())),
                 wire::Trouble::METHOD => {
-                    tracing::warn!(name = self.wishes.name, error = %params["error"], "events are delayed");
+                    tracing::warn!(name = self.options.name, error = %params["error"], "events are delayed");
                 }
                 _ => {}
             }
@@ -210,22 +210,23 @@ impl Driver {
         loop {
             let (url, secret) = (inbox.url.clone(), inbox.secret.clone());
             let params = wire::SubscribeParams {
-                name: self.wishes.name.clone(),
+                name: self.options.name.clone(),
                 arguments: self.arguments.clone(),
                 delivery: wire::Delivery { mode: Mode::Webhook, url, secret },
-                cursor: self.wishes.cursor.clone(),
-                max_age_ms: self.wishes.max_age.map(millis),
-                ttl_ms: self.wishes.ttl.map(millis).map_or(wire::Ttl::Default, wire::Ttl::Millis),
+                cursor: self.options.cursor.clone(),
+                max_age_ms: self.options.max_age.map(millis),
+                ttl_ms: self.options.ttl.map(millis).map_or(wire::Ttl::Default, wire::Ttl::Millis),
             };
             let subscribe = self.client.call::<wire::Subscribe>(params);
             let grant = subscribe.extension(self.schema.clone()).await?.into_inner();
             let left =
                 grant.refresh_before.map(|end| (end - Utc::now()).to_std().unwrap_or_default());
             let wait = left.map_or(LONGEST_REFRESH, |left| LONGEST_REFRESH.min(left / 2));
-            let refresh_at = Instant::now() + wait.max(self.wishes.floor.min(LONGEST_REFRESH));
+            let refresh_at = Instant::now() + wait.max(self.options.floor.min(LONGEST_REFRESH));
 
             self.confirm(grant.truncated).await;
-            // The grant's cursor covers what the receiver has acknowledged, so that goes first.
+            // The grant's cursor is past the events that the receiver has acknowledged, so those
+            // are yielded before it.
             for _ in 0..inbox.bodies.len() {
                 if let Ok(body) = inbox.bodies.try_recv() {
                     self.body(&body).await?;
@@ -252,7 +253,7 @@ impl Driver {
     }
 
     async fn unsubscribe(&self, url: String) {
-        let (name, arguments) = (self.wishes.name.clone(), self.arguments.clone());
+        let (name, arguments) = (self.options.name.clone(), self.arguments.clone());
         let params = wire::UnsubscribeParams { name, arguments, delivery: wire::Target { url } };
         let call = self.client.call::<wire::Unsubscribe>(params).extension(self.schema.clone());
         if let Err(error) = call.await {
@@ -262,8 +263,8 @@ impl Driver {
 
     /// The server has accepted the subscription, for the first time or again.
     async fn confirm(&mut self, truncated: bool) {
-        let could_not_resume = self.failures > 0 && self.wishes.cursor.is_none();
-        (self.failures, self.has_relisted, self.wishes.max_age) = (0, false, None);
+        let could_not_resume = self.failures > 0 && self.options.cursor.is_none();
+        (self.failures, self.has_relisted, self.options.max_age) = (0, false, None);
         if let Some(opened) = self.opened.take() {
             let _ = opened.send(Ok(()));
         }
@@ -283,8 +284,8 @@ impl Driver {
     }
 
     async fn advance(&mut self, cursor: Option<String>) {
-        if let Some(cursor) = cursor.filter(|cursor| self.wishes.cursor.as_ref() != Some(cursor)) {
-            self.wishes.cursor = Some(cursor.clone());
+        if let Some(cursor) = cursor.filter(|cursor| self.options.cursor.as_ref() != Some(cursor)) {
+            self.options.cursor = Some(cursor.clone());
             self.emit(Ok(Update::Cursor(cursor))).await;
         }
     }

@@ -29,7 +29,7 @@ pub enum Update<D = Payload> {
 }
 
 /// What the application asked for.
-pub(super) struct Wishes {
+pub(super) struct FeedOptions {
     pub(super) name: String,
     pub(super) mode: Option<Mode>,
     pub(super) receiver: Option<Receiver>,
@@ -46,13 +46,13 @@ pub(super) struct Wishes {
 pub struct FeedBuilder<D> {
     client: Client,
     arguments: Result<Payload, Error>,
-    wishes: Wishes,
+    options: FeedOptions,
     data: PhantomData<fn() -> D>,
 }
 
 impl<D> FeedBuilder<D> {
     pub(super) fn new(client: &Client, name: &str, arguments: Result<Payload, Error>) -> Self {
-        let wishes = Wishes {
+        let options = FeedOptions {
             name: name.to_owned(),
             mode: None,
             receiver: None,
@@ -62,49 +62,49 @@ impl<D> FeedBuilder<D> {
             ttl: None,
             floor: Duration::from_secs(1),
         };
-        Self { client: client.clone(), arguments, wishes, data: PhantomData }
+        Self { client: client.clone(), arguments, options, data: PhantomData }
     }
 
     /// Insists on a mode. Otherwise the first on offer is taken: webhook if there is a
     /// [`receiver`](Self::receiver), then push, then poll.
     pub fn mode(mut self, mode: Mode) -> Self {
-        self.wishes.mode = Some(mode);
+        self.options.mode = Some(mode);
         self
     }
 
     /// Lets the server deliver to `receiver`.
     pub fn receiver(mut self, receiver: &Receiver) -> Self {
-        self.wishes.receiver = Some(receiver.clone());
+        self.options.receiver = Some(receiver.clone());
         self
     }
 
     /// Starts after a stored [`Update::Cursor`], and not now.
     pub fn resume(mut self, cursor: impl Into<Option<String>>) -> Self {
-        self.wishes.cursor = cursor.into();
+        self.options.cursor = cursor.into();
         self
     }
 
     /// On [resuming](Self::resume), skips what is older. Later reconnections skip nothing.
     pub fn max_age(mut self, age: Duration) -> Self {
-        self.wishes.max_age = Some(age);
+        self.options.max_age = Some(age);
         self
     }
 
     /// Suggests a stream's heartbeat. After three silent intervals the feed reconnects.
     pub fn heartbeat(mut self, interval: Duration) -> Self {
-        self.wishes.heartbeat = Some(interval);
+        self.options.heartbeat = Some(interval);
         self
     }
 
     /// Suggests how long a webhook subscription outlives its last refresh.
     pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.wishes.ttl = Some(ttl);
+        self.options.ttl = Some(ttl);
         self
     }
 
     /// Sets the shortest wait between polls or refreshes, whatever the server says: 1 s.
     pub fn floor(mut self, floor: Duration) -> Self {
-        self.wishes.floor = floor;
+        self.options.floor = floor;
         self
     }
 }
@@ -116,7 +116,7 @@ impl<D: 'static> IntoFuture for FeedBuilder<D> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (mode, updates, task) =
-                driver::start(self.client, self.arguments?, self.wishes).await?;
+                driver::start(self.client, self.arguments?, self.options).await?;
             Ok(Feed { mode, updates, task, data: PhantomData })
         })
     }
@@ -124,7 +124,7 @@ impl<D: 'static> IntoFuture for FeedBuilder<D> {
 
 impl<D> fmt::Debug for FeedBuilder<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("FeedBuilder").field(&self.wishes.name).finish()
+        f.debug_tuple("FeedBuilder").field(&self.options.name).finish()
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{Secret, lock, random_token, wire::MAX_BODY};
 const FEED: &str = "mcp_feed";
 const BUFFER: usize = 64;
 /// How long a delivery waits for a feed that is not being read. Servers wait about five seconds.
-const PATIENCE: Duration = Duration::from_secs(3);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Takes the webhooks of any number of feeds and servers at one URL.
 ///
@@ -125,7 +125,9 @@ impl Receiver {
         if body["type"] == "verification" {
             return Ok(Payload::object().with("challenge", body["challenge"].clone()));
         }
-        feed.send_timeout(body, PATIENCE).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+        feed.send_timeout(body, QUEUE_TIMEOUT)
+            .await
+            .map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
         Ok(Payload::object())
     }
 }

@@ -28,12 +28,12 @@ pub(super) enum Fault {
     /// The subscription is over.
     Final(Error),
     /// A later attempt may succeed.
-    Passing(Error),
+    Transient(Error),
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let (Fault::Final(error) | Fault::Passing(error)) = fault;
+        let (Fault::Final(error) | Fault::Transient(error)) = fault;
         error
     }
 }
@@ -42,7 +42,7 @@ pub(super) struct Access {
     interest: Interest,
     /// What the subscriber expects; `None` until it is first admitted.
     descriptor: Option<Arc<Descriptor>>,
-    /// `None` while a review is owed.
+    /// `None` while the subscription has to be checked again.
     view: Option<Box<dyn View>>,
     expires: Instant,
     catalog: watch::Receiver<Catalog>,
@@ -78,7 +78,7 @@ impl Access {
         self.descriptor.as_deref()
     }
 
-    /// Waits until a review is owed.
+    /// Waits until the subscription has to be checked again.
     pub(super) async fn lapsed(&mut self) {
         if self.view.is_some() {
             let _ = timeout_at(self.expires, self.catalog.changed()).await;
@@ -86,7 +86,7 @@ impl Access {
         }
     }
 
-    /// The subscriber's view of the events, after a review if one is owed.
+    /// The subscriber's view of the events. It first checks the subscription, if that is due.
     pub(super) async fn view(&mut self) -> Result<&dyn View, Fault> {
         let is_current =
             Instant::now() < self.expires && !self.catalog.has_changed().unwrap_or(true);
@@ -103,9 +103,9 @@ impl Access {
         match timeout(AUTHORIZE_TIMEOUT, permitted).await {
             Ok(Ok(Ok(true))) => {}
             Ok(Ok(Ok(false))) => return Err(Fault::Final(errors::forbidden("access denied"))),
-            Ok(Ok(Err(error))) => return Err(Fault::Passing(error)),
-            Ok(Err(_)) => return Err(Fault::Passing(Error::internal("`authorize` panicked"))),
-            Err(_) => return Err(Fault::Passing(Error::internal("`authorize` took too long"))),
+            Ok(Ok(Err(error))) => return Err(Fault::Transient(error)),
+            Ok(Err(_)) => return Err(Fault::Transient(Error::internal("`authorize` panicked"))),
+            Err(_) => return Err(Fault::Transient(Error::internal("`authorize` took too long"))),
         }
         self.expires = Instant::now() + self.recheck;
         Ok(view)

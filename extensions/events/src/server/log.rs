@@ -178,7 +178,8 @@ impl Log {
         max_age_ms: Option<u64>,
     ) -> Result<Start, Error> {
         let wanted = cursor.map(|cursor| topic.position(cursor)).transpose()?.flatten();
-        // Another process may be ahead of this one: "now" is its now, and its cursors are good.
+        // Another process may have appended events that this one has not seen. So catch up before
+        // starting from "now", or from a cursor that lies ahead.
         if wanted.is_none_or(|wanted| wanted > topic.head()) {
             let head = sqlx::query_scalar("SELECT head FROM mcp_event_types WHERE name = $1");
             let head = head.bind(&topic.name).fetch_one(self.storage.pool());

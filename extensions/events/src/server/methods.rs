@@ -102,8 +102,8 @@ pub(super) async fn stream(
                     }
                 }
             }
-            Err(Fault::Passing(_)) if was_failing => continue,
-            Err(Fault::Passing(error)) => cx.notify::<wire::Trouble>(report(error)).await?,
+            Err(Fault::Transient(_)) if was_failing => continue,
+            Err(Fault::Transient(error)) => cx.notify::<wire::Trouble>(report(error)).await?,
             Err(Fault::Final(error)) => return cx.notify::<wire::Terminated>(report(error)).await,
         }
         silence.as_mut().reset(Instant::now() + heartbeat);

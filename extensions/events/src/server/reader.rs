@@ -1,4 +1,4 @@
-//! One subscriber's way through the log, the same in all three modes.
+//! Reads the log for one subscriber, in the same way in all three modes.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -92,7 +92,8 @@ impl Reader {
         if limit == 0 {
             return Ok(steps);
         }
-        let page = self.core.log.read(&self.topic, self.position).await.map_err(Fault::Passing)?;
+        let page =
+            self.core.log.read(&self.topic, self.position).await.map_err(Fault::Transient)?;
         for entry in &page.entries {
             if entry.position > self.position + 1 {
                 push_gap(&mut steps, entry.position - 1);

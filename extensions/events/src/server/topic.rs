@@ -77,7 +77,7 @@ impl Topic {
         self.tail.borrow().head
     }
 
-    /// The last position that would not be kept in memory, once `head` is.
+    /// The newest position that no longer fits in memory when the log ends at `head`.
     pub(super) fn horizon(&self, head: Position) -> Position {
         head - self.capacity as Position
     }

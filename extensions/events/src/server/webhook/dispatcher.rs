@@ -10,7 +10,7 @@ use super::{
     sender::Sender,
     store::{Progress, Store, Subscription, Terms},
     vault,
-    worker::{Means, Worker},
+    worker::{Shared, Worker},
 };
 use crate::{
     Mode, errors, random_token,
@@ -27,7 +27,7 @@ type Workers = HashMap<String, Worker>;
 pub(in crate::server) struct Dispatcher {
     pub(super) core: Arc<Core>,
     /// `None` while webhooks are off.
-    means: Option<Arc<Means>>,
+    shared: Option<Arc<Shared>>,
     /// Held while the table is written too, so that the two agree.
     workers: Mutex<Workers>,
 }
@@ -38,47 +38,49 @@ impl Dispatcher {
             vault::check_keys(&webhooks.encryption_keys, core.storage.file())?;
         }
         let sender = core.settings.webhooks.clone().map(Sender::new).transpose()?;
-        let means = sender.map(|sender| {
+        let shared = sender.map(|sender| {
             let store = Store::new(core.storage.clone(), core.settings.sync_interval * LEASE);
-            Arc::new(Means { core: core.clone(), sender, store, stop: Cancellation::new() })
+            Arc::new(Shared { core: core.clone(), sender, store, stop: Cancellation::new() })
         });
-        Ok(Self { core, means, workers: Mutex::default() })
+        Ok(Self { core, shared, workers: Mutex::default() })
     }
 
-    pub(super) fn means(&self) -> Result<&Arc<Means>, Error> {
-        self.means.as_ref().ok_or_else(|| errors::mode_not_offered(Mode::Webhook))
+    pub(super) fn shared(&self) -> Result<&Arc<Shared>, Error> {
+        self.shared.as_ref().ok_or_else(|| errors::mode_not_offered(Mode::Webhook))
     }
 
     pub(in crate::server) async fn start(&self) -> Result<(), BoxError> {
         self.core.log.open().await?;
-        let Some(means) = &self.means else { return Ok(()) };
-        means.store.open(&means.sender.policy.encryption_keys).await
+        let Some(shared) = &self.shared else { return Ok(()) };
+        shared.store.open(&shared.sender.policy.encryption_keys).await
     }
 
     pub(in crate::server) async fn run(self: Arc<Self>, stop: Cancellation) {
-        let Some(means) = &self.means else { return };
+        let Some(shared) = &self.shared else { return };
         let (started, pause) = (Instant::now(), self.core.settings.sync_interval);
-        let _ = stop.run(repeat("lease webhooks", pause, || self.sync(means, started))).await;
+        let _ = stop.run(repeat("lease webhooks", pause, || self.sync(shared, started))).await;
 
-        means.stop.cancel(Reason::Shutdown);
+        shared.stop.cancel(Reason::Shutdown);
         let workers = std::mem::take(&mut *self.workers.lock().await);
-        let release = async { means.store.release(save(&means.store, &workers).await?.0).await };
+        let release = async { shared.store.release(save(&shared.store, &workers).await?.0).await };
         if let Err(error) = release.await {
             tracing::warn!(?error, "webhooks wait for their leases to lapse");
         }
     }
 
-    async fn sync(&self, means: &Arc<Means>, started: Instant) -> Result<(), Error> {
-        // During an upgrade another process may have a type that we lack, or we may be about to
-        // define it. Only when nobody comes is the subscription taken, to be ended.
+    async fn sync(&self, shared: &Arc<Shared>, started: Instant) -> Result<(), Error> {
+        // During an upgrade, another process may have an event type that we lack, or we may be
+        // about to define it. So a subscription to an unknown type is left alone for a while, and
+        // only then taken over and ended.
         let orphaned = self.core.settings.sync_interval * ORPHANED;
-        let patience = |name: &str| match self.core.defined(name) {
+        let takeover_delay = |name: &str| match self.core.defined(name) {
             Some(_) => Some(Duration::ZERO),
             None => (started.elapsed() >= orphaned).then_some(orphaned),
         };
         let mut workers = self.workers.lock().await;
-        let (transaction, saved) = save(&means.store, &workers).await?;
-        let held = means.store.lease(transaction, patience).await.map_err(Error::internal)?;
+        let (transaction, saved) = save(&shared.store, &workers).await?;
+        let held =
+            shared.store.lease(transaction, takeover_delay).await.map_err(Error::internal)?;
         for (id, progress) in saved {
             workers.entry(id).and_modify(|worker| worker.saved = progress);
         }
@@ -91,9 +93,9 @@ impl Dispatcher {
             if is_current {
                 continue;
             }
-            match (means.store.get(&id).await, workers.get_mut(&id)) {
+            match (shared.store.get(&id).await, workers.get_mut(&id)) {
                 (Ok(Some(stored)), Some(worker)) => worker.amend(&stored),
-                (Ok(Some(stored)), None) => drop(workers.insert(id, Worker::start(means, stored))),
+                (Ok(Some(stored)), None) => drop(workers.insert(id, Worker::start(shared, stored))),
                 (Ok(None), _) => drop(workers.remove(&id)),
                 (Err(error), _) => tracing::warn!(id, ?error, "cannot read a subscription"),
             }
@@ -109,22 +111,22 @@ impl Dispatcher {
         mut terms: Terms,
         start: Position,
     ) -> Result<(Subscription, Option<Terms>), Error> {
-        let (means, mut workers) = (self.means()?, self.workers.lock().await);
-        let mut transaction = means.store.lock().await?;
-        let stored = means.store.get_in(&mut transaction, id).await?;
+        let (shared, mut workers) = (self.shared()?, self.workers.lock().await);
+        let mut transaction = shared.store.lock().await?;
+        let stored = shared.store.get_in(&mut transaction, id).await?;
         let Some(mut live) = stored.filter(|stored| stored.terms.is_live()) else {
             let progress = Progress { watermark: start, ..Progress::default() };
             let new =
                 Subscription { id: id.into(), salt: random_token(), version: 0, terms, progress };
-            means.store.create(transaction, &new, &means.sender.policy).await?;
-            workers.insert(id.into(), Worker::start(means, new.clone()));
+            shared.store.create(transaction, &new, &shared.sender.policy).await?;
+            workers.insert(id.into(), Worker::start(shared, new.clone()));
             return Ok((new, None));
         };
 
         let worker = workers.get_mut(id).filter(|worker| worker.is_running(&live.salt));
         if let Some(worker) = &worker {
             live.progress = worker.progress();
-            means.store.save(&mut transaction, id, &live.salt, &live.progress).await?;
+            shared.store.save(&mut transaction, id, &live.salt, &live.progress).await?;
         }
         terms.reported = live.progress.abandoned;
         terms.replaced = match terms.secret == live.terms.secret {
@@ -133,7 +135,7 @@ impl Dispatcher {
         };
         let before = std::mem::replace(&mut live.terms, terms);
         live.version += 1;
-        means.store.amend(transaction, &live).await?;
+        shared.store.amend(transaction, &live).await?;
         if let Some(worker) = worker {
             worker.amend(&live);
         }
@@ -142,7 +144,7 @@ impl Dispatcher {
 
     /// Tells whether there was such a subscription.
     pub(super) async fn remove(&self, id: &str) -> Result<bool, Error> {
-        let (store, mut workers) = (&self.means()?.store, self.workers.lock().await);
+        let (store, mut workers) = (&self.shared()?.store, self.workers.lock().await);
         let Some(stored) = store.get(id).await? else { return Ok(false) };
         let removed = store.delete(id, &stored.salt).await?;
         workers.remove(id);

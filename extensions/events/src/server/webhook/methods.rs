@@ -33,8 +33,8 @@ pub(in crate::server) async fn subscribe(
         mode: Mode::Webhook,
     };
     let access = Access::grant(&dispatcher.core, interest).await?;
-    let means = dispatcher.means()?;
-    let policy = &means.sender.policy;
+    let shared = dispatcher.shared()?;
+    let policy = &shared.sender.policy;
     let url = policy.check_url(&delivery.url)?;
 
     let id = identify(caller, &delivery.url, access.name(), &arguments);
@@ -50,8 +50,8 @@ pub(in crate::server) async fn subscribe(
     };
     let asked_at = Utc::now().trunc_subsecs(3);
     terms.expires = policy.grant(ttl_ms).map(|ttl| asked_at + ttl);
-    if !policy.has_consented(caller, &url) && !means.store.has_consent(&terms).await? {
-        means.sender.challenge(caller, &url, &terms.recipient(&id, policy)).await?;
+    if !policy.has_consented(caller, &url) && !shared.store.has_consent(&terms).await? {
+        shared.sender.challenge(caller, &url, &terms.recipient(&id, policy)).await?;
     }
 
     let core = dispatcher.core.clone();

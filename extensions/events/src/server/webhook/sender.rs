@@ -1,4 +1,4 @@
-//! The one way out: signed `POST`s to addresses that the policy permits.
+//! All requests to webhooks: signed `POST`s to addresses that the policy permits.
 
 use std::{
     collections::HashMap,
@@ -39,19 +39,19 @@ const CHALLENGE_WINDOW: Duration = Duration::from_secs(60);
 const CHALLENGERS_PER_HOST: usize = 10;
 
 /// A message, the same in each of its attempts.
-pub(super) struct Letter {
+pub(super) struct WebhookMessage {
     pub(super) id: String,
     pub(super) body: String,
 }
 
-impl Letter {
+impl WebhookMessage {
     pub(super) fn control(kind: &str, key: &str, value: impl Into<Payload>) -> Self {
         let body = Payload::object().with("type", kind).with(key, value);
         Self { id: format!("msg_{kind}_{}", random_token()), body: body.to_string() }
     }
 }
 
-/// Where a letter goes, and what signs it.
+/// Where a message goes, and what signs it.
 pub(super) struct Recipient {
     pub(super) subscription: String,
     pub(super) url: String,
@@ -83,7 +83,7 @@ impl Sender {
             return Err("`webhooks.root_certificates` holds no PEM certificate".into());
         }
         let policy = Arc::new(policy);
-        // A proxy or a redirect would choose the address after the policy has had its say.
+        // With a proxy or a redirect, the request could reach an address that was never checked.
         let client = reqwest::Client::builder()
             .dns_resolver(Vetted(policy.clone()))
             .no_proxy()
@@ -111,9 +111,13 @@ impl Sender {
     }
 
     /// Makes one attempt.
-    pub(super) async fn deliver(&self, to: &Recipient, letter: &Letter) -> Result<Answer, Failure> {
+    pub(super) async fn deliver(
+        &self,
+        to: &Recipient,
+        message: &WebhookMessage,
+    ) -> Result<Answer, Failure> {
         let _connection = self.connections.acquire().await;
-        let response = self.post(to, letter).await?;
+        let response = self.post(to, message).await?;
         Ok(Answer { status: response.status(), retry_after: retry_after(&response) })
     }
 
@@ -128,8 +132,8 @@ impl Sender {
         let counted = [Some(caller.id().to_owned()), None].map(|caller| (host.to_owned(), caller));
         self.count_challenge(&counted)?;
         let nonce = random_token();
-        let letter = Letter::control("verification", "challenge", nonce.as_str());
-        let response = self.post(to, &letter).await.map_err(errors::endpoint_failed)?;
+        let message = WebhookMessage::control("verification", "challenge", nonce.as_str());
+        let response = self.post(to, &message).await.map_err(errors::endpoint_failed)?;
         let echo = read_echo(response).await.unwrap_or_default();
         if !bool::from(echo.as_bytes().ct_eq(nonce.as_bytes())) {
             return Err(errors::endpoint_failed(Failure::ChallengeFailed));
@@ -160,25 +164,25 @@ impl Sender {
         Ok(())
     }
 
-    async fn post(&self, to: &Recipient, letter: &Letter) -> Result<Response, Failure> {
+    async fn post(&self, to: &Recipient, message: &WebhookMessage) -> Result<Response, Failure> {
         // An address in the URL never reaches the resolver, and the policy may be newer than the URL.
         let url = self.policy.check_url(&to.url).map_err(|_| Failure::ConnectionRefused)?;
         let now = Utc::now().timestamp();
         let sign = |secret: &Secret| {
-            secret.key().sign(&letter.id, now, letter.body.as_bytes()).expect("the body is UTF-8")
+            secret.key().sign(&message.id, now, message.body.as_bytes()).expect("the body is UTF-8")
         };
         let request = self
             .client
             .post(url)
             .header(CONTENT_TYPE, "application/json")
-            .header(HEADER_WEBHOOK_ID, &letter.id)
+            .header(HEADER_WEBHOOK_ID, &message.id)
             .header(HEADER_WEBHOOK_TIMESTAMP, now)
             .header(
                 HEADER_WEBHOOK_SIGNATURE,
                 to.secrets.iter().map(sign).collect::<Vec<_>>().join(" "),
             )
             .header(SUBSCRIPTION_ID_HEADER, &to.subscription);
-        request.body(letter.body.clone()).send().await.map_err(|error| {
+        request.body(message.body.clone()).send().await.map_err(|error| {
             let error = error.without_url();
             tracing::debug!(subscription = to.subscription, ?error, "a webhook was not delivered");
             match error.is_timeout() {

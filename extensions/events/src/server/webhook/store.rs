@@ -247,11 +247,11 @@ impl Store {
     }
 
     /// Deletes what has expired, renews our leases, and takes those that have lapsed for at least
-    /// `patience(name)`. Returns the id, salt and version of all that we hold.
+    /// `takeover_delay(name)`. Returns the id, salt and version of all that we hold.
     pub(super) async fn lease(
         &self,
         mut transaction: Transaction,
-        patience: impl Fn(&str) -> Option<Duration>,
+        takeover_delay: impl Fn(&str) -> Option<Duration>,
     ) -> Result<Vec<(String, String, i64)>, sqlx::Error> {
         let expire = sqlx::query("DELETE FROM mcp_event_webhooks WHERE expires_at <= $1");
         expire.bind(Utc::now().timestamp_millis()).execute(&mut transaction).await?;
@@ -267,13 +267,13 @@ impl Store {
         );
         let lapsed: Vec<String> = lapsed.fetch_all(&mut transaction).await?;
         for name in lapsed {
-            let Some(patience) = patience(&name) else { continue };
+            let Some(takeover_delay) = takeover_delay(&name) else { continue };
             let take = sqlx::query(self.storage.sql(
                 "UPDATE mcp_event_webhooks SET holder = $1, lease_until = {now} + $2
                  WHERE name = $3 AND lease_until <= {now} - $4",
             ));
             let take = take.bind(self.holder).bind(self.lease_ms).bind(name);
-            take.bind(signed(millis(patience))).execute(&mut transaction).await?;
+            take.bind(signed(millis(takeover_delay))).execute(&mut transaction).await?;
         }
         let held =
             sqlx::query_as("SELECT id, salt, version FROM mcp_event_webhooks WHERE holder = $1");

@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    sender::{Letter, Sender},
+    sender::{Sender, WebhookMessage},
     store::{Progress, Store, Subscription, Terms, since},
 };
 use crate::{
@@ -38,7 +38,7 @@ const WINDOW: usize = 32;
 const CONNECTIONS: usize = 4;
 
 /// What all workers share.
-pub(super) struct Means {
+pub(super) struct Shared {
     pub(super) core: Arc<Core>,
     pub(super) sender: Sender,
     pub(super) store: Store,
@@ -50,28 +50,28 @@ pub(super) struct Worker {
     pub(super) version: i64,
     /// The progress that the database has.
     pub(super) saved: Progress,
-    courier: Arc<Courier>,
+    state: Arc<WorkerState>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Worker {
-    pub(super) fn start(means: &Arc<Means>, subscription: Subscription) -> Self {
+    pub(super) fn start(shared: &Arc<Shared>, subscription: Subscription) -> Self {
         let Subscription { id, salt, version, terms, progress } = subscription;
-        let courier = Arc::new(Courier {
-            means: means.clone(),
+        let state = Arc::new(WorkerState {
+            shared: shared.clone(),
             id,
             salt,
-            share: means.sender.share(&terms.principal),
+            share: shared.sender.share(&terms.principal),
             terms: watch::Sender::new(terms),
             progress: Mutex::new(progress.clone()),
             connections: Semaphore::new(CONNECTIONS),
         });
-        let task = AbortOnDropHandle::new(tokio::spawn(courier.clone().run()));
-        Self { version, saved: progress, courier, task }
+        let task = AbortOnDropHandle::new(tokio::spawn(state.clone().run()));
+        Self { version, saved: progress, state, task }
     }
 
     pub(super) fn salt(&self) -> &str {
-        &self.courier.salt
+        &self.state.salt
     }
 
     pub(super) fn is_running(&self, salt: &str) -> bool {
@@ -79,17 +79,17 @@ impl Worker {
     }
 
     pub(super) fn progress(&self) -> Progress {
-        lock(&self.courier.progress).clone()
+        lock(&self.state.progress).clone()
     }
 
     pub(super) fn amend(&mut self, subscription: &Subscription) {
         self.version = subscription.version;
-        self.courier.terms.send_replace(subscription.terms.clone());
+        self.state.terms.send_replace(subscription.terms.clone());
     }
 }
 
-struct Courier {
-    means: Arc<Means>,
+struct WorkerState {
+    shared: Arc<Shared>,
     id: String,
     salt: String,
     terms: watch::Sender<Terms>,
@@ -99,14 +99,14 @@ struct Courier {
     share: Arc<Semaphore>,
 }
 
-impl Courier {
+impl WorkerState {
     /// If it stops while the subscription is stored, the dispatcher starts another.
     async fn run(self: Arc<Self>) {
         match self.follow().await {
-            Fault::Passing(error) => tracing::warn!(self.id, ?error, "webhook delivery stopped"),
-            // Deleting the subscription ends this task, so the last word needs one of its own.
+            Fault::Transient(error) => tracing::warn!(self.id, ?error, "webhook delivery stopped"),
+            // Deleting the subscription aborts this task, so `terminated` is sent from another.
             Fault::Final(error) => {
-                let stop = self.means.stop.clone();
+                let stop = self.shared.stop.clone();
                 let _ = tokio::spawn(async move { stop.run(self.terminate(error)).await }).await;
             }
         }
@@ -114,17 +114,17 @@ impl Courier {
 
     async fn follow(self: &Arc<Self>) -> Fault {
         let Terms { principal, arguments, descriptor, .. } = self.terms.borrow().clone();
-        let (core, name) = (self.means.core.clone(), descriptor.name.clone());
+        let (core, name) = (self.shared.core.clone(), descriptor.name.clone());
         let interest =
             Interest { caller: Some(Caller::new(principal)), name, arguments, mode: Mode::Webhook };
         let access = Access::unchecked(&core, interest, Some(Arc::new(descriptor)));
         let watermark = lock(&self.progress).watermark;
         let mut reader = match Reader::at(core, access, watermark).await {
             Ok(reader) => reader,
-            Err(error) => return Fault::Passing(error),
+            Err(error) => return Fault::Transient(error),
         };
 
-        // For each unfinished message, the position before all that it stands for.
+        // For each unfinished message, the log position just before it.
         let (mut unfinished, mut deliveries) = (BTreeSet::new(), JoinSet::new());
         loop {
             lock(&self.progress).watermark = unfinished.first().copied().unwrap_or(reader.position);
@@ -134,7 +134,7 @@ impl Courier {
                 Some(finished) = deliveries.join_next() => {
                     match finished {
                         Ok(before) => unfinished.remove(&before),
-                        Err(panic) => return Fault::Passing(Error::internal(panic)),
+                        Err(panic) => return Fault::Transient(Error::internal(panic)),
                     };
                     match self.is_hopeless() {
                         Some(failure) => return Fault::Final(errors::endpoint_failed(failure)),
@@ -146,7 +146,7 @@ impl Courier {
             let mut before = reader.position;
             let steps = match reader.read(room).await {
                 Ok(steps) => steps,
-                Err(Fault::Passing(error)) => {
+                Err(Fault::Transient(error)) => {
                     tracing::warn!(self.id, ?error, "webhook delivery is held back");
                     continue;
                 }
@@ -154,12 +154,12 @@ impl Courier {
             };
             for step in steps {
                 let (Step::Event(position, _) | Step::Gap(position)) = step;
-                // A message covers itself, but never an earlier one that is unacknowledged.
+                // A message's cursor is its own position, unless an earlier one is unacknowledged.
                 let safe = unfinished.first().copied().unwrap_or(position);
-                let (courier, letter) = (self.clone(), self.letter(step, &reader.topic, safe));
+                let (state, message) = (self.clone(), self.message(step, &reader.topic, safe));
                 unfinished.insert(before);
                 deliveries.spawn(async move {
-                    courier.deliver(&letter).await;
+                    state.deliver(&message).await;
                     before
                 });
                 before = position;
@@ -167,25 +167,25 @@ impl Courier {
         }
     }
 
-    fn letter(&self, step: Step, topic: &Topic, safe: Position) -> Letter {
+    fn message(&self, step: Step, topic: &Topic, safe: Position) -> WebhookMessage {
         let cursor = topic.cursor(safe);
         if let Step::Event(position, event) = step {
             let body = Payload::encode(&Occurrence { cursor: Some(cursor.clone()), ..event });
             if let Some(body) = body.ok().filter(|body| body.json_len() <= MAX_BODY) {
                 // The salt makes it unguessable, and the same after a restart.
                 let id = format!("msg_{}", digest(&[&self.salt, &position.to_string()]));
-                return Letter { id, body: body.to_string() };
+                return WebhookMessage { id, body: body.to_string() };
             }
             tracing::error!(self.id, "a transformed event is too large for a webhook");
         }
-        Letter::control("gap", "cursor", cursor)
+        WebhookMessage::control("gap", "cursor", cursor)
     }
 
-    /// Tries until the letter is acknowledged, refused for good, or out of retries.
-    async fn deliver(&self, letter: &Letter) {
-        let mut delays = self.means.sender.policy.retry_delays.iter();
+    /// Tries until the message is acknowledged, refused for good, or out of retries.
+    async fn deliver(&self, message: &WebhookMessage) {
+        let mut delays = self.shared.sender.policy.retry_delays.iter();
         loop {
-            let outcome = self.attempt(letter).await;
+            let outcome = self.attempt(message).await;
             self.record(outcome);
             match (outcome, delays.next()) {
                 (Ok(status), _) if status.is_success() || status == StatusCode::GONE => return,
@@ -193,20 +193,21 @@ impl Courier {
                 (_, Some(delay)) => sleep(with_jitter(*delay)).await,
             }
         }
-        tracing::warn!(self.id, letter.id, "a webhook was abandoned");
+        tracing::warn!(self.id, message.id, "a webhook was abandoned");
         lock(&self.progress).abandoned += 1;
     }
 
-    async fn attempt(&self, letter: &Letter) -> Result<StatusCode, Failure> {
-        let (sender, _connection) = (&self.means.sender, self.connections.acquire().await);
+    async fn attempt(&self, message: &WebhookMessage) -> Result<StatusCode, Failure> {
+        let (sender, _connection) = (&self.shared.sender, self.connections.acquire().await);
         while let Some(pause) = self.pause() {
             sleep(with_jitter(pause)).await;
         }
-        // Past its expiry, it waits for a refresh that another process took, or to be dropped.
+        // An expired subscription waits here until a refresh arrives, perhaps through another
+        // process, or its worker is dropped.
         let _ = self.terms.subscribe().wait_for(Terms::is_live).await;
         let _share = self.share.acquire().await;
         let recipient = self.terms.borrow().recipient(&self.id, &sender.policy);
-        let answer = sender.deliver(&recipient, letter).await?;
+        let answer = sender.deliver(&recipient, message).await?;
         if let Some(wait) = answer.retry_after {
             let not_before = &mut lock(&self.progress).not_before;
             *not_before = Some(Utc::now() + wait).max(*not_before);
@@ -240,15 +241,16 @@ impl Courier {
     /// Nothing else would ever end a subscription without expiry whose endpoint is gone.
     fn is_hopeless(&self) -> Option<Failure> {
         let progress = lock(&self.progress).clone();
-        let is_overdue = since(progress.failed_since?) >= self.means.sender.policy.give_up_after;
+        let is_overdue = since(progress.failed_since?) >= self.shared.sender.policy.give_up_after;
         progress.last_error.filter(|_| is_overdue && self.terms.borrow().expires.is_none())
     }
 
     async fn terminate(&self, error: Error) {
-        match self.means.store.delete(&self.id, &self.salt).await {
+        match self.shared.store.delete(&self.id, &self.salt).await {
             Ok(true) => {
                 self.terms.send_modify(|terms| terms.expires = None);
-                self.deliver(&Letter::control("terminated", "error", error.into_wire())).await;
+                self.deliver(&WebhookMessage::control("terminated", "error", error.into_wire()))
+                    .await;
             }
             Ok(false) => {}
             Err(error) => tracing::warn!(self.id, ?error, "cannot end a subscription yet"),
