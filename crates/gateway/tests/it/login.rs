@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use crate::support::{call, origin, soon};
 
 /// A server that takes only the latest token. Adding to the counter makes that one expire.
-async fn guarded() -> (String, Arc<AtomicUsize>) {
+async fn guarded(refresh_token: Option<&'static str>) -> (String, Arc<AtomicUsize>) {
     let latest = Arc::new(AtomicUsize::new(0));
     let base = |headers: &HeaderMap| format!("http://{}", headers["host"].to_str().unwrap());
     let (checked, issued) = (latest.clone(), latest.clone());
@@ -64,7 +64,11 @@ async fn guarded() -> (String, Arc<AtomicUsize>) {
     };
     let token = move || {
         let token = format!("token-{}", issued.fetch_add(1, Ordering::Relaxed) + 1);
-        async move { Json(json!({"access_token": token, "token_type": "Bearer", "refresh_token": "r"})) }
+        async move {
+            Json(
+                json!({"access_token": token, "token_type": "Bearer", "refresh_token": refresh_token}),
+            )
+        }
     };
     let app = Router::new()
         .route_service("/mcp", origin("o", &["x"]).build().unwrap().http())
@@ -77,9 +81,13 @@ async fn guarded() -> (String, Arc<AtomicUsize>) {
     (format!("{}/mcp", kit::serve_router(app).await), latest)
 }
 
+fn browse(url: &str) {
+    tokio::spawn(kit::http_client().get(url).send());
+}
+
 #[tokio::test]
 async fn one_sign_in_serves_later_runs_from_a_private_file() {
-    let ((url, latest), folder) = (guarded().await, tempfile::tempdir().unwrap());
+    let ((url, latest), folder) = (guarded(Some("r")).await, tempfile::tempdir().unwrap());
     let login = Login::new(&url, folder.path().join("tokens"));
     let later_run = async || {
         let client = kit::client().build().unwrap().connect(login.transport()?).await?;
@@ -88,7 +96,6 @@ async fn one_sign_in_serves_later_runs_from_a_private_file() {
     let error = format!("{:?}", later_run().await.unwrap_err());
     assert!(error.contains("mcp-extend login"), "{error}");
 
-    let browse = |url: &str| drop(tokio::spawn(kit::http_client().get(url).send()));
     assert!(soon(login.sign_in(browse)).await.unwrap());
     assert_eq!(later_run().await.unwrap(), "o x");
     #[cfg(unix)]
@@ -104,4 +111,17 @@ async fn one_sign_in_serves_later_runs_from_a_private_file() {
     assert!(!Login::new(format!("{url}/other"), folder.path().join("tokens")).is_signed_in());
     login.sign_out().unwrap();
     assert!(later_run().await.is_err());
+}
+
+#[tokio::test]
+async fn a_running_program_takes_up_each_sign_in_also_without_a_refresh_token() {
+    let ((url, _), folder) = (guarded(None).await, tempfile::tempdir().unwrap());
+    let login = Login::new(&url, folder.path());
+    let (connector, transport) = (kit::client().build().unwrap(), login.transport().unwrap());
+    assert!(connector.connect(transport.clone()).await.is_err());
+    for _ in 0..2 {
+        assert!(soon(login.sign_in(browse)).await.unwrap());
+        let client = connector.connect(transport.clone()).await.unwrap();
+        assert_eq!(call(&client, "x").await.unwrap(), "o x");
+    }
 }

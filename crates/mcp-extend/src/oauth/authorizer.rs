@@ -80,6 +80,13 @@ impl Authorizer {
         if secret.as_deref() != challenge.token {
             return Ok(true);
         }
+        // Another process that shares the store may have signed in, or refreshed the token.
+        if let Ok(Some(stored)) = state.flow.restore(&self.server).await
+            && Some(&stored.secret) != secret.as_ref()
+        {
+            *lock(&self.token) = Some(stored);
+            return Ok(true);
+        }
         // A person who has just declined is not asked again for each request that waited.
         if let Some((_, error)) = state.failure.as_ref().filter(|(time, _)| *time > arrived) {
             return Err(error.clone());

@@ -1,50 +1,88 @@
-//! The HTTP client of the flows, where `rmcp`'s own would send secrets to a web proxy.
+//! The HTTP client of the flows. `rmcp`'s own has no `User-Agent`, which some firewalls demand, and
+//! would send a web proxy the secrets that are meant for this machine.
 
-use reqwest::{Url, redirect::Policy};
+use std::{net::ToSocketAddrs, time::Duration};
+
+use http::header::LOCATION;
+use reqwest::{
+    Client, Request, Response, Url,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect::Policy,
+};
 use rmcp::transport::{
     OAuthAddressPolicy,
-    auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest, default_oauth_http_client},
+    auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest},
 };
 
-use crate::{base::BoxError, transport::http::client::is_loopback};
+use crate::{
+    base::BoxError,
+    transport::http::client::{OUR_USER_AGENT, is_loopback},
+};
 
 const LARGEST_RESPONSE: usize = 1 << 20;
+const REDIRECTS: usize = 10;
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Whether the environment names a proxy that would get plain HTTP requests.
-pub(super) fn has_web_proxy() -> bool {
-    ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-        .iter()
-        .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+/// The hosts of the web proxies that the environment names.
+pub(super) fn web_proxies() -> Vec<String> {
+    let names =
+        ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+    let host = |proxy: String| {
+        let url = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
+        Url::parse(&url).ok()?.host_str().map(String::from)
+    };
+    names.iter().filter_map(|name| host(std::env::var(name).ok()?)).collect()
 }
 
-/// Reaches this machine directly, and leaves other hosts to `rmcp`'s client.
-pub(super) struct DirectLoopback {
-    direct: reqwest::Client,
-    others: Box<dyn OAuthHttpClient>,
+pub(super) struct FlowClient {
+    /// For this machine, which is reached without a web proxy.
+    direct: Client,
+    others: Client,
     /// Limits the addresses that discovery may lead to.
     policy: Option<OAuthAddressPolicy>,
 }
 
-impl DirectLoopback {
+impl FlowClient {
     pub(super) fn new(policy: Option<OAuthAddressPolicy>) -> Result<Self, BoxError> {
-        let direct = reqwest::Client::builder().no_proxy().redirect(Policy::none()).build()?;
-        Ok(Self { direct, others: Box::new(default_oauth_http_client()?), policy })
+        let builder = |proxies| {
+            let builder = Client::builder().user_agent(OUR_USER_AGENT).redirect(Policy::none());
+            match policy {
+                Some(policy) => builder.dns_resolver(AllowedAddresses { policy, proxies }),
+                None => builder,
+            }
+        };
+        let direct = builder(Vec::new()).no_proxy().build()?;
+        Ok(Self { direct, others: builder(web_proxies()).build()?, policy })
+    }
+
+    async fn send(&self, mut request: Request, follows: bool) -> Result<Response, BoxError> {
+        for _ in 0..=REDIRECTS {
+            if self.policy.is_some_and(|policy| !policy.allows_url(request.url())) {
+                return Err("the address is not allowed for this server".into());
+            }
+            let client = if is_loopback(request.url()) { &self.direct } else { &self.others };
+            let again = request.try_clone().filter(|_| follows);
+            let response = client.execute(request).await?;
+            let location = response.headers().get(LOCATION);
+            let (Some(again), Some(location), 307 | 308) =
+                (again, location, response.status().as_u16())
+            else {
+                return Ok(response);
+            };
+            request = again;
+            *request.url_mut() = response.url().join(location.to_str()?)?;
+        }
+        Err(format!("the server redirected more than {REDIRECTS} times").into())
     }
 }
 
-impl OAuthHttpClient for DirectLoopback {
-    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+impl OAuthHttpClient for FlowClient {
+    fn execute(&self, operation: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
-            let url = Url::parse(&request.request.uri().to_string())?;
-            if self.policy.is_some_and(|policy| !policy.allows_url(&url)) {
-                return Err("the address is not allowed for this server".into());
-            }
-            if !is_loopback(&url) {
-                return self.others.execute(request).await;
-            }
-            let mut direct = reqwest::Request::try_from(request.request)?;
-            *direct.timeout_mut() = request.timeout;
-            let mut response = self.direct.execute(direct).await?;
+            let mut request = Request::try_from(operation.request)?;
+            *request.timeout_mut() = Some(operation.timeout.unwrap_or(TIMEOUT));
+            let follows = operation.redirect_policy == OAuthHttpRedirectPolicy::Follow;
+            let mut response = self.send(request, follows).await?;
             let mut whole = http::Response::new(Vec::new());
             *whole.status_mut() = response.status();
             *whole.headers_mut() = response.headers().clone();
@@ -56,5 +94,28 @@ impl OAuthHttpClient for DirectLoopback {
             }
             Ok(whole)
         })
+    }
+}
+
+/// Gives only those addresses of a name that the policy allows, so they are the ones connected to.
+struct AllowedAddresses {
+    policy: OAuthAddressPolicy,
+    /// A web proxy is often on a private network, and resolves the target by itself.
+    proxies: Vec<String>,
+}
+
+impl Resolve for AllowedAddresses {
+    fn resolve(&self, name: Name) -> Resolving {
+        let (host, policy) = (name.as_str().to_owned(), self.policy);
+        let is_proxy = self.proxies.contains(&host);
+        let look_up = move || -> Result<Addrs, BoxError> {
+            let mut addresses: Vec<_> = (host.as_str(), 0).to_socket_addrs()?.collect();
+            addresses.retain(|address| is_proxy || policy.allows_resolved_ip(address.ip()));
+            if addresses.is_empty() {
+                return Err(format!("no address of `{host}` is allowed for this server").into());
+            }
+            Ok(Box::new(addresses.into_iter()))
+        };
+        Box::pin(async move { tokio::task::spawn_blocking(look_up).await? })
     }
 }

@@ -10,7 +10,7 @@ use rmcp::transport::{
 
 use super::{
     flow::TokenRequest,
-    http::{DirectLoopback, has_web_proxy},
+    http::{FlowClient, web_proxies},
     store::ScopedStore,
 };
 use crate::{
@@ -87,15 +87,15 @@ impl ProtectedResource {
 
     async fn new_manager(&self) -> Result<AuthorizationManager, BoxError> {
         let (url, allows_private) = (self.url.clone(), self.settings.allows_private_addresses);
-        let manager = if is_loopback(&url) && has_web_proxy() {
-            let policy = OAuthAddressPolicy::new(&url);
-            let policy = if allows_private { policy.allowing_private_addresses() } else { policy };
-            let http = Arc::new(DirectLoopback::new(Some(policy))?);
-            AuthorizationManager::new_with_oauth_http_client(url, http).await
-        } else if allows_private {
+        // Only a manager with `rmcp`'s own client accepts metadata that names a private address.
+        let is_past_proxy = is_loopback(&url) && !web_proxies().is_empty();
+        let manager = if allows_private && !is_past_proxy {
             AuthorizationManager::new_allowing_private_addresses(url).await
         } else {
-            AuthorizationManager::new(url).await
+            let policy = OAuthAddressPolicy::new(&url);
+            let policy = if allows_private { policy.allowing_private_addresses() } else { policy };
+            let http = Arc::new(FlowClient::new(Some(policy))?);
+            AuthorizationManager::new_with_oauth_http_client(url, http).await
         };
         Ok(manager?)
     }

@@ -209,3 +209,14 @@ async fn a_denial_is_reported_as_such() {
     let error = World::new().await.connect(denying).await.unwrap_err();
     assert_eq!(error.to_string(), r#"the authorization was refused with `access_denied`: "No""#);
 }
+
+#[tokio::test]
+async fn every_request_of_a_sign_in_has_a_user_agent() {
+    let (world, _client) = signed_in().await;
+    let records = world.records();
+    let all = records.to_issuer.iter().chain(&records.to_server);
+    // That one is the browser's.
+    for request in all.filter(|request| !request.contains("/authorize")) {
+        assert!(request.contains("mcp-extend/"), "{request}");
+    }
+}

@@ -117,3 +117,16 @@ async fn responses_that_share_a_line_are_all_used() {
         work(&client).await.unwrap();
     }
 }
+
+#[both_runtimes]
+async fn an_answer_in_an_array_is_used_though_its_stream_stays_open() {
+    let streams = std::sync::Mutex::new(Vec::new());
+    let mock = Mock::new(move |seen| {
+        let (stream, response) = (seen.method == "work").then(open_events)?;
+        stream.send(format!("data: [{}]\n\n", seen.result(json!({"a": 1})))).unwrap();
+        streams.lock().unwrap().push(stream);
+        Some(response)
+    })
+    .await;
+    assert_eq!(work(&mock.connect().await.unwrap()).await.unwrap().to_json(), r#"{"a":1}"#);
+}

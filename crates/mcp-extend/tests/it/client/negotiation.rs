@@ -66,3 +66,17 @@ async fn an_empty_cursor_that_starts_the_list_over_is_its_end() {
             .await;
     assert_eq!(mock.connect().await.unwrap().list_tools().await.unwrap().len(), 1);
 }
+
+#[both_runtimes]
+async fn hanging_up_on_discovery_lowers_the_version_only_if_it_lasts() {
+    for (hang_ups, revision) in [(1, Revision::V2026_07_28), (usize::MAX, Revision::V2025_11_25)] {
+        let mock = Mock::new(move |seen| {
+            let is_discovery = seen.method == "server/discover";
+            // This ends the connection's task, as a panic does in Go's HTTP server.
+            assert!(!is_discovery || seen.earlier >= hang_ups, "the mock hangs up");
+            is_discovery.then(|| seen.discovered())
+        })
+        .await;
+        assert_eq!(mock.connect().await.unwrap().revision(), revision);
+    }
+}

@@ -138,3 +138,18 @@ async fn a_mirrored_integer_is_written_in_plain_decimals() {
         assert_eq!(mock.all("tools/call").pop().unwrap().header("mcp-param-n"), header);
     }
 }
+
+#[tokio::test]
+async fn a_token_for_another_host_over_plain_http_is_warned_of() {
+    let (mock, (log, _guard)) = (Mock::new(|_| None).await, capture_log());
+    connect(transport(&mock.url).bearer("token")).await.unwrap();
+    let loopback = ([127, 0, 0, 1], 0).into();
+    let http = reqwest::Client::builder().no_proxy().resolve("mcp.test", loopback);
+    let named = HttpTransport::new(mock.url.replace("127.0.0.1", "mcp.test"));
+    let named = named.client(http.build().unwrap());
+    connect(named.clone()).await.unwrap();
+    assert!(!log().contains("unencrypted"), "{}", log());
+
+    connect(named.bearer("token")).await.unwrap();
+    assert!(log().contains("unencrypted") && log().contains("mcp.test"), "{}", log());
+}

@@ -86,6 +86,7 @@ impl HttpLink {
             headers,
             body: Some(message.to_bytes()),
             can_sign_in: true,
+            is_probe: false,
         }
     }
 
@@ -105,6 +106,7 @@ impl HttpLink {
             self.mirrors.write(call, &mut headers)?;
         }
         let mut request = self.post_request(headers, Outbound::Message(id, call.message()));
+        request.is_probe = call.is::<Discover>();
         if call.is::<Initialize>() {
             request.can_sign_in = !self.was_discover_unauthorized.swap(false, Ordering::Relaxed);
         }
@@ -148,18 +150,21 @@ impl HttpLink {
         request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
         for retry in 0..DISCOVER_RETRIES {
-            let response = self.web.send(connection, request).await?;
-            if !is_transient(response.status()) {
-                return Ok(response);
-            }
-            let asked = response
-                .headers()
-                .get(RETRY_AFTER)
-                .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let outcome = self.web.send(connection, request).await;
+            let asked = match &outcome {
+                Ok(response) if is_transient(response.status()) => {
+                    response.headers().get(RETRY_AFTER)
+                }
+                // The server hung up.
+                Err(error) if error.kind() == ErrorKind::Invalid => None,
+                _ => return outcome,
+            };
+            let asked = asked.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
             let delay = asked.map_or(Duration::from_millis(200 << retry), Duration::from_secs);
             if delay > connection.endpoint.limits.probe_timeout {
-                return Ok(response);
+                return outcome;
             }
+            drop(outcome);
             time::sleep(delay).await;
         }
         self.web.send(connection, request).await

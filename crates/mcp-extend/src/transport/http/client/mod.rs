@@ -15,6 +15,8 @@ use std::{fmt, sync::Arc};
 use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
+#[cfg(feature = "oauth")]
+pub(crate) use self::web::OUR_USER_AGENT;
 use self::{link::HttpLink, web::WebClient};
 pub(crate) use self::{loopback::is_loopback, secrets::Secrets, session::run};
 use crate::base::Error;

@@ -112,7 +112,9 @@ impl<'a> ResponseReader<'a> {
 
     async fn read_array(&mut self, messages: &Payload) -> Option<Outcome> {
         for message in messages.items() {
-            if let Some(outcome) = self.receive(message.to_json().as_bytes()).await {
+            let text = message.to_json();
+            let frame = Frame::parse(text.as_bytes(), self.connection.endpoint.limits.nesting);
+            if let Some(outcome) = self.receive(frame, text.len()).await {
                 return Some(outcome);
             }
         }
@@ -128,7 +130,13 @@ impl<'a> ResponseReader<'a> {
             let cause = loop {
                 match events.next(&mut resume).await {
                     Ok(Some(Event::Message(message))) => {
-                        if let Some(outcome) = self.receive(&message).await {
+                        let outcome = match Frame::parse(&message, limits.nesting) {
+                            Frame::Batch(messages) if has_response(&messages) => {
+                                Box::pin(self.read_array(&messages)).await
+                            }
+                            frame => self.receive(frame, message.len()).await,
+                        };
+                        if let Some(outcome) = outcome {
                             events.finish(limits);
                             return Ok(outcome);
                         }
@@ -177,8 +185,7 @@ impl<'a> ResponseReader<'a> {
     }
 
     /// Takes in one message, and gives the request's outcome if that is what it is.
-    async fn receive(&mut self, message: &[u8]) -> Option<Outcome> {
-        let frame = Frame::parse(message, self.connection.endpoint.limits.nesting);
+    async fn receive(&mut self, frame: Frame, size: usize) -> Option<Outcome> {
         match frame {
             Frame::Response(id, outcome) if self.is_ours(id.as_ref()) => return Some(outcome),
             Frame::Empty(id) if as_issued(id.clone()) == self.id => return Some(Err(no_outcome())),
@@ -198,7 +205,7 @@ impl<'a> ResponseReader<'a> {
         }
         let source =
             Source { response_to: Some(self.attempt), ..self.connection.source(Origin::default()) };
-        self.connection.serve(source, frame, message.len()).await;
+        self.connection.serve(source, frame, size).await;
         None
     }
 
@@ -210,4 +217,8 @@ impl<'a> ResponseReader<'a> {
         }
         progress.is_some() && progress <= self.earlier_progress
     }
+}
+
+fn has_response(messages: &Payload) -> bool {
+    messages.items().iter().any(|message| message.get("method").is_none())
 }

@@ -27,6 +27,7 @@ use crate::{
     protocol::frame::{Frame, quote},
 };
 
+pub(crate) const OUR_USER_AGENT: &str = concat!("mcp-extend/", env!("CARGO_PKG_VERSION"));
 const CHALLENGES: usize = 3;
 const REDIRECTS: usize = 10;
 const COOKIES: usize = 50;
@@ -49,6 +50,8 @@ pub(super) struct HttpRequest<'a> {
     pub(super) body: Option<Bytes>,
     /// Whether a 401 or 403 may start a sign-in.
     pub(super) can_sign_in: bool,
+    /// The server may not know the method, so hanging up on it is an invalid answer and no outage.
+    pub(super) is_probe: bool,
 }
 
 /// In a response's extensions: the token that its request had.
@@ -70,11 +73,17 @@ impl WebClient {
         if let Some(basic) = take_userinfo(&mut url) {
             headers.entry(AUTHORIZATION).or_insert(basic);
         }
+        let has_credentials = transport.credentials.is_some()
+            || headers.contains_key(AUTHORIZATION)
+            || headers.values().any(HeaderValue::is_sensitive);
+        if has_credentials && url.scheme() == "http" && !is_local(&url) {
+            let host = url.host_str();
+            tracing::warn!(host, "credentials cross the network unencrypted; use an https:// URL");
+        }
         for value in headers.values().filter_map(|value| value.to_str().ok()) {
             secrets.add(value.rsplit(' ').next().unwrap_or(value));
         }
-        let user_agent = concat!("mcp-extend/", env!("CARGO_PKG_VERSION"));
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(user_agent));
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, deflate"));
         let client = match &transport.client {
             Some(client) => client.clone(),
@@ -148,7 +157,13 @@ impl WebClient {
             let mut attempt = reqwest::Request::new(request.method.clone(), url);
             *attempt.headers_mut() = headers;
             *attempt.body_mut() = request.body.clone().map(Into::into);
-            let response = self.client.execute(attempt).await.map_err(transport_error)?;
+            let response = self.client.execute(attempt).await.map_err(|error| {
+                let has_hung_up = error.is_request() && !error.is_connect() && !error.is_timeout();
+                match request.is_probe && has_hung_up {
+                    true => Error::invalid(transport_error(error).to_string()),
+                    false => transport_error(error),
+                }
+            })?;
             self.store_cookies(&response);
 
             // After any other redirect a web client would drop the message, and send a GET.
@@ -238,11 +253,15 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
         // Node and uvicorn close an idle connection after 5 s, and a POST that meets that cannot be
         // repeated.
         .pool_idle_timeout(Duration::from_secs(3));
-    if is_loopback(url) || url.domain().is_some_and(|host| host.ends_with(".localhost")) {
+    if is_local(url) {
         // A web proxy would get the credentials in the clear, and cannot reach the server anyway.
         builder = builder.no_proxy();
     }
     builder.build()
+}
+
+fn is_local(url: &Url) -> bool {
+    is_loopback(url) || url.domain().is_some_and(|host| host.ends_with(".localhost"))
 }
 
 /// Removes the user and password from `url`, and gives them as Basic authorization.
