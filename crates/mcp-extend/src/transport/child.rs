@@ -56,8 +56,15 @@ impl ChildCommand {
         connection: Arc<Connection>,
     ) -> Result<impl Future<Output = Option<ExitStatus>> + use<>, Error> {
         let mut child = self.command.spawn().map_err(|cause| {
-            let program = self.command.command().as_std().get_program();
-            Error::transport(format!("could not start {program:?}: {cause}"))
+            let command = self.command.command().as_std();
+            let program = command.get_program();
+            // The system gives the same error for a missing folder as for a missing program.
+            Error::transport(match command.get_current_dir().filter(|folder| !folder.is_dir()) {
+                Some(folder) => {
+                    format!("could not start {program:?}: there is no folder {folder:?}")
+                }
+                None => format!("could not start {program:?}: {cause}"),
+            })
         })?;
         let stdin = child.stdin().take().expect("it is piped");
         let mut stdout = child.stdout().take().expect("it is piped");

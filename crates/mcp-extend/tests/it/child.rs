@@ -102,3 +102,11 @@ async fn a_child_has_its_own_session_and_so_no_terminal_to_wait_for() {
     let child = Pid::from_raw(std::fs::read_to_string(marker).unwrap().parse().unwrap());
     assert_eq!(getsid(child).ok(), child);
 }
+
+#[both_runtimes]
+async fn a_missing_folder_is_not_blamed_on_the_program() {
+    let mut child = script(DISCOVER, "".as_ref());
+    child.current_dir("/no/such/folder");
+    let error = client().build().unwrap().connect(child).await.unwrap_err().to_string();
+    assert!(error.contains(r#"there is no folder "/no/such/folder""#), "{error}");
+}
