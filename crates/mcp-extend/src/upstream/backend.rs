@@ -133,9 +133,10 @@ impl Backend {
         let client = client.map_err(|error| error.summarized(DOWN))?;
         let connection = Arc::new(Connection::new(client.clone()));
         let (stop, inbox) = (self.stop.clone(), self.inbox.clone());
+        let upstream = self.settings.name.clone();
         self.tasks.spawn(async move {
             if stop.run(client.closed()).await.is_ok() {
-                tracing::warn!("the upstream has ended");
+                tracing::warn!(upstream, "the upstream has ended");
                 inbox.forget_lists();
             }
             client.close().await;
@@ -265,7 +266,8 @@ impl Backend {
         for mut setting in settings {
             remove_meta(setting.params_mut(), &[&key::PROGRESS_TOKEN]);
             if let Err(error) = session.peer.request(setting).progress(false).await {
-                tracing::warn!(%error, "the restarted upstream refused a setting of its session");
+                let upstream = &self.settings.name;
+                tracing::warn!(upstream, %error, "the restarted upstream refused a setting of its session");
             }
         }
         Ok(connection.session.get_or_init(|| session).clone())
@@ -324,7 +326,11 @@ impl Backend {
                 Ok(session) => {
                     return self.inbox.announce_restart(&session.result["capabilities"]).await;
                 }
-                Err(error) => tracing::warn!(?error, "the upstream did not start again"),
+                Err(error) => tracing::warn!(
+                    upstream = self.settings.name,
+                    ?error,
+                    "the upstream did not start again"
+                ),
             }
             let not_before = self.backoff.lock().await.not_before;
             sleep(self.settings.first_delay.max(not_before.duration_since(Instant::now()))).await;

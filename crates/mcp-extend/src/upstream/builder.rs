@@ -16,6 +16,7 @@ pub struct UpstreamBuilder(Settings);
 
 pub(super) struct Settings {
     pub(super) transport: Box<dyn Fn() -> Transport + Send + Sync>,
+    pub(super) name: Option<String>,
     customize: Vec<Customize>,
     pub(super) bridged_extensions: Vec<String>,
     pub(super) is_transparent: bool,
@@ -29,6 +30,7 @@ impl UpstreamBuilder {
     pub(super) fn new(transport: Box<dyn Fn() -> Transport + Send + Sync>) -> Self {
         Self(Settings {
             transport,
+            name: None,
             customize: Vec::new(),
             bridged_extensions: Vec::new(),
             is_transparent: false,
@@ -37,6 +39,12 @@ impl UpstreamBuilder {
             first_delay: Duration::from_millis(100),
             longest_delay: Duration::from_secs(10),
         })
+    }
+
+    /// Names the upstream in log lines, for a server that has several.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = Some(name.into());
+        self
     }
 
     /// Makes the server stand in for this one upstream: it gives the upstream's name as its own, and

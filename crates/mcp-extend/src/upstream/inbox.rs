@@ -206,7 +206,14 @@ impl Inbox {
         if is_translated {
             return self.questions.ask(call).await.map(Reply::translated);
         }
-        let session = peer.ok_or_else(|| Error::method_not_found(call.method()))?;
+        let Some(session) = peer else {
+            let is_ping = call.is::<Ping>() && call.revision().has_handshake();
+            return if is_ping {
+                Ok(Reply::empty())
+            } else {
+                Err(Error::method_not_found(call.method()))
+            };
+        };
         call.peer().caught_up().await;
         // The caller's answer would not be read before it has ours to `initialize`.
         if session.exchange.connection_state().is_some_and(|it| it.peer().is_none()) {

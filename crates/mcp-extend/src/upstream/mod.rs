@@ -32,8 +32,8 @@ use crate::{
     base::{Error, Payload},
     call::{Call, Context, Manifest, Provider, Reply, provider},
     protocol::{
-        Kind, Request, Revision,
-        method::{Cancelled, Discover, Initialize},
+        Kind, Request, Revision, headers,
+        method::{Cancelled, Discover, Initialize, Initialized, SetLevel},
     },
     transport::Transport,
 };
@@ -49,6 +49,7 @@ use crate::{
 /// | --- | --- |
 /// | A byte stream | A process or connection of its own |
 /// | A handshake session over HTTP | Its own, unless the upstream is only stateless |
+/// | A handshake request over HTTP with no session | One for each [`Caller`](crate::Caller) and version, unless the upstream is only stateless |
 /// | A stateless HTTP request | A shared one; if that knows only the handshake, one for each [`Caller`](crate::Caller) |
 ///
 /// Callers never share ids, progress, logs or input requests, and their credentials stay here. On a
@@ -119,7 +120,24 @@ impl Upstream {
         })
     }
 
+    /// Whether `cx` is a handshake request that stands alone, because its HTTP service keeps no
+    /// sessions. Such requests share an upstream, though each has a connection id of its own.
+    pub fn is_sessionless(cx: &Context) -> bool {
+        cx.revision().has_handshake()
+            && cx.http().is_some_and(|http| !http.headers.contains_key(&headers::SESSION))
+            && cx.peer().connection_id().is_some()
+            // The exchange's method, which a subrequest of `initialize` has too.
+            && &*cx.exchange().method != Initialize::METHOD
+    }
+
     async fn request(&self, call: Call) -> Result<Reply, Error> {
+        // An upstream that is down or still starting gets the level with its handshake.
+        if call.is::<SetLevel>()
+            && let Some(backend) = self.pool.find(&Owner::session(&call))
+            && backend.open_session().is_none()
+        {
+            backend.remember_setting(&call);
+        }
         if self.may_try_as_is(&call)
             && let Some(outcome) = Box::pin(self.try_as_is(&call)).await
         {
@@ -164,6 +182,10 @@ impl Upstream {
     async fn notify(&self, call: Call) -> Result<(), Error> {
         if call.is::<Cancelled>() {
             inbox::let_cancellation_pass().await;
+            return Ok(());
+        }
+        // The session that it shares with others has been opened, or will be, with one of ours.
+        if call.is::<Initialized>() && Self::is_sessionless(&call) {
             return Ok(());
         }
         if let Some(session) = self.stateless_sessions.find(&call) {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
+    Upstream,
     backend::Backend,
     builder::Settings,
     connection::{disconnect, is_listening},
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     base::{Caller, Cancellation, Error, Reason, code, lock},
     call::Context,
-    protocol::method::Initialize,
+    protocol::{Revision, method::Initialize},
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -31,6 +32,8 @@ pub(super) enum Owner {
     Connection(u64),
     /// Stateless callers of an upstream that knows only the handshake.
     Translated(Translated),
+    /// Handshake requests over HTTP for which the server keeps no session.
+    Sessionless(Option<Caller>, Revision),
 }
 
 /// What the requests that share a translated session have in common.
@@ -46,6 +49,9 @@ pub(super) struct Translated {
 
 impl Owner {
     pub(super) fn session(cx: &Context) -> Self {
+        if Upstream::is_sessionless(cx) {
+            return Self::Sessionless(cx.caller().cloned(), cx.revision());
+        }
         cx.peer().connection_id().map_or(Self::Everybody, Self::Connection)
     }
 
@@ -61,7 +67,7 @@ impl Owner {
         match self {
             Self::Connection(id) => Some(*id),
             Self::Translated(translated) => translated.connection,
-            Self::Nobody | Self::Everybody => None,
+            Self::Nobody | Self::Everybody | Self::Sessionless(..) => None,
         }
     }
 }

@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use mcp_extend::{Transport, Upstream};
-use mcp_extend_testkit::{Way, both_runtimes, client};
+use mcp_extend::{Revision, Transport, Upstream};
+use mcp_extend_testkit::{Way, both_runtimes, client, serve, transport};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -81,4 +81,21 @@ async fn an_upstream_that_stays_down_is_tried_less_and_less_often() {
     let times = attempts.lock().unwrap().take().unwrap();
     let delays: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs()).collect();
     assert_eq!(delays, [1, 2, 4, 4]);
+}
+
+#[both_runtimes]
+async fn requests_without_a_session_share_one_upstream() {
+    for back in [Way::HANDSHAKE[0], Way::STATELESS[0]] {
+        let origin = Origin::new(back);
+        let url = serve(origin.proxy().await.http().without_sessions()).await;
+        let connector = client().revisions(..Revision::LATEST).build().unwrap();
+        let client = connector.connect(transport(&url)).await.unwrap();
+        for label in ["a", "b", "c", "d"] {
+            let result = soon(client.call_tool("count", json!({"label": label}))).await.unwrap();
+            assert_eq!(result.payload()["content"][0]["text"], label);
+        }
+        assert!(origin.starts() <= 2, "{:?}", origin.methods());
+        assert!(origin.received("notifications/initialized").len() <= 1);
+        assert!(origin.received("subscriptions/listen").is_empty());
+    }
 }

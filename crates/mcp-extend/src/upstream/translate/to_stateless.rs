@@ -16,6 +16,7 @@ use super::{
     client_capabilities, not_offered, remove_meta, report_lost, select, server_capabilities,
 };
 use crate::upstream::{
+    Upstream,
     backend::Backend,
     connection::failure,
     inbox::{changing_lists, list_change, relay},
@@ -61,7 +62,7 @@ impl StatelessSessions {
             log_level: Mutex::new("debug".into()),
             streams: Mutex::default(),
         });
-        if !cx.is::<Initialize>() {
+        if !cx.is::<Initialize>() && !Upstream::is_sessionless(cx) {
             session.follow_lists(backend);
         }
         if let Some(id) = cx.peer().connection_id() {
