@@ -21,13 +21,28 @@ pub(crate) struct Key {
 impl Key {
     /// `None` for a key that is not for checking signatures, or is of a kind that we do not know.
     pub(crate) fn read(published: &Payload) -> Option<Self> {
-        let jwk: Jwk = serde_json::from_str(&published.to_json()).ok()?;
+        let jwk: Jwk = serde_json::from_str(&repaired(published.clone()).to_json()).ok()?;
         let decoding = DecodingKey::from_jwk(&jwk).ok()?;
         let (purpose, operations) = (&jwk.common.public_key_use, &jwk.common.key_operations);
         let verifies = purpose.as_ref().is_none_or(|it| *it == PublicKeyUse::Signature)
             && operations.as_ref().is_none_or(|it| it.contains(&KeyOperations::Verify));
         verifies.then_some(Self { jwk, decoding })
     }
+}
+
+/// Some issuers write a key's numbers in padded or ordinary base64, or an RSA modulus with the zero
+/// byte that Java puts before it.
+fn repaired(mut key: Payload) -> Payload {
+    for name in ["n", "e", "x", "y"] {
+        let Some(text) = key[name].as_str() else { continue };
+        let text = text.trim_end_matches('=').replace('+', "-").replace('/', "_");
+        let Ok(bytes) = URL_SAFE_NO_PAD.decode(text) else { continue };
+        // The coordinates of a curve have a fixed length.
+        let is_integer = matches!(name, "n" | "e");
+        let zeros = bytes.iter().take_while(|byte| is_integer && **byte == 0).count();
+        key.set(name, URL_SAFE_NO_PAD.encode(&bytes[zeros..]));
+    }
+    key
 }
 
 impl PartialEq for Key {

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use aws_lc_rs::{encoding::AsDer, rsa, signature::Ed25519KeyPair};
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
 use jsonwebtoken::{Algorithm, EncodingKey};
 use serde_json::json;
 
@@ -124,8 +127,12 @@ async fn a_key_checks_only_what_it_is_published_for() {
     let private = EncodingKey::from_ed_der(der.as_ref());
     let edwards = Key { id: "edwards", algorithm: Algorithm::EdDSA, private };
 
+    let modulus = URL_SAFE_NO_PAD.decode(rsa("", Algorithm::RS256).jwk()["n"].as_str().unwrap());
+    let as_in_java = STANDARD.encode([&[0][..], &modulus.unwrap()].concat());
+
     let issuer = Issuer::start().await;
     issuer.publish([
+        changed(rsa("sloppy", Algorithm::RS256).jwk(), json!({"n": as_in_java})),
         json!({"kty": "from the future"}),
         json!("not a key"),
         edwards.jwk(),
@@ -137,6 +144,7 @@ async fn a_key_checks_only_what_it_is_published_for() {
     let server = Guarded::start(issuer.auth()).await;
     for (key, status) in [
         (edwards, 200),
+        (rsa("sloppy", Algorithm::RS256), 200),
         (rsa("declared", Algorithm::RS256), 200),
         (rsa("open", Algorithm::PS512), 200),
         (rsa("declared", Algorithm::PS256), 401),
