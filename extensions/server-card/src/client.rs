@@ -29,21 +29,26 @@ struct Catalog {
 }
 
 impl CardClient {
-    /// A client that trusts the system's certificates.
+    /// A client that trusts the system's certificates. It reaches this machine without a web proxy.
     pub fn new() -> Result<Self, Error> {
-        let redirects = Policy::custom(|attempt| {
-            let previous = attempt.previous();
-            let is_allowed = previous.len() <= MAX_REDIRECTS
-                && previous.first().is_some_and(|first| may_lead_to(first, attempt.url()));
-            if is_allowed { attempt.follow() } else { attempt.stop() }
-        });
-        let http = reqwest::Client::builder().redirect(redirects).build();
-        Ok(Self::with_client(http.map_err(Error::internal)?))
+        let builder = || {
+            reqwest::Client::builder()
+                .redirect(Policy::custom(|attempt| {
+                    let previous = attempt.previous();
+                    let is_allowed = previous.len() <= MAX_REDIRECTS
+                        && previous.first().is_some_and(|first| may_lead_to(first, attempt.url()));
+                    if is_allowed { attempt.follow() } else { attempt.stop() }
+                }))
+                .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+        };
+        let http = builder().build().map_err(Error::internal)?;
+        let local = builder().no_proxy().build().map_err(Error::internal)?;
+        Ok(Self { documents: Documents::new(http, local) })
     }
 
     /// Uses a client of yours, with its proxies, certificates and policy for redirects.
     pub fn with_client(http: reqwest::Client) -> Self {
-        Self { documents: Documents::new(http) }
+        Self { documents: Documents::new(http.clone(), http) }
     }
 
     /// The card of the server whose MCP endpoint is at this URL, if it serves one there.

@@ -11,7 +11,7 @@ use http::{
 use http_body_util::{BodyExt, Limited};
 use mcp_extend::{BoxError, Error, ErrorKind};
 use serde::de::DeserializeOwned;
-use url::Url;
+use url::{Host, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
@@ -22,6 +22,8 @@ const ENTRY_BYTES: usize = 512;
 #[derive(Clone)]
 pub(crate) struct Documents {
     http: reqwest::Client,
+    /// For the URLs of this machine.
+    local: reqwest::Client,
     cache: moka::sync::Cache<Url, Stored>,
 }
 
@@ -34,12 +36,12 @@ struct Stored {
 }
 
 impl Documents {
-    pub(crate) fn new(http: reqwest::Client) -> Self {
+    pub(crate) fn new(http: reqwest::Client, local: reqwest::Client) -> Self {
         let weigh = |url: &Url, stored: &Stored| {
             (ENTRY_BYTES + url.as_str().len() + stored.body.len()).try_into().unwrap_or(u32::MAX)
         };
         let cache = moka::sync::Cache::builder().max_capacity(CACHE_BYTES).weigher(weigh).build();
-        Self { http, cache }
+        Self { http, local, cache }
     }
 
     /// `None` if the host has no such document for the public.
@@ -64,7 +66,8 @@ impl Documents {
             return Ok(Some(fresh.body.clone()));
         }
         let accept = format!("{media_type}, application/json;q=0.9");
-        let mut request = self.http.get(url.clone()).header(ACCEPT, accept).timeout(TIMEOUT);
+        let http = if is_local(url) { &self.local } else { &self.http };
+        let mut request = http.get(url.clone()).header(ACCEPT, accept).timeout(TIMEOUT);
         if let Some(tag) = stored.as_ref().and_then(|it| it.tag.clone()) {
             request = request.header(IF_NONE_MATCH, tag);
         }
@@ -91,6 +94,14 @@ impl Documents {
         }
         Ok(Some(body))
     }
+}
+
+fn is_local(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+        Host::Ipv4(address) => address.is_loopback() || address.is_unspecified(),
+        Host::Ipv6(address) => address.is_loopback() || address.is_unspecified(),
+    })
 }
 
 /// How long a response may be used without asking again. `None` if it must not be stored.

@@ -1,6 +1,11 @@
 //! What the command keeps out of its messages and its children's environment.
 
-use crate::support::{configured, proxy_command, run};
+use axum::{Json, Router};
+use http::{HeaderMap, StatusCode};
+use mcp_extend_testkit::serve_router;
+use serde_json::json;
+
+use crate::support::{command, configured, proxy_command, run};
 
 #[tokio::test]
 async fn a_secret_in_the_wrong_place_is_not_repeated() {
@@ -68,4 +73,18 @@ async fn an_interceptor_starts_in_the_configurations_folder_without_secrets() {
     let refused = async { say(&proxy.connect("any").await?, "hi").await }.await;
     let seen = std::fs::read_to_string(folder.path().join("ran")).unwrap();
     assert!(refused.is_err() && seen.starts_with("key=\n"), "{seen}");
+}
+
+#[tokio::test]
+async fn a_card_on_this_machine_is_fetched_with_a_user_agent_and_no_web_proxy() {
+    let card = async |headers: HeaderMap| {
+        let agent = headers["user-agent"].to_str().unwrap();
+        Json(json!({"name": "a/b", "version": "1", "description": agent}))
+    };
+    let site = serve_router(Router::new().fallback(card)).await;
+    let web_proxy = serve_router(Router::new().fallback(StatusCode::BAD_GATEWAY)).await;
+    let mut inspect = command(&["inspect", "--card", "--url", &format!("{site}/mcp/hunter2")]);
+    inspect.env_remove("NO_PROXY").env_remove("no_proxy");
+    let ran = run(inspect.envs([("HTTP_PROXY", &web_proxy), ("http_proxy", &web_proxy)])).await;
+    assert!(ran.code == 0 && ran.stdout.contains("mcp-extend-server-card/"), "{ran:?}");
 }
