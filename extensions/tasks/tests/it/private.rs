@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use mcp_extend::{
     Call, Client, Error, Manifest, Message, Payload, Provider, Reply, Revision, Server, code,
 };
-use mcp_extend_tasks::{ID, PrivateTasks};
+use mcp_extend_tasks::{ID, PrivateTasks, Storage};
 use mcp_extend_testkit::{self as kit, Way};
 use serde_json::{Value, json};
 
@@ -99,4 +99,40 @@ async fn a_task_of_no_known_owner_is_open_only_without_an_identity() {
     let earlier = json!({"taskId": "from before the start"});
     assert!(ask(&anonymous.await, "tasks/get", earlier.clone()).await.is_ok());
     assert_eq!(ask(&ann, "tasks/get", earlier).await, Err(code::INVALID_PARAMS));
+}
+
+async fn owners_outlast_their_process(storage: Storage) {
+    let way = Way::STATELESS[0];
+    let replica = || {
+        let private = PrivateTasks::new(Trusting::default()).storage(storage.clone());
+        kit::server().mount(private).build().unwrap()
+    };
+    let reaches = async |caller: &str, server: &Server| {
+        let client = way.connect_as(caller, kit::client(), server).await;
+        ask(&client, "tasks/get", json!({"taskId": "1"})).await.is_ok()
+    };
+    let (first, second) = (replica(), replica());
+    owner(way, "ann", &first).await;
+    assert!(reaches("ann", &second).await && !reaches("bob", &second).await);
+    let anonymous = way.connect(kit::client(), &second).await;
+    assert!(ask(&anonymous, "tasks/get", json!({"taskId": "1"})).await.is_err());
+
+    // The second's provider chooses the same id, which gives neither caller the other's task.
+    owner(way, "bob", &second).await;
+    assert!(reaches("bob", &second).await);
+    assert!(!reaches("bob", &first).await && !reaches("ann", &second).await);
+}
+
+#[tokio::test]
+async fn owners_in_sqlite_outlast_their_process() {
+    let folder = tempfile::tempdir().unwrap();
+    owners_outlast_their_process(Storage::sqlite(folder.path().join("owners.db"))).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn owners_in_postgres_outlast_their_process() {
+    let url = mcp_extend_storage::testing::postgres_url().await;
+    owners_outlast_their_process(Storage::postgres(&url).unwrap()).await;
 }

@@ -1,5 +1,8 @@
 //! Keeps the tasks that another server makes with the callers who made them.
 
+#[cfg(feature = "sqlite")]
+mod stored;
+
 use std::{
     collections::{HashMap, VecDeque},
     sync::Mutex,
@@ -25,12 +28,14 @@ const TASKS_PER_CALLER: usize = 100_000;
 /// keep their tasks apart itself. This covers the extension and the tasks of 2025-11-25. To anyone
 /// else a task does not exist: it cannot be read, changed, listed or listened to.
 ///
-/// The owners of each caller's latest 100,000 tasks are kept in memory. A task with no known owner
-/// is open only to callers without an identity.
+/// The owners of each caller's latest 100,000 tasks are kept in memory, and with `storage` all are
+/// kept in a database too. A task with no known owner is open only to callers without an identity.
 #[derive(Debug)]
 pub struct PrivateTasks<P> {
     provider: P,
     owners: Mutex<Owners>,
+    #[cfg(feature = "sqlite")]
+    stored: Option<stored::StoredOwners>,
 }
 
 #[derive(Debug, Default)]
@@ -82,40 +87,74 @@ impl Owners {
 impl<P: Provider> PrivateTasks<P> {
     /// Wraps `provider`.
     pub fn new(provider: P) -> Self {
-        Self { provider, owners: Mutex::default() }
-    }
-
-    fn is_reachable(&self, id: &Payload, cx: &Context) -> bool {
-        let owners = lock(&self.owners);
-        let owners = TaskKey::new(id, cx).and_then(|task| owners.by_task.get(&task));
-        match cx.caller() {
-            Some(caller) => owners.is_some_and(|owners| owners.contains(caller)),
-            None => owners.is_none(),
+        Self {
+            provider,
+            owners: Mutex::default(),
+            #[cfg(feature = "sqlite")]
+            stored: None,
         }
     }
 
-    fn check(&self, cx: &Context) -> Result<(), Error> {
-        let subject = is_about_tasks(cx).then(|| cx.params());
-        let related = members(cx.params(), "_meta").flat_map(|meta| members(meta, RELATED_TASK));
-        let mut ids = subject.into_iter().chain(related).flat_map(|it| members(it, TASK_ID));
-        if ids.all(|id| self.is_reachable(id, cx)) {
-            return Ok(());
+    /// Also keeps the owners in `storage`, so that they reach their tasks after a restart and through
+    /// any replica. Each is kept for the task's `ttlMs` and 30 days. The tasks of 2025-11-25 are
+    /// part of a session, and are not stored.
+    #[cfg(feature = "sqlite")]
+    #[must_use]
+    pub fn storage(mut self, storage: crate::Storage) -> Self {
+        self.stored = Some(stored::StoredOwners(storage));
+        self
+    }
+
+    async fn is_reachable(&self, id: &Payload, cx: &Context) -> Result<bool, Error> {
+        let Some(task) = TaskKey::new(id, cx) else { return Ok(cx.caller().is_none()) };
+        let is_owner = |owners: &Vec<Caller>| cx.caller().is_some_and(|it| owners.contains(it));
+        let verdict = lock(&self.owners).by_task.get(&task).map(is_owner);
+        // Both must agree, since the providers of two replicas may choose the same id.
+        #[cfg(feature = "sqlite")]
+        if let Some(stored) = self.stored.as_ref().filter(|_| !task.is_in_session)
+            && verdict != Some(false)
+            && let Some(owner) = stored.get(&task.id).await?
+        {
+            return Ok(cx.caller().is_some_and(|caller| caller.id() == owner));
         }
-        Err(Error::invalid_params("Task not found").refused_by("tasks", "not the caller's task"))
+        Ok(verdict.unwrap_or(cx.caller().is_none()))
+    }
+
+    /// Takes the tasks of others out of `items`.
+    async fn retain_reachable(
+        &self,
+        items: &mut Vec<Payload>,
+        id_of: fn(&Payload) -> &Payload,
+        cx: &Context,
+    ) -> Result<(), Error> {
+        for item in std::mem::take(items) {
+            if self.is_reachable(id_of(&item), cx).await? {
+                items.push(item);
+            }
+        }
+        Ok(())
+    }
+
+    async fn check(&self, ids: Vec<&Payload>, cx: &Context) -> Result<(), Error> {
+        for id in ids {
+            if !self.is_reachable(id, cx).await? {
+                let error = Error::invalid_params("Task not found");
+                return Err(error.refused_by("tasks", "not the caller's task"));
+            }
+        }
+        Ok(())
     }
 
     /// Takes the tasks of others out of a listen filter.
-    fn narrow(&self, call: &mut Call) {
+    async fn narrow(&self, call: &mut Call) -> Result<(), Error> {
         let cx = call.clone().into_context();
-        let filters = call.params_mut().members_mut().filter(|(key, _)| is(key, "notifications"));
-        for (key, ids) in filters.flat_map(|(_, filter)| filter.members_mut()) {
-            if is(&key, TASK_IDS) {
-                match ids.items_mut() {
-                    Some(ids) => ids.retain(|id| self.is_reachable(id, &cx)),
-                    None => *ids = Payload::null(),
-                }
+        for ids in filtered_ids(call.params_mut()) {
+            match ids.items_mut() {
+                Some(ids) => self.retain_reachable(ids, |id| id, &cx).await?,
+                None => *ids = Payload::null(),
             }
         }
+        Ok(())
     }
 
     /// Serves a named caller's request, and notes the task that it may have made.
@@ -123,8 +162,16 @@ impl<P: Provider> PrivateTasks<P> {
         let cx = call.clone().into_context();
         let reply = self.provider.call(call).await?;
         let task = if reply.result_type() == HANDLE { &*reply } else { &reply["task"] };
-        if let Some(task) = TaskKey::new(&task[TASK_ID], &cx) {
-            lock(&self.owners).add(task, &caller);
+        let Some(key) = TaskKey::new(&task[TASK_ID], &cx) else { return Ok(reply) };
+        lock(&self.owners).add(key.clone(), &caller);
+        #[cfg(feature = "sqlite")]
+        if let Some(stored) = self.stored.as_ref().filter(|_| !key.is_in_session) {
+            let ttl_ms = task["ttlMs"].as_i64().and_then(|it| it.try_into().ok());
+            let ttl = std::time::Duration::from_millis(ttl_ms.unwrap_or(0));
+            // The work has begun, and its owner can still follow it through this process.
+            if let Err(error) = Box::pin(stored.set(&key.id, &caller, ttl)).await {
+                tracing::error!(%error, "the owner of a task could not be stored");
+            }
         }
         Ok(reply)
     }
@@ -133,7 +180,7 @@ impl<P: Provider> PrivateTasks<P> {
         let cx = call.clone().into_context();
         let mut reply = self.provider.call(call).await?;
         if let Some(tasks) = reply.payload_mut().get_mut("tasks").and_then(Payload::items_mut) {
-            tasks.retain(|task| self.is_reachable(&task[TASK_ID], &cx));
+            self.retain_reachable(tasks, |task| &task[TASK_ID], &cx).await?;
         }
         Ok(reply)
     }
@@ -149,9 +196,12 @@ impl<P: Provider> Provider for PrivateTasks<P> {
         if call.is_notification() {
             return self.provider.call(call).await;
         }
-        self.check(&call)?;
+        let named = named_ids(&call);
+        if !named.is_empty() {
+            Box::pin(self.check(named, &call)).await?;
+        }
         if call.is::<Listen>() {
-            self.narrow(&mut call);
+            Box::pin(self.narrow(&mut call)).await?;
         }
         match call.caller().cloned() {
             _ if call.method() == "tasks/list" => Box::pin(self.list(call)).await,
@@ -167,6 +217,10 @@ impl<P: Provider> Provider for PrivateTasks<P> {
     }
 
     async fn start(&self) -> Result<(), Error> {
+        #[cfg(feature = "sqlite")]
+        if let Some(stored) = &self.stored {
+            stored.open().await?;
+        }
         self.provider.start().await
     }
 
@@ -177,6 +231,20 @@ impl<P: Provider> Provider for PrivateTasks<P> {
 
 fn is_about_tasks(cx: &Context) -> bool {
     cx.method().starts_with("tasks/")
+}
+
+/// The tasks that a request is about, or joins.
+fn named_ids(cx: &Context) -> Vec<&Payload> {
+    let subject = is_about_tasks(cx).then(|| cx.params());
+    let related = members(cx.params(), "_meta").flat_map(|meta| members(meta, RELATED_TASK));
+    subject.into_iter().chain(related).flat_map(|it| members(it, TASK_ID)).collect()
+}
+
+/// The lists of tasks in the params of a listen request.
+fn filtered_ids(params: &mut Payload) -> Vec<&mut Payload> {
+    let filters = params.members_mut().filter(|(key, _)| is(key, "notifications"));
+    let lists = filters.flat_map(|(_, filter)| filter.members_mut());
+    lists.filter(|(key, _)| is(key, TASK_IDS)).map(|(_, ids)| ids).collect()
 }
 
 /// Every member that a server may read as `name`.

@@ -1,0 +1,54 @@
+//! The owners of a provider's tasks, in a database.
+
+use std::time::Duration;
+
+use mcp_extend::{Caller, Error};
+use mcp_extend_storage::{Schema, Storage, sqlx};
+
+use crate::millis;
+
+/// How long an owner is kept past the task's stated lifetime, which the provider may extend.
+const RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Longer lifetimes are cut to this, so that the database can add them to its clock.
+const LONGEST_LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+const SCHEMA: Schema = Schema {
+    component: "task_owners",
+    migrations: &["CREATE TABLE mcp_task_owners (
+            id TEXT PRIMARY KEY,
+            owner TEXT NOT NULL,
+            expires_at BIGINT NOT NULL
+        );
+        CREATE INDEX mcp_task_owners_expiry ON mcp_task_owners (expires_at)"],
+};
+
+#[derive(Debug)]
+pub(super) struct StoredOwners(pub(super) Storage);
+
+impl StoredOwners {
+    pub(super) async fn open(&self) -> Result<(), Error> {
+        self.0.migrate(&SCHEMA).await.map_err(Error::internal)
+    }
+
+    pub(super) async fn get(&self, id: &str) -> Result<Option<String>, Error> {
+        let select = sqlx::query_scalar("SELECT owner FROM mcp_task_owners WHERE id = $1");
+        select.bind(id).fetch_optional(self.0.pool()).await.map_err(Error::internal)
+    }
+
+    /// A repeated id means that the earlier task is gone.
+    pub(super) async fn set(&self, id: &str, owner: &Caller, ttl: Duration) -> sqlx::Result<()> {
+        let upsert = self.0.sql(
+            "INSERT INTO mcp_task_owners (id, owner, expires_at) VALUES ($1, $2, {now} + $3)
+             ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, expires_at = excluded.expires_at",
+        );
+        let kept = millis(ttl.min(LONGEST_LIFETIME) + RETENTION);
+        sqlx::query(upsert).bind(id).bind(owner.id()).bind(kept).execute(self.0.pool()).await?;
+
+        // More than one for each new task, so that the expired ones run out.
+        let purge = self.0.sql(
+            "DELETE FROM mcp_task_owners WHERE expires_at <= {now}
+             AND id IN (SELECT id FROM mcp_task_owners WHERE expires_at <= {now} LIMIT 16)",
+        );
+        sqlx::query(purge).execute(self.0.pool()).await.map(drop)
+    }
+}
