@@ -17,10 +17,10 @@
 use std::future::ready;
 
 use http::{
-    Response,
+    Response, StatusCode,
     header::{CACHE_CONTROL, CONTENT_TYPE},
 };
-use mcp_extend::{Error, http::Route};
+use mcp_extend::{Caller, Error, code, http::Route};
 pub use opentelemetry_prometheus::PrometheusExporter;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 
@@ -33,13 +33,26 @@ pub fn liveness(path: impl Into<String>) -> Route {
 ///
 /// Metrics name the tools that are in use, so the route is guarded as the MCP endpoint is.
 pub fn prometheus(path: impl Into<String>) -> Result<(PrometheusExporter, Route), Error> {
+    prometheus_for(path, |_| true)
+}
+
+/// [`prometheus`], for only those callers whom `admits` accepts. The others get 403.
+pub fn prometheus_for(
+    path: impl Into<String>,
+    admits: impl Fn(Option<&Caller>) -> bool + Send + Sync + 'static,
+) -> Result<(PrometheusExporter, Route), Error> {
     let registry = Registry::new();
     let reader = opentelemetry_prometheus::exporter().with_registry(registry.clone());
-    let scrape = move |_, _| {
+    let scrape = move |caller: Option<&Caller>| {
+        if !admits(caller) {
+            let error = Error::new(code::INVALID_REQUEST, "this caller may not read the metrics");
+            return Err(error.with_http_status(StatusCode::FORBIDDEN));
+        }
         let text = TextEncoder::new().encode_to_string(&registry.gather());
-        ready(text.map_err(Error::internal).and_then(|text| respond(TEXT_FORMAT, text)))
+        respond(TEXT_FORMAT, text.map_err(Error::internal)?)
     };
-    Ok((reader.build().map_err(Error::internal)?, Route::get(path, scrape)))
+    let route = Route::get(path, move |request, _| ready(scrape(request.extensions().get())));
+    Ok((reader.build().map_err(Error::internal)?, route))
 }
 
 fn respond<B: From<String>>(content_type: &str, text: String) -> Result<Response<B>, Error> {

@@ -11,6 +11,7 @@ use std::{
 
 use mcp_extend::{
     Call, Caller, Cancellation, Context, Error, Kind, Message, Notification, Payload, Reason,
+    Upstream,
     method::{PromptsChanged, ResourcesChanged, ToolsChanged},
 };
 use moka::sync::Cache;
@@ -42,7 +43,8 @@ pub(super) struct Audience {
 
 impl Audience {
     pub(super) fn of(cx: &Context) -> Self {
-        Self { caller: cx.caller().cloned(), connection: cx.peer().connection_id() }
+        let connection = cx.peer().connection_id().filter(|_| !Upstream::is_sessionless(cx));
+        Self { caller: cx.caller().cloned(), connection }
     }
 }
 
@@ -93,7 +95,7 @@ impl Absence {
 impl Source {
     /// Its list, or else the last one that came too late for this caller.
     pub(super) async fn list(self: &Arc<Self>, kind: Kind, call: &Call) -> Option<Pages> {
-        let pages = Box::pin(self.pages(call, kind.list_key()));
+        let pages = Box::pin(self.entries(kind, call));
         let pages = self.attempt(Need::List(kind), call, pages).await;
         let (absence, key) = (&self.absence, (Audience::of(call), kind));
         if pages.is_none() && absence.is_slow() {
@@ -170,7 +172,7 @@ impl Source {
 
     async fn fetch_late(&self, kind: Kind, probe: &Call) -> Result<bool, Error> {
         let (lists, key) = (&self.absence.late_lists, (Audience::of(probe), kind));
-        let outcome = self.pages(probe, kind.list_key()).await;
+        let outcome = self.entries(kind, probe).await;
         let Pages { entries, .. } = outcome.inspect_err(|_| lists.invalidate(&key))?;
         let has_news = lists.get(&key).is_none_or(|earlier| earlier.entries != entries);
         lists.insert(key, Pages { entries, ttl_ms: Some(0) });

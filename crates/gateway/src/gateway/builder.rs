@@ -6,7 +6,7 @@ use super::{
     Gateway, Shared,
     names::Names,
     resources::Resources,
-    source::{Source, ToolSettings},
+    source::{Prefixes, Source, ToolSettings},
 };
 
 /// One upstream of a [`Gateway`].
@@ -16,13 +16,14 @@ pub struct Member {
     name: String,
     upstream: UpstreamBuilder,
     tools: HashMap<String, ToolSettings>,
+    prefixes: Prefixes,
 }
 
 impl Member {
     /// A member whose tools and prompts start with `name` and `_`. In the name, each run of
     /// characters other than ASCII letters, digits, `_` and `-` becomes one `-`.
     pub fn new(name: impl Into<String>, upstream: UpstreamBuilder) -> Self {
-        Self { name: name.into(), upstream, tools: HashMap::new() }
+        Self { name: name.into(), upstream, tools: HashMap::new(), prefixes: Prefixes::default() }
     }
 
     /// Offers the upstream's `tool` as exactly `name`, with no prefix, and under no other name.
@@ -37,7 +38,20 @@ impl Member {
         self
     }
 
-    fn prefix(&self) -> Result<String, NameError> {
+    /// Sends it the URIs that start with `prefix`, unless another member lists them.
+    pub fn uri_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefixes.uris.push(prefix.into());
+        self
+    }
+
+    /// Sends it the custom requests and notifications whose method starts with `prefix`.
+    pub fn method_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefixes.methods.push(prefix.into());
+        self
+    }
+
+    /// Its name as it stands before its tools and prompts.
+    pub fn prefix(&self) -> Result<String, NameError> {
         let is_other = |it: char| !(it.is_ascii_alphanumeric() || matches!(it, '_' | '-'));
         let words: Vec<_> = self.name.split(is_other).filter(|word| !word.is_empty()).collect();
         if words.is_empty() {
@@ -109,7 +123,8 @@ impl GatewayBuilder {
         let mut sources = Vec::new();
         for member in self.members {
             let name = member.prefix()?;
-            sources.push(Arc::new(Source::new(name, member.upstream, member.tools, self.wait)));
+            let Member { upstream, tools, prefixes, .. } = member;
+            sources.push(Arc::new(Source::new(name, upstream, tools, prefixes, self.wait)));
         }
         Ok(Gateway(Arc::new(Shared {
             names: Names::new(&sources)?,

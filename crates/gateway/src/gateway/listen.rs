@@ -68,18 +68,17 @@ impl Shared {
         }
     }
 
-    /// The filter for each member. It hears of no resource or task that is known to be another's.
+    /// The filter for each member. It hears only of its own resources and tasks.
     async fn split_filter(&self, call: &Call) -> Vec<Payload> {
         let requested = &call.params()[FILTER];
-        let mut uris = Vec::new();
-        for uri in requested[URIS].items() {
-            uris.push((uri, self.claimants(&uri.as_str().unwrap_or_default(), call).await));
-        }
+        let uris = requested[URIS].items().iter().filter_map(Payload::as_str);
+        let uris: Vec<_> = uris.map(String::from).collect();
+        let owners = self.locate(&uris, call).await;
         let filter_of = |place| {
             let mut filter = requested.clone();
             if let Some(own) = filter.get_mut(URIS) {
-                let mine = uris.iter().filter(|(_, it)| it.is_empty() || it.contains(&place));
-                *own = mine.map(|(uri, _)| Payload::clone(uri)).collect();
+                let mine = uris.iter().zip(&owners).filter(|(_, owners)| owners.contains(&place));
+                *own = mine.map(|(uri, _)| Payload::from(uri.as_str())).collect();
             }
             if let Some(ids) = filter.get_mut(task_ids::FILTER_KEY).and_then(Payload::items_mut) {
                 ids.retain(|id| self.task_owner(id) == Some(place));

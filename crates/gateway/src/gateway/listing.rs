@@ -11,6 +11,8 @@ use super::Shared;
 /// The entries as callers see them, each with the place of its member.
 pub(super) struct Listing {
     pub(super) entries: Vec<(usize, Payload)>,
+    /// The places of the members that have such a list, or did not answer.
+    pub(super) offering: Vec<usize>,
     ttl_ms: i64,
 }
 
@@ -18,7 +20,7 @@ impl Shared {
     /// Answers with a single page, so that no member's cursor has to be kept.
     pub(super) async fn list(&self, kind: Kind, call: Call) -> Result<Reply, Error> {
         refuse_cursor(&call)?;
-        let Listing { entries, ttl_ms } = self.gather(kind, &call).await;
+        let Listing { entries, ttl_ms, .. } = self.gather(kind, &call).await;
         if matches!(kind, Kind::Resource | Kind::Template) {
             self.resources.forget(&call);
         }
@@ -30,9 +32,13 @@ impl Shared {
     pub(super) async fn gather(&self, kind: Kind, call: &Call) -> Listing {
         let lists = join_all(self.sources.iter().map(|source| source.list(kind, call))).await;
         let ttls = lists.iter().filter_map(|list| list.as_ref().map_or(Some(0), |it| it.ttl_ms));
-        let mut listing = Listing { entries: Vec::new(), ttl_ms: ttls.min().unwrap_or(0) };
+        let ttl_ms = ttls.min().unwrap_or(0);
+        let mut listing = Listing { entries: Vec::new(), offering: Vec::new(), ttl_ms };
         let mut owners = HashMap::new();
         for (place, list) in lists.into_iter().enumerate() {
+            if list.as_ref().is_none_or(|list| list.ttl_ms.is_some()) {
+                listing.offering.push(place);
+            }
             for entry in list.unwrap_or_default().entries {
                 match self.admit(kind, place, entry, &mut owners) {
                     Ok(entry) => listing.entries.push((place, entry)),
@@ -71,11 +77,16 @@ impl Shared {
             return if owner == place { Ok(entry) } else { Err(clash(owner)) };
         }
         let entry = source.expose(kind, &own, entry);
-        match self.names.route(kind, &entry["name"].as_str().unwrap_or_default()) {
+        let name = entry["name"].as_str().unwrap_or_default().into_owned();
+        match self.names.route(kind, &name) {
             Some(route) if route == (place, &own) => {}
             route => return Err(clash(route.map_or(place, |(owner, _)| owner))),
         }
-        Ok(entry)
+        // Model providers refuse a request that has two tools of one name.
+        match owners.insert(name, place) {
+            Some(_) => Err(left_out("it repeats an earlier one's name".into())),
+            None => Ok(entry),
+        }
     }
 
     /// The `tasks/list` of 2025-11-25.

@@ -2,6 +2,8 @@
 
 mod absence;
 mod builder;
+mod custom;
+mod directory;
 mod listen;
 mod listing;
 mod names;
@@ -11,6 +13,7 @@ mod source;
 mod task_ids;
 
 use std::{
+    cmp::Reverse,
     collections::BTreeSet,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -36,10 +39,13 @@ const MAX_FAULTS: usize = 1000;
 /// | What | Is known as | Goes to |
 /// | --- | --- | --- |
 /// | A tool or prompt | `NAME_tool` | The member with the longest name that fits |
-/// | A resource | Its own URI | The first member that lists it, has a template for it, or gave this caller a link to it. Failing that, each in turn. |
+/// | A resource | Its own URI | The first member that lists it, has a template for it, or named it to this caller. Failing that, the one whose URIs start most like it. |
 /// | A task | `NAME:id` | That member |
-/// | A custom request | Its own method | Each member in turn, until one knows it |
-/// | A notification | Its own method | All members |
+/// | A custom request or notification | Its own method | The member with the capability or extension that the method is named after |
+/// | A notification of the protocol | Its own method | All members |
+///
+/// Where that names no member, or several, the request fails and none of them sees it.
+/// [`Member::uri_prefix`] and [`Member::method_prefix`] decide such cases.
 ///
 /// Members are asked side by side. One that fails or is [slow](GatewayBuilder::wait) is left out of
 /// the answer, and when it is back the caller is told that the lists have changed.
@@ -133,6 +139,15 @@ impl Shared {
         self.names.place(task_ids::member(&id.as_str()?)?)
     }
 
+    /// The member that was given the longest prefix of `text`.
+    fn place_by_prefix(&self, text: &str, prefixes: fn(&Source) -> &Vec<String>) -> Option<usize> {
+        let claims = self.sources.iter().enumerate().flat_map(|(place, source)| {
+            let fitting = prefixes(source).iter().filter(|prefix| text.starts_with(*prefix));
+            fitting.map(move |prefix| (Reverse(prefix.len()), place))
+        });
+        claims.min().map(|(_, place)| place)
+    }
+
     /// Gives a notification or a setting to all members. None of them can fail it.
     async fn broadcast(&self, call: Call) -> Result<Reply, Error> {
         let tell = async |source: &Arc<Source>| {
@@ -145,23 +160,18 @@ impl Shared {
         Ok(Reply::empty())
     }
 
-    async fn serve_custom(&self, call: Call) -> Result<Reply, Error> {
-        for (place, _) in self.reachable(&call).await {
-            match self.sources[place].call(call.clone()).await {
-                Err(error) if error.code() == code::METHOD_NOT_FOUND => {}
-                outcome => return outcome,
-            }
-        }
-        Err(Error::method_not_found(call.method()))
-    }
-
     /// Serves all but calls of tools and prompts, whose future stays small that way.
     async fn serve_other(&self, call: Call) -> Result<Reply, Error> {
         if let Some(kind) = Kind::listed_by(call.method()) {
             return self.list(kind, call).await;
         }
         match call.method() {
-            _ if call.is_notification() => self.broadcast(call).await,
+            method if call.is_notification() => {
+                match call.is_core() || method.starts_with("notifications/tasks") {
+                    true => self.broadcast(call).await,
+                    false => self.serve_custom(call).await,
+                }
+            }
             Discover::METHOD | Initialize::METHOD => Ok(self.open(&call).await),
             Ping::METHOD => Ok(Reply::empty()),
             SetLevel::METHOD => self.broadcast(call).await,

@@ -1,29 +1,25 @@
 //! Finds the member behind a URI. URIs also stand in results and in `_meta`, so they get no prefix.
+//!
+//! A URI may be confidential, so it goes only to members that have a claim to it.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use mcp_extend::{Call, Context, Error, Kind, Payload, Provider, Reply, code};
+use mcp_extend::{
+    Call, Context, Error, Kind, Payload, Provider, Reply, code, method::ReadResource,
+};
 use moka::sync::Cache;
 use tokio::sync::OnceCell;
 
-use super::{Shared, absence::Audience};
+use super::{Shared, absence::Audience, directory::Directory, listing::Listing};
 
 const DIRECTORY_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_DIRECTORIES: u64 = 256;
 const MAX_LINK_BYTES: u64 = 16 << 20;
 
 pub(super) struct Resources {
-    directories: Cache<Audience, Arc<OnceCell<Directory>>>,
+    directories: Cache<Audience, Arc<OnceCell<Arc<Directory>>>>,
     /// The member in whose result a caller last got a URI.
     links: Cache<(Audience, String), usize>,
-}
-
-/// What the members list to one audience.
-struct Directory {
-    /// By URI, and by the text of a template.
-    listed: HashMap<String, usize>,
-    /// The one with the longest fixed start comes first.
-    templates: Vec<(String, usize)>,
 }
 
 impl Resources {
@@ -51,71 +47,102 @@ impl Resources {
             }
         }
     }
+
+    /// Notes each URI in a value whose shape only an extension knows.
+    pub(super) fn note_uris(&self, audience: &Audience, place: usize, value: &Payload) {
+        let is_uri = |text: &str| text.contains("://") && !text.contains(char::is_whitespace);
+        if let Some(uri) = value.as_str().filter(|text| is_uri(text)) {
+            self.links.insert((audience.clone(), uri.into_owned()), place);
+        }
+        for inner in value.items().iter().chain(value.members().map(|(_, inner)| inner)) {
+            self.note_uris(audience, place, inner);
+        }
+    }
 }
 
 impl Shared {
-    async fn read_directory(&self, cx: &Context) -> Directory {
-        let list = async |kind: Kind| {
-            let listing =
-                self.gather(kind, &cx.subrequest(kind.list_method(), Payload::object())).await;
-            let with_id = |(place, entry): (usize, Payload)| {
-                (entry[kind.id_key()].as_str().unwrap_or_default().into_owned(), place)
-            };
-            listing.entries.into_iter().map(with_id).collect::<Vec<_>>()
+    async fn gather_own(&self, kind: Kind, cx: &Context) -> Listing {
+        self.gather(kind, &cx.subrequest(kind.list_method(), Payload::object())).await
+    }
+
+    /// The caller's directory, and whether it was read just now.
+    async fn directory(&self, cx: &Context) -> (Arc<Directory>, bool) {
+        let cell = self.resources.directories.get_with(Audience::of(cx), Arc::default);
+        let is_new = !cell.initialized();
+        let read = || {
+            Box::pin(async {
+                let (resources, templates) = tokio::join!(
+                    self.gather_own(Kind::Resource, cx),
+                    self.gather_own(Kind::Template, cx)
+                );
+                Arc::new(Directory::new(resources, templates))
+            })
         };
-        let (resources, mut templates) = tokio::join!(list(Kind::Resource), list(Kind::Template));
-        templates.sort_by_key(|(template, _)| Reverse(template.find('{')));
-        Directory { listed: templates.iter().cloned().chain(resources).collect(), templates }
+        (cell.get_or_init(read).await.clone(), is_new)
     }
 
     /// The places of the members that have a claim to `uri`, the best first. A link only decides
-    /// where the lists do not, so that no member can draw the reads of another's resources.
-    pub(super) async fn claimants(&self, uri: &str, cx: &Context) -> Vec<usize> {
-        let audience = Audience::of(cx);
-        let cell = self.resources.directories.get_with_by_ref(&audience, Arc::default);
-        let directory = cell.get_or_init(|| Box::pin(self.read_directory(cx))).await;
-        if let Some(place) = directory.listed.get(uri) {
-            return vec![*place];
+    /// where the lists and the settings do not, so that no member can draw another's reads.
+    fn claimants(&self, directory: &Directory, uri: &str, cx: &Context) -> Vec<usize> {
+        let configured = || self.place_by_prefix(uri, |source| &source.prefixes.uris);
+        if let Some(place) = directory.lister(uri).or_else(configured) {
+            return vec![place];
         }
-        let mut places = Vec::new();
-        for (template, place) in &directory.templates {
-            if !places.contains(place) && fits(template, uri) {
-                places.push(*place);
-            }
-        }
-        match self.resources.links.get(&(audience, uri.to_owned())) {
+        let places = directory.with_template(uri);
+        match self.resources.links.get(&(Audience::of(cx), uri.to_owned())) {
             Some(linked) if places.is_empty() || places.contains(&linked) => vec![linked],
             _ => places,
         }
     }
 
+    /// For each URI, the places of the members that it may be sent to, the best first.
+    pub(super) async fn locate(&self, uris: &[String], cx: &Context) -> Vec<Vec<usize>> {
+        if uris.is_empty() {
+            return Vec::new();
+        }
+        let has_unclaimed = |directory: &Directory| {
+            uris.iter().any(|uri| self.claimants(directory, uri, cx).is_empty())
+        };
+        let (mut directory, is_new) = self.directory(cx).await;
+        if !is_new && has_unclaimed(&directory) {
+            self.resources.forget(cx);
+            directory = self.directory(cx).await.0;
+        }
+        if has_unclaimed(&directory) {
+            // The view of an app need not be listed. Its tool names it.
+            for (place, tool) in Box::pin(self.gather_own(Kind::Tool, cx)).await.entries {
+                self.resources.note_uris(&Audience::of(cx), place, tool.meta());
+            }
+        }
+        let locate = |uri: &String| match self.claimants(&directory, uri, cx) {
+            places if places.is_empty() => Vec::from_iter(directory.nearest(uri)),
+            places => places,
+        };
+        uris.iter().map(locate).collect()
+    }
+
     pub(super) async fn serve_resource(&self, uri: &Payload, call: &Call) -> Result<Reply, Error> {
         let uri = uri.as_str().ok_or_else(|| Error::invalid_params("`uri` must be a string"))?;
-        let mut places = self.claimants(&uri, call).await;
-        let is_claimed = !places.is_empty();
-        if !is_claimed {
-            let reachable = self.reachable(call).await.into_iter();
-            let offering = reachable.filter(|(_, offered)| offered["resources"].is_object());
-            places.extend(offering.map(|(place, _)| place));
-        }
-        let mut refusal = None;
-        for place in places {
+        let (audience, mut refusal) = (Audience::of(call), None);
+        for place in self.locate(&[uri.to_string()], call).await.concat() {
             let error = match self.sources[place].call(call.clone()).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    if call.is::<ReadResource>() {
+                        self.resources.links.insert((audience, uri.into_owned()), place);
+                    } else if !call.is_core() {
+                        self.resources.note_uris(&audience, place, &reply);
+                    }
+                    return Ok(reply);
+                }
                 Err(error) => error,
             };
-            // Servers have many codes for a URI that they do not know. One with a claim is believed.
-            let is_unknown =
-                matches!(error.code(), code::RESOURCE_NOT_FOUND | code::INVALID_PARAMS);
-            if is_claimed && !is_unknown {
+            if !matches!(error.code(), code::RESOURCE_NOT_FOUND | code::INVALID_PARAMS) {
                 return Err(error);
             }
             refusal.get_or_insert(error);
         }
-        if is_claimed {
-            self.resources.forget(call);
-        }
-        Err(refusal.filter(|_| is_claimed).unwrap_or_else(|| Error::resource_not_found(&uri)))
+        self.resources.forget(call);
+        Err(refusal.unwrap_or_else(|| Error::resource_not_found(&uri)))
     }
 
     pub(super) async fn find_resource(
@@ -124,25 +151,10 @@ impl Shared {
         id: &str,
         cx: &Context,
     ) -> Result<Option<Payload>, Error> {
-        match self.claimants(id, cx).await.first() {
+        let (directory, _) = self.directory(cx).await;
+        match self.claimants(&directory, id, cx).first() {
             Some(place) => self.sources[*place].upstream.find(kind, id, cx).await,
             None => Ok(None),
         }
     }
-}
-
-/// Whether `uri` has the template's fixed parts, in order. The member judges the rest.
-fn fits(template: &str, uri: &str) -> bool {
-    let mut parts = template.split('{').map(|part| part.split_once('}').map_or(part, |it| it.1));
-    let Some(mut rest) = parts.next().and_then(|start| uri.strip_prefix(start)) else {
-        return false;
-    };
-    let Some(end) = parts.next_back() else { return rest.is_empty() };
-    for part in parts {
-        match rest.split_once(part) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
-    }
-    rest.ends_with(end)
 }

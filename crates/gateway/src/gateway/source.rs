@@ -16,7 +16,15 @@ pub(super) struct Source {
     pub(super) upstream: Upstream,
     task_prefix: task_ids::Prefix,
     tools: HashMap<String, ToolSettings>,
+    pub(super) prefixes: Prefixes,
     pub(super) absence: Absence,
+}
+
+/// How the URIs and custom methods start that the application has assigned to a member.
+#[derive(Debug, Default)]
+pub(super) struct Prefixes {
+    pub(super) uris: Vec<String>,
+    pub(super) methods: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -30,7 +38,7 @@ pub(super) struct ToolSettings {
 #[derive(Clone, Default)]
 pub(super) struct Pages {
     pub(super) entries: Vec<Payload>,
-    /// The shortest time for which one of them may be cached, if there was one.
+    /// The shortest time for which one of them may be cached. `None` if the member has no such list.
     pub(super) ttl_ms: Option<i64>,
 }
 
@@ -39,14 +47,16 @@ impl Source {
         name: String,
         upstream: UpstreamBuilder,
         tools: HashMap<String, ToolSettings>,
+        prefixes: Prefixes,
         wait: Duration,
     ) -> Self {
         let task_prefix = task_ids::Prefix::new(&name);
         Self {
+            upstream: task_prefix.install(upstream).name(&name).always_translate().build(),
             name,
-            upstream: task_prefix.install(upstream).always_translate().build(),
             task_prefix,
             tools,
+            prefixes,
             absence: Absence::new(wait),
         }
     }
@@ -86,6 +96,18 @@ impl Source {
         }
     }
 
+    /// One of the four lists. Some servers fail or never answer a method that they do not advertise.
+    pub(super) async fn entries(&self, kind: Kind, call: &Call) -> Result<Pages, Error> {
+        if kind != Kind::Tool {
+            let capability = if kind == Kind::Prompt { "prompts" } else { "resources" };
+            let offered = self.upstream.capabilities(call).await;
+            if offered.is_ok_and(|offered| offered.get(capability).is_none()) {
+                return Ok(Pages::default());
+            }
+        }
+        self.pages(call, kind.list_key()).await
+    }
+
     /// Follows a list's cursors. A member that lacks the method has no entries.
     pub(super) async fn pages(&self, call: &Call, key: &str) -> Result<Pages, Error> {
         let (mut pages, mut request) = (Pages::default(), call.clone());
@@ -95,6 +117,10 @@ impl Source {
                 Err(error) if error.code() == code::METHOD_NOT_FOUND => return Ok(pages),
                 outcome => outcome?,
             };
+            // Go writes an empty list as `null`.
+            if !page.get(key).is_some_and(|list| list.is_array() || list.is_null()) {
+                return Err(Error::internal(format!("a page has no list `{key}`")));
+            }
             pages.entries.extend_from_slice(page[key].items());
             let ttl_ms = page["ttlMs"].as_i64().unwrap_or(0).max(0);
             pages.ttl_ms = Some(pages.ttl_ms.map_or(ttl_ms, |earlier| earlier.min(ttl_ms)));

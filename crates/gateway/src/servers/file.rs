@@ -19,6 +19,8 @@ type Fault = (usize, String);
 
 /// Reads the servers under `mcpServers`, or under VS Code's `servers` or `mcp.servers`, in the
 /// file's order. Comments, trailing commas and unknown keys are fine. Disabled servers are left out.
+///
+/// A mistake within one server's entry fails only its [`resolve`](Definition::resolve).
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Definition)>, DefinitionError> {
     let path = path.as_ref();
     let text = read_text(path).map_err(DefinitionError)?;
@@ -27,9 +29,12 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Definition)>, Definit
     let is_settings = |folder: &&Path| folder.ends_with(".vscode") || folder.ends_with(".cursor");
     let folder = file.ancestors().skip(1).find(|folder| !is_settings(folder)).unwrap_or(&file);
     parse(&text, folder).map_err(|(offset, message)| {
-        let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        DefinitionError(format!("{}:{line}: {message}", path.display()))
+        DefinitionError(format!("{}:{}: {message}", path.display(), line(&text, offset)))
     })
+}
+
+fn line(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 fn parse(text: &str, folder: &Path) -> Result<Vec<(String, Definition)>, Fault> {
@@ -52,11 +57,16 @@ fn parse(text: &str, folder: &Path) -> Result<Vec<(String, Definition)>, Fault> 
                     format!("two servers are named {name:?}; rename one"),
                 ));
             }
-            let entry = object(&server.value, name)?;
-            let flag = |key| entry.get_boolean(key).map(|flag| flag.value);
-            if flag("disabled") != Some(true) && flag("enabled") != Some(false) {
-                servers.push((name.to_owned(), definition(entry, folder)?));
+            let flag = |key| Some(server.value.as_object()?.get_boolean(key)?.value);
+            if flag("disabled") == Some(true) || flag("enabled") == Some(false) {
+                continue;
             }
+            let read = object(&server.value, name).and_then(|entry| definition(entry, folder));
+            let definition = read.unwrap_or_else(|(offset, message)| {
+                let mistake = Some(format!("line {}: {message}", line(text, offset)));
+                Definition { mistake, ..Definition::default() }
+            });
+            servers.push((name.to_owned(), definition));
         }
     }
     if servers.is_empty() {

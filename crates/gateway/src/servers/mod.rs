@@ -60,6 +60,8 @@ pub struct Definition {
     pub headers: BTreeMap<String, String>,
     /// Where relative paths start.
     pub folder: PathBuf,
+    /// Why its entry in the file could not be read.
+    mistake: Option<String>,
 }
 
 /// Where a server is.
@@ -100,6 +102,9 @@ impl Program {
 impl Definition {
     /// Replaces the variables, and checks the result.
     pub fn resolve(&self) -> Result<Location, DefinitionError> {
+        if let Some(mistake) = &self.mistake {
+            return Err(DefinitionError(mistake.clone()));
+        }
         let location = match (&self.command, &self.url) {
             (Some(command), None) => self.program(command).map(Location::Program),
             (None, Some(url)) => self.remote(url),

@@ -7,3 +7,4 @@ mod reload;
 mod routing;
 mod servers;
 mod support;
+mod unlisted;

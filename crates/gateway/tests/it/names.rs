@@ -100,3 +100,19 @@ async fn names_that_cannot_work_fail_the_build() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_tool_that_is_listed_twice_is_offered_once() {
+    let repeat = |call: Call, next: Next| async {
+        let mut reply = next.run(call).await?;
+        if let Some(tools) = reply.payload_mut().get_mut("tools").and_then(Payload::items_mut) {
+            tools.push(tools[0].clone());
+        }
+        Ok(reply)
+    };
+    let (server, gateway) =
+        serve(builder([member("a", origin("a", &["x"]).receiving("repeat", repeat))]));
+    let client = Way::ALL[0].connect(kit::client(), &server).await;
+    assert_eq!(ids(&client, Kind::Tool).await, ["a_x"]);
+    assert!(gateway.mismatches()[0].contains("repeats an earlier one's name"));
+}

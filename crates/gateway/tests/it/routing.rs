@@ -1,27 +1,17 @@
 //! All that finds its member by something other than a tool's name.
 
 use mcp_extend::{
-    Builder, Call, Client, Context, Entry, Error, Kind, Message, Next, Payload, Reply, Revision,
-    Server, code,
+    Builder, Call, Context, Entry, Kind, Next, Payload, Reply, Revision, Server, code,
     method::{CallTool, Elicit},
 };
 use mcp_extend_tasks::{Mode, Tasks};
 use mcp_extend_testkit::{self as kit, Way};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{
-    builder, call, expect_change, ids, listen_to_tools, member, member_of, origin, serve, soon,
+    ask, builder, call, expect_change, ids, listen_to_tools, member, member_of, origin, read,
+    serve, soon,
 };
-
-async fn ask(client: &Client, method: &str, params: Value) -> Result<Payload, Error> {
-    let request = client.request(Message::raw(method, params.into())).single_round();
-    Ok(soon(request).await?.into_inner())
-}
-
-async fn read(client: &Client, uri: &str) -> Result<String, Error> {
-    let result = ask(client, "resources/read", json!({"uri": uri})).await?;
-    Ok(result["contents"][0]["text"].as_str().unwrap().into_owned())
-}
 
 /// Each of its resources holds its name.
 fn library(name: &'static str) -> Builder<Server> {
@@ -179,17 +169,4 @@ async fn members_may_choose_the_same_task_id() {
     let result = ask(&client, "tasks/result", json!({"taskId": "b:1"})).await.unwrap();
     assert_eq!(result["of"], "b");
     assert_eq!(result.meta()["io.modelcontextprotocol/related-task"]["taskId"], "b:1");
-}
-
-#[tokio::test]
-async fn a_custom_method_reaches_the_member_that_has_it() {
-    for way in Way::ALL {
-        let knowing = kit::server()
-            .on_named_request("com.example/who", |_: Payload, _| async { Ok(json!({"is": "b"})) });
-        let (server, _) = serve(builder([member("a", kit::server()), member("b", knowing)]));
-        let client = way.connect(kit::client(), &server).await;
-        assert_eq!(ask(&client, "com.example/who", json!({})).await.unwrap()["is"], "b");
-        let unknown = ask(&client, "com.example/what", json!({})).await.unwrap_err();
-        assert_eq!(unknown.code(), code::METHOD_NOT_FOUND);
-    }
 }

@@ -68,7 +68,6 @@ fn a_program_gets_its_own_variables_and_no_others() {
 #[test]
 fn a_mistake_is_named_and_no_value_is_quoted() {
     let cases = [
-        ("{\"mcpServers\": {\n\"a\": {\"env\": \"s3cret\"}}}", "mcp.json:2: \"env\" must hold"),
         ("{\"mcpServers\": {\"a\": {},\n\"a\": {}}}", "mcp.json:2: two servers are named \"a\""),
         ("{\"mcpServers\": {\"a\": {\"cwd\": \"C:\\s3cret\"}}}", "not JSON"),
         ("{\"mcpservers\": {}}", "no enabled server"),
@@ -79,6 +78,8 @@ fn a_mistake_is_named_and_no_value_is_quoted() {
         assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
     }
     let entries = [
+        (r#"{"command": "x", "env": "s3cret"}"#, "line 1: \"env\" must hold"),
+        (r#""s3cret""#, "must hold an object"),
         (r#"{"url": "s3cret"}"#, "`url` is invalid"),
         (r#"{"url": "http://a/", "headers": {"K": "s3cret\n1"}}"#, "header `k`"),
         (r#"{"url": "http://a/${NO_SUCH_VARIABLE}"}"#, "`NO_SUCH_VARIABLE` is unset"),

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use mcp_extend::{
-    Builder, Client, Error, Kind, Payload, Server, Subscription, Transport, Upstream,
+    Builder, Client, Error, Kind, Message, Payload, Server, Subscription, Transport, Upstream,
 };
 use mcp_extend_gateway::{Gateway, GatewayBuilder, Member};
 use mcp_extend_testkit as kit;
+use serde_json::{Value, json};
 
 /// Fails a test that would hang.
 pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
@@ -59,4 +60,14 @@ pub(crate) async fn listen_to_tools(client: &Client) -> Subscription {
 pub(crate) async fn expect_change(subscription: &mut Subscription) {
     let message = soon(subscription.message()).await.unwrap();
     assert_eq!(message.method(), "notifications/tools/list_changed");
+}
+
+pub(crate) async fn ask(client: &Client, method: &str, params: Value) -> Result<Payload, Error> {
+    let request = client.request(Message::raw(method, params.into())).single_round();
+    Ok(soon(request).await?.into_inner())
+}
+
+pub(crate) async fn read(client: &Client, uri: &str) -> Result<String, Error> {
+    let result = ask(client, "resources/read", json!({"uri": uri})).await?;
+    Ok(result["contents"][0]["text"].as_str().unwrap().into_owned())
 }
