@@ -57,6 +57,14 @@ impl Remote {
         Ok(if oauth.allow_private_addresses { login.allow_private_addresses() } else { login })
     }
 
+    /// For a program that runs for long: it also takes up a sign-in that has yet to be made, unless
+    /// the server has been given credentials of another kind.
+    pub(crate) fn lasting_transport(&self) -> anyhow::Result<HttpTransport> {
+        let may_sign_in = self.headers.is_empty() && !self.url.contains(['@', '?']);
+        let signed_in = may_sign_in.then(|| self.login().ok()?.transport().ok()).flatten();
+        signed_in.map_or_else(|| self.transport(), Ok)
+    }
+
     pub(crate) fn transport(&self) -> anyhow::Result<HttpTransport> {
         let is_signed_in = || self.login().is_ok_and(|login| login.is_signed_in());
         if !self.headers.contains_key(AUTHORIZATION) && (self.oauth.is_some() || is_signed_in()) {

@@ -30,11 +30,7 @@ impl Tasks {
         let Some(location) = location else {
             return Err(table.error("tasks must be kept somewhere; add storage = \"tasks.db\""));
         };
-        let mut storage: Storage = location.parse().map_err(|error| table.error(error))?;
-        if !storage.is_postgres() {
-            storage = Storage::sqlite(table.source.resolve(location));
-        }
-        Ok(Self { storage, options })
+        Ok(Self { storage: table.source.storage(&location, table.offset())?, options })
     }
 }
 
@@ -46,8 +42,13 @@ impl Section for Tasks {
     }
 
     fn secrets(&self) -> Vec<String> {
-        if self.storage.is_postgres() { vec!["PGPASSWORD".to_owned()] } else { Vec::new() }
+        storage_secrets(&self.storage)
     }
+}
+
+/// The environment variables that may hold a database's credentials.
+pub(super) fn storage_secrets(storage: &Storage) -> Vec<String> {
+    if storage.is_postgres() { vec!["PGPASSWORD".to_owned()] } else { Vec::new() }
 }
 
 impl Section for SkillsConfig {

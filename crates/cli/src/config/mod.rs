@@ -26,6 +26,7 @@ use mcp_extend::{
     Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
 };
 use mcp_extend_middleware::{access::ApprovalRecord, audit::Audit};
+use mcp_extend_tasks::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -53,6 +54,7 @@ pub(crate) struct Config {
     /// The environment variables that hold credentials, which no child inherits.
     pub(crate) secrets: Vec<String>,
     pub(crate) upstreams: Vec<NamedUpstream>,
+    pub(crate) task_owners: Option<Storage>,
     /// The audit logs that its layers have opened.
     pub(crate) audits: RefCell<Vec<Audit>>,
     /// A reload hands this on, so that a question that is open can still be answered.
@@ -71,6 +73,9 @@ pub(crate) struct Upstream {
     /// How long an opening or a list waits for one of several upstreams.
     pub(crate) wait_ms: Option<limits::Millis>,
     pub(crate) limits: LibraryLimits,
+    /// Where the owners of the upstream's own tasks are kept: an SQLite file, or a PostgreSQL URL.
+    #[schemars(with = "Option<String>")]
+    task_owners: Option<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -83,6 +88,11 @@ pub(crate) struct Http {
     pub(crate) keep_alive_ms: Option<NonZeroU64>,
     pub(crate) max_connections: Option<NonZeroUsize>,
     pub(crate) max_sessions: Option<NonZeroUsize>,
+    /// With `false`, handshake clients get no session, so that any replica can take any request.
+    pub(crate) sessions: Option<bool>,
+    /// The only callers who may read `/metrics`.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub(crate) metrics_callers: Option<Vec<Spanned<String>>>,
     /// Each with its token.
     #[serde(skip)]
     pub(crate) callers: Vec<(Caller, String)>,
@@ -207,6 +217,16 @@ impl Config {
             let (span, auth) = (auth.span(), auth.into_inner().build(&http.callers, &source)?);
             http.auth = Some(Spanned::new(span, auth));
         }
+        let is_known =
+            |name: &str| http.auth.is_some() || http.callers.iter().any(|(it, _)| it.id() == name);
+        if let Some(name) = http.metrics_callers.iter().flatten().find(|it| !is_known(it.get_ref()))
+        {
+            return Err(source.error(name.span().start, "this name is not in [callers]"));
+        }
+        let task_owners = (upstream.task_owners.as_ref())
+            .map(|location| source.storage(location.get_ref(), location.span().start))
+            .transpose()?;
+        secrets.extend(task_owners.iter().flat_map(extensions::storage_secrets));
         let (mut layers, mut counts) = (Vec::new(), BTreeMap::new());
         for table in tables {
             let mut layer = Layer::read(table)?;
@@ -221,7 +241,17 @@ impl Config {
         if layers.iter().any(|layer| matches!(layer.name.as_str(), "trace" | "metrics")) {
             secrets.extend(TELEMETRY_SECRETS.map(String::from));
         }
-        Ok(Self { upstream, limits, http, secrets, upstreams, layers, source, ..Self::default() })
+        Ok(Self {
+            upstream,
+            limits,
+            http,
+            secrets,
+            upstreams,
+            task_owners,
+            layers,
+            source,
+            ..Self::default()
+        })
     }
 
     /// The proxy under its own name, which a single upstream's replaces.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use mcp_extend_tasks::Storage;
 use serde::de::DeserializeOwned;
 use toml::{
     Spanned,
@@ -37,6 +38,12 @@ impl Source {
     /// A host starts the proxy in any folder, so paths start from the file's.
     pub(super) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// An SQLite file or a PostgreSQL URL, as written at `offset`.
+    pub(super) fn storage(&self, location: &str, offset: usize) -> anyhow::Result<Storage> {
+        let storage: Storage = location.parse().map_err(|error| self.error(offset, error))?;
+        Ok(if storage.is_postgres() { storage } else { Storage::sqlite(self.resolve(location)) })
     }
 
     /// The file and the line of `offset`.

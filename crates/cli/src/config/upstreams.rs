@@ -38,6 +38,10 @@ pub(crate) struct Settings {
     oauth: Option<OAuth>,
     /// By the upstream's own name for each.
     pub(crate) tools: BTreeMap<String, Tool>,
+    /// It gets the URIs that start so, unless another upstream lists them.
+    pub(crate) uri_prefixes: Vec<String>,
+    /// It gets the custom requests and notifications whose method starts so.
+    pub(crate) method_prefixes: Vec<String>,
     pub(crate) max_sessions: Option<NonZeroUsize>,
     pub(crate) handshake_only: bool,
 }
@@ -53,6 +57,8 @@ pub(crate) struct Tool {
 pub(crate) struct NamedUpstream {
     pub(crate) name: String,
     pub(crate) settings: Settings,
+    /// It is defined in a host's file, and not in the configuration.
+    pub(crate) is_from_host: bool,
     definition: Definition,
     file: PathBuf,
     /// The file, and the line if it is known.
@@ -78,7 +84,14 @@ impl NamedUpstream {
             definition.url = settings.url.clone();
             definition.headers = settings.headers.clone();
             definition.folder = folder.clone();
-            Self { name, settings, definition, file: source.path.clone(), origin }
+            Self {
+                name,
+                settings,
+                is_from_host: false,
+                definition,
+                file: source.path.clone(),
+                origin,
+            }
         };
         Ok(tables.into_iter().map(read).collect())
     }
@@ -110,9 +123,10 @@ impl NamedUpstream {
     pub(crate) fn target(&self) -> Result<Target> {
         let Settings { bearer_env, oauth, .. } = &self.settings;
         let target = match self.locate()? {
-            Location::Remote { url, headers } => {
-                self.remote(url, headers).and_then(|remote| remote.transport()).map(Target::Http)
-            }
+            Location::Remote { url, headers } => self
+                .remote(url, headers)
+                .and_then(|remote| remote.lasting_transport())
+                .map(Target::Http),
             Location::Program(_) if bearer_env.is_some() || oauth.is_some() => {
                 Err(anyhow!("`bearer_env` and `oauth` are for a `url`; a `command` takes `env`"))
             }
@@ -152,7 +166,14 @@ impl Config {
                 settings = upstream.settings;
             }
             let (file, origin) = (path.to_owned(), path.display().to_string());
-            self.upstreams.push(NamedUpstream { name, settings, definition, file, origin });
+            self.upstreams.push(NamedUpstream {
+                name,
+                settings,
+                is_from_host: true,
+                definition,
+                file,
+                origin,
+            });
         }
         self.upstreams.extend(own);
         Ok(())

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use mcp_extend::{Builder, Revision, Server};
-use mcp_extend_gateway::{Gateway, Member};
-use mcp_extend_tasks::PrivateTasks;
+use mcp_extend::{Builder, Provider, Revision, Server};
+use mcp_extend_gateway::{Gateway, GatewayBuilder, Member};
+use mcp_extend_tasks::{PrivateTasks, Storage};
 
 use super::upstream;
 use crate::{
@@ -20,6 +20,16 @@ const EXTENSIONS: [(&str, &str); 3] = [
     ("tasks", mcp_extend_tasks::ID),
 ];
 
+/// How long one of several upstreams may take in a survey. It may have to be downloaded first.
+const SURVEY_WAIT: Duration = Duration::from_secs(50);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serve,
+    /// `--check` or `pin`, which need every upstream and create no database.
+    Survey,
+}
+
 #[derive(Clone)]
 pub(crate) enum Backend {
     Single(Box<Target>),
@@ -27,8 +37,7 @@ pub(crate) enum Backend {
 }
 
 impl Backend {
-    /// `wait` goes before the configured time that a list waits for each of several upstreams.
-    pub(crate) fn new(config: &Config, args: target::Args, wait: Option<Duration>) -> Result<Self> {
+    pub(crate) fn new(config: &Config, args: target::Args, purpose: Purpose) -> Result<Self> {
         if config.upstreams.is_empty() {
             return Ok(Self::Single(args.resolve()?.hiding(&config.secrets).into()));
         }
@@ -37,27 +46,52 @@ impl Backend {
             "the configuration has [upstreams], so it takes no other server; add this one there"
         );
         let mut gateway = Gateway::builder();
-        if let Some(wait) = wait.or(config.upstream.wait_ms.map(Duration::from)) {
-            gateway = gateway.wait(wait);
+        if purpose == Purpose::Survey {
+            gateway = gateway.wait(SURVEY_WAIT);
+        } else if let Some(wait) = config.upstream.wait_ms {
+            gateway = gateway.wait(wait.into());
         }
         for (_, id) in EXTENSIONS.into_iter().filter(|(layer, _)| config.uses(layer)) {
             gateway = gateway.hide_extension(id);
         }
+        let (mut members, mut mistakes) = (Vec::new(), Vec::new());
         for named in &config.upstreams {
-            gateway = gateway.member(member(config, named)?);
+            // A host runs the rest of its file too, when one entry is of no use here.
+            let may_be_left_out = named.is_from_host && purpose == Purpose::Serve;
+            if may_be_left_out && let Err(mistake) = named.locate() {
+                mistakes.push(mistake);
+                continue;
+            }
+            let member = member(config, named)?;
+            match member.prefix() {
+                Err(mistake) if may_be_left_out => mistakes.push(mistake.into()),
+                _ => members.push(member),
+            }
         }
-        Ok(Self::Several(gateway.build()?))
+        if members.is_empty() {
+            return Err(mistakes.swap_remove(0));
+        }
+        for mistake in mistakes {
+            tracing::error!("going on without an upstream: {mistake:#}");
+        }
+        Ok(Self::Several(members.into_iter().fold(gateway, GatewayBuilder::member).build()?))
     }
 
     /// Mounts it behind the layers of `server`, and starts both.
-    pub(super) async fn start(self, config: &Config, server: Builder<Server>) -> Result<Server> {
+    pub(super) async fn start(
+        self,
+        config: &Config,
+        server: Builder<Server>,
+        purpose: Purpose,
+    ) -> Result<Server> {
+        let owners = config.task_owners.clone().filter(|_| purpose == Purpose::Serve);
         let server = match self {
             Self::Single(target) => {
                 let upstream = upstream::builder(config, *target).transparent().build();
                 upstream.warm_up().await.map_err(target::unreachable)?;
-                server.mount(PrivateTasks::new(upstream))
+                server.mount(private(upstream, owners))
             }
-            Self::Several(gateway) => server.mount(PrivateTasks::new(gateway)),
+            Self::Several(gateway) => server.mount(private(gateway, owners)),
         };
         let server = server.build()?;
         server.start().await?;
@@ -76,6 +110,10 @@ impl Backend {
     }
 }
 
+fn private<P: Provider>(provider: P, owners: Option<Storage>) -> PrivateTasks<P> {
+    owners.into_iter().fold(PrivateTasks::new(provider), PrivateTasks::storage)
+}
+
 fn member(config: &Config, named: &NamedUpstream) -> Result<Member> {
     let mut upstream = upstream::builder(config, named.target()?);
     if let Some(sessions) = named.settings.max_sessions {
@@ -85,6 +123,8 @@ fn member(config: &Config, named: &NamedUpstream) -> Result<Member> {
         upstream = upstream.client(|client| client.revisions(..Revision::V2026_07_28));
     }
     let mut member = Member::new(&named.name, upstream);
+    member = named.settings.uri_prefixes.iter().fold(member, Member::uri_prefix);
+    member = named.settings.method_prefixes.iter().fold(member, Member::method_prefix);
     for (own, tool) in &named.settings.tools {
         if let Some(name) = &tool.name {
             member = member.rename_tool(own, name);

@@ -24,6 +24,15 @@ pub(super) fn check_address(address: SocketAddr, settings: &Http) -> anyhow::Res
     Ok(())
 }
 
+/// Tells who may read `/metrics`, of those who may use the proxy.
+pub(super) fn metrics_readers(settings: &Http) -> impl Fn(Option<&Caller>) -> bool + use<> {
+    let names = settings.metrics_callers.clone();
+    move |caller| {
+        let is_named = |name: &str| caller.is_some_and(|caller| caller.id() == name);
+        names.as_ref().is_none_or(|names| names.iter().any(|name| is_named(name.get_ref())))
+    }
+}
+
 pub(super) async fn serve(
     server: &Server,
     address: SocketAddr,
@@ -55,6 +64,9 @@ pub(super) async fn serve(
     }
     if let Some(sessions) = settings.max_sessions {
         service = service.max_sessions(sessions.get());
+    }
+    if settings.sessions == Some(false) {
+        service = service.without_sessions();
     }
     if !settings.callers.is_empty() {
         service = service.authenticate(move |request| identify(&callers.borrow(), request));

@@ -3,6 +3,7 @@
 mod backend;
 mod http;
 mod reload;
+mod revocation;
 mod survey;
 mod telemetry;
 mod upstream;
@@ -20,7 +21,11 @@ use mcp_extend_gateway::operation;
 use tokio::sync::watch;
 
 pub(crate) use self::survey::survey;
-use self::{backend::Backend, reload::Reloader, telemetry::Telemetry};
+use self::{
+    backend::{Backend, Purpose},
+    reload::Reloader,
+    telemetry::Telemetry,
+};
 use crate::{
     config::Config,
     signal::{self, Hangups},
@@ -88,7 +93,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.http.is_some() || config.http.auth.is_none(),
         "[auth] checks the tokens of HTTP requests; add --http ADDR, or take [auth] out"
     );
-    let backend = Backend::new(&config, args.target, None)?;
+    let backend = Backend::new(&config, args.target, Purpose::Serve)?;
     terminal::start_serving(config.log_policy()?).context("cannot start the log")?;
     let mut server = config.server();
     let mut prometheus = None;
@@ -96,7 +101,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         server = server.http_route(operation::liveness("/healthz"));
         server = server.http_route(Route::readiness("/readyz"));
         if config.uses("metrics") {
-            let (reader, route) = operation::prometheus("/metrics")?;
+            let (reader, route) =
+                operation::prometheus_for("/metrics", http::metrics_readers(&config.http))?;
             (prometheus, server) = (Some(reader), server.http_route(route));
         }
     }
@@ -128,7 +134,7 @@ async fn serve(
     };
     let server = tokio::select! {
         () = &mut interrupted => return Ok(()),
-        server = backend.start(config, server) => server?,
+        server = backend.start(config, server, Purpose::Serve) => server?,
     };
     let serving = async {
         match address {

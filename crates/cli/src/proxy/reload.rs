@@ -8,7 +8,7 @@ use mcp_extend_gateway::Reloadable;
 use mcp_extend_middleware::audit::Audit;
 use tokio::sync::watch;
 
-use super::http::Callers;
+use super::{http::Callers, revocation::Revocation};
 use crate::{config::Config, signal::Hangups, terminal};
 
 pub(super) struct Reloader {
@@ -45,7 +45,15 @@ impl Reloader {
                 audit.record_failed_authentication(failure.address);
             }
         });
-        config.apply_fixed(server.extension(self.policy.clone()))
+        let mut server = server.extension(self.policy.clone());
+        // With `[auth]`, a reload cannot change the callers.
+        if !config.http.callers.is_empty() && config.http.auth.is_none() {
+            let revocation = Revocation(self.callers.subscribe());
+            server = server
+                .receiving("revocation", revocation.clone())
+                .sending("revocation", revocation);
+        }
+        config.apply_fixed(server)
     }
 
     /// Never ends.

@@ -1,18 +1,12 @@
 //! Finds out what the proxy's guards would be shown, for `--check` and `pin`.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mcp_extend::{Call, Client, Error, Kind, Layer, Next, Payload, Revision, Server, code};
 use serde_json::json;
 
-use super::backend::Backend;
+use super::backend::{Backend, Purpose};
 use crate::{config::Config, target};
-
-/// How long one of several upstreams may take, which may have to be downloaded first.
-const WAIT: Duration = Duration::from_secs(50);
 
 pub(crate) struct Survey {
     /// One entry may come up many times.
@@ -47,10 +41,10 @@ pub(crate) async fn survey(
             }
         }
     };
-    let backend = Backend::new(config, target, Some(WAIT))?;
+    let backend = Backend::new(config, target, Purpose::Survey)?;
     let server = config.apply_sources(config.server())?;
     let server = server.receiving("survey", Layer::new(record).last());
-    let server = backend.clone().start(config, server).await?;
+    let server = backend.clone().start(config, server, Purpose::Survey).await?;
     let outcome = list_as_each_client(&server, kinds).await;
     server.shutdown().await;
     outcome.map_err(target::unreachable)?;

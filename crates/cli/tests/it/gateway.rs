@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mcp_extend::Kind;
+use mcp_extend::{Entry, Kind, Payload};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -111,4 +111,60 @@ async fn a_file_that_names_the_proxy_itself_starts_no_endless_chain() {
     let servers = write_servers(folder.path(), json!({"own": own}));
     let mut proxy = Proxy::start(&mut command(&["proxy"]), &["--servers", &servers]).await;
     assert!(proxy.next_log("error: ").await.contains("starts the proxy that reads it"));
+}
+
+#[tokio::test]
+async fn a_broken_entry_of_a_hosts_file_costs_only_itself_but_fails_a_check() {
+    let (url, folder) = (serve(origin()).await, tempfile::tempdir().unwrap());
+    let mut servers = json!({
+        "unset": {"command": "x", "env": {"KEY": "${NO_SUCH}"}},
+        "misshapen": {"command": "x", "args": "y"},
+        "socket": {"url": "ws://127.0.0.1:1"},
+        "文件": {"url": url},
+    });
+    let file = write_servers(folder.path(), servers.clone());
+    assert_eq!(run(&mut command(&["proxy", "--servers", &file])).await.code, 2);
+
+    servers["good"] = json!({"url": url});
+    write_servers(folder.path(), servers);
+    let proxy = Proxy::start(&mut command(&["proxy"]), &["--servers", &file]).await;
+    let tools = soon(proxy.connect("any").await.unwrap().list_tools()).await.unwrap();
+    assert!(tools.iter().map(|tool| &*tool.name).eq(["good_say", "good_hang"]), "{tools:?}");
+
+    let served = run(&mut command(&["proxy", "--servers", &file])).await;
+    for cause in ["`NO_SUCH` is unset", "must hold a list", "`url` is invalid", "ASCII"] {
+        assert!(served.code == 0 && served.stderr.contains(cause), "{served:?}");
+    }
+    assert_eq!(run(&mut command(&["proxy", "--check", "--servers", &file])).await.code, 2);
+    let one = run(&mut command(&["inspect", "--servers", &file, "--server", "good"])).await;
+    assert_eq!(one.code, 0, "{one:?}");
+}
+
+#[tokio::test]
+async fn prefixes_lead_to_their_upstream() {
+    let mut config = String::new();
+    for name in ["a", "b"] {
+        let server = origin()
+            .on_named_request("who/is", move |_: Payload, _| async move { Ok(json!({"is": name})) })
+            .entry(Entry::template("x://{id}", "x", move |_: Payload, _| async move { Ok(name) }));
+        config += &format!("[upstreams.{name}]\nurl = '{}'\n", serve(server).await);
+    }
+    let folder = configured(config + "method_prefixes = ['who/']\nuri_prefixes = ['x://b']");
+    let proxy = Proxy::start(&mut proxy_command(folder.path()), &[]).await;
+    let client = proxy.connect("any").await.unwrap();
+    assert_eq!(client.call_named::<Payload>("who/is", ()).await.unwrap()["is"], "b");
+    assert_eq!(client.read_resource("x://b1").await.unwrap().payload()["contents"][0]["text"], "b");
+}
+
+#[tokio::test]
+async fn the_log_names_the_upstream_that_ended() {
+    let folder = configured("upstreams.brief.command = 'true'");
+    let mut proxy = Proxy::start(&mut proxy_command(folder.path()), &[]).await;
+    let line = loop {
+        let line = proxy.next_log("").await;
+        if line.contains("the upstream has ended") {
+            break line;
+        }
+    };
+    assert!(line.contains("upstream=\"brief\""), "{line}");
 }

@@ -2,13 +2,13 @@
 
 use std::{path::Path, sync::Arc};
 
-use mcp_extend::{Call, Layer, Next, Reply, Revision, method::Elicit};
+use mcp_extend::{Call, Entry, Layer, Next, Reply, Revision, method::Elicit};
 use mcp_extend_testkit as testkit;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::sync::Barrier;
 
-use crate::support::{Proxy, command, configured, origin, proxy_command, run, say, serve};
+use crate::support::{Proxy, command, configured, origin, proxy_command, run, say, serve, soon};
 
 /// Gives the line that tells how it went.
 async fn reload(proxy: &mut Proxy, folder: &Path, config: &str) -> String {
@@ -44,6 +44,58 @@ async fn anybody_gets_health_and_only_callers_get_metrics() {
     let metrics = get("/metrics").bearer_auth("a").send().await.unwrap().text().await.unwrap();
     let mut counts = metrics.lines().filter(|it| it.contains("operation_duration_seconds_count{"));
     assert!(counts.any(|it| it.contains("tool_name=\"say\"") && it.ends_with(" 1")), "{metrics}");
+}
+
+#[tokio::test]
+async fn metrics_can_be_kept_to_some_callers() {
+    let config = |name: &str| {
+        configured(format!(
+            "callers = {{ ann = 'ANN', bob = 'BOB' }}\nhttp.metrics_callers = ['{name}']\n\
+             [[layer]]\nuse = 'metrics'"
+        ))
+    };
+    let variables = [("ANN", "a"), ("BOB", "b"), ("OTEL_METRICS_EXPORTER", "prometheus")];
+    let (folder, misspelt, url) = (config("ann"), config("an"), serve(origin()).await);
+    let proxy = Proxy::start(proxy_command(folder.path()).envs(variables), &["--url", &url]).await;
+    for (token, status) in [("a", 200), ("b", 403)] {
+        let request = testkit::http_client().get(proxy.url.replace("/mcp", "/metrics"));
+        assert_eq!(request.bearer_auth(token).send().await.unwrap().status(), status);
+    }
+    let ran = run(proxy_command(misspelt.path()).envs(variables).arg("--check")).await;
+    assert!(ran.stderr.contains("proxy.toml:2: this name is not in [callers]"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_caller_whom_a_reload_removes_hears_no_more() {
+    let upstream = origin().entry(Entry::text("memo:a", "a", "A")).build().unwrap();
+    let url = testkit::serve(upstream.http()).await;
+    let folder = configured("callers = { ann = 'ANN', bob = 'BOB' }");
+    let mut proxy = proxy_command(folder.path());
+    let mut proxy = Proxy::start(proxy.envs([("ANN", "a"), ("BOB", "b")]), &["--url", &url]).await;
+    let listen = async |token: &str, revision: Revision| {
+        let client = testkit::client().revisions(revision..=revision).build().unwrap();
+        let client = client.connect(testkit::transport(&proxy.url).bearer(token)).await.unwrap();
+        let updates = client.listen(json!({"resourceSubscriptions": ["memo:a"]})).await.unwrap();
+        (client, updates)
+    };
+    let mut bobs_stream = listen("b", Revision::LATEST).await;
+    let mut bobs_session = listen("b", Revision::V2025_11_25).await;
+    let mut anns = [listen("a", Revision::LATEST).await, listen("a", Revision::V2025_11_25).await];
+
+    reload(&mut proxy, folder.path(), "callers.ann = 'ANN'").await;
+    assert!(soon(bobs_stream.1.message()).await.is_none());
+    // Each round gives an update for Bob time to arrive.
+    for _ in 0..20 {
+        upstream.notifier().resource_updated("memo:a");
+        for (_, updates) in &mut anns {
+            assert_eq!(soon(updates.message()).await.unwrap().params()["uri"], "memo:a");
+        }
+    }
+    tokio::select! {
+        biased;
+        Some(update) = bobs_session.1.message() => panic!("Bob got {update:?}"),
+        () = std::future::ready(()) => {}
+    }
 }
 
 #[tokio::test]

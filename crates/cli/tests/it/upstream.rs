@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use mcp_extend::{Call, Limits, Next, Payload, Reply, Revision, code, method::CallTool};
+use mcp_extend::{
+    Builder, Call, Limits, Next, Payload, Reply, Revision, Server, code, method::CallTool,
+};
 use mcp_extend_testkit as testkit;
 use serde_json::json;
 
@@ -42,21 +44,54 @@ async fn limits_hold_towards_callers_and_towards_the_upstream() {
     }
 }
 
-#[tokio::test]
-async fn an_upstreams_task_is_its_makers_alone_by_default() {
-    let upstream = origin().extension_with("io.modelcontextprotocol/tasks", |setup| {
+/// Each call becomes the task "1".
+fn with_tasks() -> Builder<Server> {
+    origin().extension_with("io.modelcontextprotocol/tasks", |setup| {
         let handle = |_: Call<CallTool>, _: Next<CallTool>| async {
             Reply::new(json!({"resultType": "task", "taskId": "1"}))
         };
         setup.advertise(()).result_type::<CallTool>("task").receiving("handle", handle);
         setup.on_named_request("tasks/get", async |task: Payload, _| Ok(task));
         Ok(())
-    });
+    })
+}
+
+#[tokio::test]
+async fn a_task_stays_its_makers_through_a_restart_if_the_owners_are_stored() {
+    let folder =
+        configured("callers = { ann = 'ANN', bob = 'BOB' }\nupstream.task_owners = 'o.db'");
+    let url = serve(with_tasks()).await;
+    let command = || {
+        let mut command = proxy_command(folder.path());
+        command.envs([("ANN", "a"), ("BOB", "b")]);
+        command
+    };
+    assert_eq!(run(command().args(["--check", "--url", &url])).await.code, 0);
+    assert!(!folder.path().join("o.db").exists());
+
+    let mut proxy = Proxy::start(&mut command(), &["--url", &url]).await;
+    let declared = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    let ann = proxy.connect("a").await.unwrap();
+    ann.call_tool("say", ()).capabilities(declared.into()).single_round().await.unwrap();
+    proxy.child.kill().await.unwrap();
+
+    let proxy = Proxy::start(&mut command(), &["--url", &url]).await;
+    for (token, is_owner) in [("a", true), ("b", false)] {
+        let client = proxy.connect(token).await.unwrap();
+        let task = client.call_named::<Payload>("tasks/get", json!({"taskId": "1"})).await;
+        assert_eq!(task.is_ok(), is_owner);
+    }
+}
+
+#[tokio::test]
+async fn an_upstreams_task_is_its_makers_alone_by_default() {
     let folder = configured("callers = { ann = 'ANN', bob = 'BOB' }");
     let mut proxy = proxy_command(folder.path());
-    let proxy =
-        Proxy::start(proxy.envs([("ANN", "a"), ("BOB", "b")]), &["--url", &serve(upstream).await])
-            .await;
+    let proxy = Proxy::start(
+        proxy.envs([("ANN", "a"), ("BOB", "b")]),
+        &["--url", &serve(with_tasks()).await],
+    )
+    .await;
     let (ann, bob) = (proxy.connect("a").await.unwrap(), proxy.connect("b").await.unwrap());
 
     let declared = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
