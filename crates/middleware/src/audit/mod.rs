@@ -34,14 +34,17 @@
 //! | `address`, `count` | On `authentication`: the peer, if known, and the failures so far. |
 //! | `durationMs` | On `end`. |
 //! | `params`, `result`, `error` | Only with [`payloads`](Audit::payloads). |
+//! | `omitted` | `result` or `error`, where the line had to wait without it. |
 //!
 //! A call is served only once its first line is written, and is refused if that fails or takes two
-//! seconds. The `end` lines of calls in flight wait in memory, up to 4 MiB, until the log works again.
+//! seconds. The `end` lines of calls in flight wait in memory until the log works again. Past 4 MiB
+//! they wait without their payloads.
 
 mod line;
 mod log;
 mod output;
 mod record;
+mod writer;
 
 use std::{
     fmt,
@@ -154,7 +157,7 @@ impl Audit {
             line.text("address", &address.to_string());
         }
         line.number("count", throttle.total);
-        self.shared.log.write(line.finish(), IfUnwritten::Drop);
+        self.shared.log.write(line, IfUnwritten::Drop);
     }
 }
 

@@ -3,13 +3,16 @@
 use std::{
     collections::VecDeque,
     fs::{self, File, Metadata, OpenOptions},
-    io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
+    io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-/// How much waits in memory for the log to work again.
-const MAX_OWED_BYTES: usize = 4 << 20;
+use super::line::Line;
+
+/// How much waits in memory for the log to work again, before lines wait without their payloads.
+/// No call starts meanwhile, so only the calls in flight have lines to add.
+pub(super) const MAX_BACKLOG: usize = 4 << 20;
 
 /// What becomes of a line that cannot be written now.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,18 +47,35 @@ impl Output {
         Self { destination, owed: VecDeque::new(), owed_bytes: 0, written: 0 }
     }
 
-    pub(super) fn write(&mut self, line: String, policy: IfUnwritten) -> Result<(), Unwritten> {
-        self.owed_bytes += line.len();
-        self.owed.push_back(line);
+    pub(super) fn write(&mut self, mut line: Line, policy: IfUnwritten) -> Result<(), Unwritten> {
+        let is_kept = policy == IfUnwritten::Keep;
+        if !self.owed.is_empty()
+            && let Err(cause) = self.write_owed()
+        {
+            if is_kept {
+                if self.owed_bytes + line.len() > MAX_BACKLOG {
+                    line.omit_payload();
+                }
+                self.owe(line);
+            }
+            return Err(Unwritten { cause, is_owed: is_kept });
+        }
+        self.owe(line);
         self.write_owed().map_err(|cause| {
             // A line that was begun is always finished, or the next would be glued to it.
-            let is_begun = self.owed.is_empty() || (self.owed.len() == 1 && self.written > 0);
-            let is_kept = policy == IfUnwritten::Keep && self.owed_bytes <= MAX_OWED_BYTES;
-            if !(is_begun || is_kept) {
-                self.owed_bytes -= self.owed.pop_back().map_or(0, |line| line.len());
+            let is_owed = is_kept || self.written > 0 || self.owed.is_empty();
+            if !is_owed {
+                self.owed.clear();
+                self.owed_bytes = 0;
             }
-            Unwritten { cause, is_owed: is_begun || is_kept }
+            Unwritten { cause, is_owed }
         })
+    }
+
+    fn owe(&mut self, line: Line) {
+        let text = line.finish();
+        self.owed_bytes += text.len();
+        self.owed.push_back(text);
     }
 
     fn write_owed(&mut self) -> io::Result<()> {
@@ -91,7 +111,7 @@ impl Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        if !self.owed.is_empty() && matches!(self.destination, Destination::File(_)) {
+        if !self.owed.is_empty() {
             let _ = self.write_owed();
         }
     }
@@ -118,15 +138,19 @@ impl LogFile {
         Ok(Self { path: std::path::absolute(path)?, file, opened })
     }
 
-    /// Whether writing never waits for a reader, as it may for a pipe or a terminal.
-    pub(super) fn is_regular(&self) -> bool {
-        self.opened.is_file()
+    /// Whether a write may have to wait for a reader, as for a pipe or a terminal.
+    pub(super) fn has_reader(&self) -> bool {
+        // On Unix, a pipe or a socket cannot seek.
+        let is_seekable = || cfg!(unix) && (&self.file).stream_position().is_ok();
+        !self.opened.is_file() && (self.file.is_terminal() || !is_seekable())
     }
 
     /// Opens the path again if the file was renamed or removed. Tells whether it is new or emptied.
     fn follow_rotation(&mut self) -> io::Result<bool> {
+        if !self.opened.is_file() {
+            return Ok(false);
+        }
         match fs::metadata(&self.path) {
-            _ if !self.is_regular() => Ok(false),
             Ok(named) if identity(&named) == identity(&self.opened) => Ok(named.len() == 0),
             _ => {
                 *self = Self::open(&self.path)?;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use mcp_extend::{Context, Kind, Payload};
+use mcp_extend::{Context, Kind, Payload, model::RequestId};
 use tokio::time::Instant;
 
 use super::line::Line;
@@ -22,61 +22,65 @@ pub(super) struct Record {
     /// The params name a task, so the head has it.
     names_task: bool,
     has_payloads: bool,
-    #[cfg(feature = "redact")]
-    redactor: Option<Redactor>,
+    redaction: Redaction,
     started: Instant,
+}
+
+/// The rules of the `Redact` on the same client or server, if there is one.
+struct Redaction(#[cfg(feature = "redact")] Option<Redactor>);
+
+impl Redaction {
+    #[cfg_attr(not(feature = "redact"), expect(unused_variables))]
+    fn of(cx: &Context) -> Self {
+        Self(
+            #[cfg(feature = "redact")]
+            cx.extensions().get().cloned(),
+        )
+    }
+
+    fn apply<'a>(&self, json: Cow<'a, str>) -> Cow<'a, str> {
+        #[cfg(feature = "redact")]
+        if let Some(redacted) = self.0.as_ref().and_then(|redactor| redactor.json(&json)) {
+            return redacted.into();
+        }
+        json
+    }
 }
 
 impl Record {
     pub(super) fn new(cx: &Context, number: u64, has_payloads: bool) -> Self {
         let task = cx.method().starts_with("tasks/").then(|| cx.params()["taskId"].as_str());
         let task = task.flatten();
-        let mut record = Self {
-            head: Line::default(),
-            names_task: task.is_some(),
-            has_payloads,
-            #[cfg(feature = "redact")]
-            redactor: cx.extensions().get().cloned(),
-            started: Instant::now(),
-        };
+        let redaction = Redaction::of(cx);
         let direction = match (cx.is_subrequest(), cx.is_outgoing()) {
             (true, _) => "local",
             (false, true) => "out",
             (false, false) => "in",
         };
-        let mut head = Line::default();
+        let mut head = Line::new();
         head.number("call", number);
         head.text("direction", direction);
         head.text("method", &clip(cx.method()));
-        if let Some(id) = cx.id().map(Payload::from) {
-            match id.as_str() {
-                Some(text) => head.text("id", &clip(&text)),
-                None => head.number("id", id),
-            }
+        match cx.id() {
+            Some(RequestId::Number(number)) => head.number("id", number),
+            Some(RequestId::String(text)) => head.text("id", &clip(text)),
+            None => {}
         }
         if let Some(caller) = cx.caller() {
             head.text("caller", caller.id());
         }
         match observe::subject(cx) {
             Some((Kind::Resource, uri)) => {
-                head.json("resource", &record.redacted(Payload::from(uri).to_json()));
+                head.json("resource", &redaction.apply(Payload::from(uri).to_json()));
             }
-            Some((kind, name)) => head.text(&kind.to_string(), &name),
+            Some((Kind::Prompt, name)) => head.text("prompt", &name),
+            Some((_, name)) => head.text("tool", &name),
             None => {}
         }
-        if let Some(task) = task {
-            head.text("task", &clip(&task));
+        if let Some(task) = &task {
+            head.text("task", &clip(task));
         }
-        record.head = head;
-        record
-    }
-
-    fn redacted<'a>(&self, json: Cow<'a, str>) -> Cow<'a, str> {
-        #[cfg(feature = "redact")]
-        if let Some(redacted) = self.redactor.as_ref().and_then(|it| it.json(&json)) {
-            return redacted.into();
-        }
-        json
+        Self { head, names_task: task.is_some(), has_payloads, redaction, started: Instant::now() }
     }
 
     fn line(&self, event: &str) -> Line {
@@ -85,29 +89,29 @@ impl Record {
         line
     }
 
-    fn add_payload(&self, line: &mut Line, key: &str, payload: &Payload) {
+    fn add_payload(&self, line: &mut Line, key: &'static str, payload: &Payload) {
         if self.has_payloads {
-            line.json(key, &self.redacted(payload.to_json()));
+            line.payload(key, &self.redaction.apply(payload.to_json()));
         }
     }
 
-    pub(super) fn start(&self, cx: &Context) -> String {
+    pub(super) fn start(&self, cx: &Context) -> Line {
         let mut line = self.line(if cx.is_notification() { "notification" } else { "start" });
         self.add_payload(&mut line, "params", cx.params());
-        line.finish()
+        line
     }
 
-    pub(super) fn task(&self, id: &str) -> String {
+    pub(super) fn task(&self, id: &str) -> Line {
         let mut line = self.line("task");
         line.text("task", id);
-        line.finish()
+        line
     }
 
     /// `task` is the id of the task that the call became further out.
-    pub(super) fn end(&self, outcome: Outcome<'_>, notes: &Notes, task: Option<String>) -> String {
+    pub(super) fn end(&self, outcome: Outcome<'_>, notes: &Notes, task: Option<String>) -> Line {
         let mut line = self.line("end");
-        let duration = self.started.elapsed().as_micros() as f64 / 1000.0;
-        line.number("durationMs", format_args!("{duration:?}"));
+        let micros = self.started.elapsed().as_micros() as u64;
+        line.number("durationMs", format_args!("{}.{:03}", micros / 1000, micros % 1000));
         match (observe::failure(outcome), outcome) {
             (None, Ok(reply)) => line.text("outcome", &clip(&reply.result_type())),
             (failure, _) => {
@@ -138,7 +142,7 @@ impl Record {
             }
             Err(error) => self.add_payload(&mut line, "error", error.payload()),
         }
-        line.finish()
+        line
     }
 }
 

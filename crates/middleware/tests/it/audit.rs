@@ -252,6 +252,45 @@ async fn a_full_disk_tears_no_line_and_loses_no_served_call() {
     }
 }
 
+#[tokio::test]
+async fn every_end_outlasts_a_full_disk_and_past_the_backlog_without_its_payload() {
+    let (disk, is_full) = (Disk::default(), mcp_extend::Cancellation::new());
+    let waited_for = is_full.clone();
+    let server = tools().tool("large", "", move |(), cx: Context| {
+        let is_full = waited_for.clone();
+        async move {
+            cx.progress(0.0, None, None).await;
+            is_full.cancelled().await;
+            Ok("x".repeat(3 << 19))
+        }
+    });
+    let audit = mcp_extend::Layer::new(Audit::to(disk.clone()).payloads(true));
+    let server = server.receiving("audit", audit.only_named("tools/call")).build().unwrap();
+    let client = PIPE.connect(client(), &server).await;
+    let set_room = |room| disk.0.lock().unwrap().1 = room;
+
+    set_room(usize::MAX);
+    let mut calls = Vec::new();
+    for _ in 0..4 {
+        let mut stream = client.call_tool("large", ()).stream();
+        stream.message().await.unwrap();
+        calls.push(stream);
+    }
+    set_room(0);
+    is_full.cancel(mcp_extend::Reason::Cancelled);
+    for call in calls {
+        call.finish().await.unwrap();
+    }
+    set_room(usize::MAX);
+    call(&client, "quick").await.unwrap();
+
+    let log = String::from_utf8(disk.0.lock().unwrap().0.clone()).unwrap();
+    let lines = log.lines().map(|line| Payload::parse(line).unwrap());
+    let ends: Payload = lines.filter(|it| it["event"] == "end" && it["tool"] == "large").collect();
+    assert_eq!(column(&ends, "omitted"), ["", "", "result", "result"]);
+    assert_eq!(column(&ends, "outcome"), ["complete"; 4]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_log_that_nobody_reads_refuses_calls_and_blocks_no_thread() {
     let (_unread, pipe) = io::pipe().unwrap();
