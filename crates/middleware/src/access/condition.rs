@@ -96,6 +96,16 @@ impl Condition {
         }
     }
 
+    /// Whether it takes a value for a path, whose links may have to be followed.
+    pub(super) fn reads_paths(&self) -> bool {
+        match &self.0 {
+            Test::Under(_) | Test::Matches(_) => true,
+            Test::OneOf(_) => false,
+            Test::Each(inner) | Test::Member(_, inner) => inner.reads_paths(),
+            Test::Both(both) => both.iter().any(Self::reads_paths),
+        }
+    }
+
     /// Refuses a condition that nothing could meet as its author meant it.
     pub(super) fn check(&self) -> Result<(), String> {
         let fault = match &self.0 {

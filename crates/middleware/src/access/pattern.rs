@@ -94,7 +94,13 @@ pub(super) fn is_same_key(one: &str, other: &str) -> bool {
     fn letters(key: &str) -> impl Iterator<Item = char> {
         case::fold(key).filter(|letter| !matches!(letter, '_' | '-'))
     }
-    one == other || letters(one).eq(letters(other))
+    // Most keys differ in their first letter, which is far cheaper to compare in ASCII.
+    let initial =
+        |key: &str| key.bytes().find(|byte| !matches!(byte, b'_' | b'-')).filter(u8::is_ascii);
+    match (initial(one), initial(other)) {
+        (Some(one), Some(other)) if !one.eq_ignore_ascii_case(&other) => false,
+        _ => one == other || letters(one).eq(letters(other)),
+    }
 }
 
 /// Whether the author of `pattern` took it for a regular expression.

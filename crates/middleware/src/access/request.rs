@@ -5,6 +5,7 @@ use mcp_extend::{Context, Error, Kind, Payload, method::CallTool};
 use super::{
     path::Links,
     pattern::{Fit, fold, is_same_key},
+    rule::Rule,
     view::{Verdict, View},
 };
 
@@ -74,16 +75,16 @@ impl View<'_> {
 
     /// Whether [`check_request`](Self::check_request) may have to wait for the file system.
     pub(super) fn may_block(&self, params: &Payload) -> bool {
-        let has_conditions = |name: &str| {
-            let conditional = self.policy.rules.iter().filter(|rule| !rule.arguments.is_empty());
-            let mut patterns = conditional.flat_map(|rule| rule.tools.iter().chain(&rule.prompts));
-            let folded = fold(name);
-            patterns.any(|pattern| pattern.fit(name, &folded) != Fit::No)
+        let reads_paths = |rule: &&Rule| rule.arguments.iter().any(|(_, it)| it.reads_paths());
+        let is_named = |rule: &Rule| {
+            NAMING_KEYS.iter().flat_map(|key| strings(params, key)).any(|name| {
+                let folded = fold(&name);
+                rule.tools.iter().chain(&rule.prompts).any(|it| it.fit(&name, &folded) != Fit::No)
+            })
         };
-        let mut names = NAMING_KEYS.into_iter().flat_map(|key| strings(params, key));
         let has_uri = || like(params, "uri").chain(like(params, "uris")).next().is_some();
         self.policy.links == Links::Follow
-            && (names.any(|name| has_conditions(&name))
+            && (self.policy.rules.iter().filter(reads_paths).any(is_named)
                 || (self.policy.names_resources() && has_uri()))
     }
 
