@@ -17,6 +17,8 @@ pub(super) struct Validate {
     results: Option<bool>,
     unlisted: Option<bool>,
     remember_ms: Option<u64>,
+    #[serde(default)]
+    per_call: Vec<String>,
 }
 
 impl Section for Validate {
@@ -25,7 +27,8 @@ impl Section for Validate {
             .with(self.arguments, validate::Validate::arguments)
             .with(self.results, validate::Validate::results)
             .with(self.unlisted, validate::Validate::unlisted)
-            .with(self.remember_ms.map(Duration::from_millis), validate::Validate::remember);
+            .with(self.remember_ms.map(Duration::from_millis), validate::Validate::remember)
+            .with(&self.per_call, validate::Validate::per_call);
         Ok(server.extension(validate))
     }
 }

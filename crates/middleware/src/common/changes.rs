@@ -15,10 +15,7 @@ pub(crate) struct Changes(Arc<[AtomicU64; TOPICS.len() + 1]>);
 
 impl Changes {
     pub(crate) fn of_server(setup: &mut Setup<Server>) -> Self {
-        let changes = Self::default();
-        // What nobody listens for never reaches the sending chain.
-        let published = changes.clone();
-        setup.notifier().observe(move |message| published.note(message.method()));
+        let changes = Self::published_by(setup);
         // Before any layer that could hold the notification back.
         setup.sending("changes", Layer::new(changes.clone()).outermost());
         changes
@@ -30,6 +27,14 @@ impl Changes {
         changes
     }
 
+    /// Counts what a server publishes. Unless somebody listens, that never reaches its sending chain.
+    pub(crate) fn published_by(setup: &mut Setup<Server>) -> Self {
+        let changes = Self::default();
+        let published = changes.clone();
+        setup.notifier().observe(move |message| published.note(message.method()));
+        changes
+    }
+
     /// A number that grows whenever the result of `method` may have changed. That of a method
     /// outside the topics grows with every change.
     pub(crate) fn generation(&self, method: &str) -> u64 {
@@ -37,7 +42,7 @@ impl Changes {
         counts.iter().map(|count| count.load(Ordering::Acquire)).sum()
     }
 
-    fn note(&self, method: &str) {
+    pub(crate) fn note(&self, method: &str) {
         if let Some(change) = method.strip_prefix("notifications/")
             && (change.ends_with("/list_changed") || change.ends_with("/updated"))
         {

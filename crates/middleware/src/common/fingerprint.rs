@@ -22,24 +22,44 @@ const INCIDENTAL_HEADERS: [&str; 7] = [
     "x-request-id",
 ];
 
+/// How the names end under which hosts, tracers and load balancers tag each call, in lower case and
+/// without punctuation.
+const CALL_TAGS: [&str; 22] = [
+    "amzcfid",
+    "azureref",
+    "callid",
+    "cfray",
+    "correlationid",
+    "dpop",
+    "idempotencykey",
+    "invocationid",
+    "messageid",
+    "nonce",
+    "parentid",
+    "requestid",
+    "requeststart",
+    "spanid",
+    "timestamp",
+    "tooluseid",
+    "trace",
+    "tracecontext",
+    "traceid",
+    "turnid",
+    "turnmetadata",
+    "vercelid",
+];
+
 /// A digest, so that keys are small and hold no credentials.
 pub(crate) type Key = [u8; 32];
 
+#[derive(Default)]
 pub(crate) struct Fingerprint(Sha256);
 
 impl Fingerprint {
-    /// Covers who asks whom, and how: all but the method and its own params.
-    pub(crate) fn new(cx: &Context, generation: u64) -> Self {
-        let mut print = Self::of_peer(cx, generation);
-        for_each_selector(cx, |place, name, value| {
-            print.add(place, name).add("value", value);
-        });
-        print
-    }
-
-    /// Covers who asks whom, without the `_meta` and the headers.
-    pub(crate) fn of_peer(cx: &Context, generation: u64) -> Self {
-        let (mut print, peer) = (Self(Sha256::new()), cx.peer());
+    /// Covers who asks whom, and how: all but the method, its own params, and the `_meta` keys and
+    /// headers that `is_ignored`.
+    pub(crate) fn new(cx: &Context, generation: u64, is_ignored: impl Fn(&str) -> bool) -> Self {
+        let (mut print, peer) = (Self::default(), cx.peer());
         print.add("generation", generation.to_le_bytes());
         print.add("revision", cx.revision().as_str());
         print.add("capabilities", &*peer.capabilities().to_json());
@@ -57,16 +77,32 @@ impl Fingerprint {
             print.add("unabridged", []);
         }
         if let Some(http) = cx.http() {
-            print.add("uri", http.uri.to_string());
+            print.add("authority", http.uri.authority().map_or("", |it| it.as_str()));
+            print.add("path", http.uri.path_and_query().map_or("", |it| it.as_str()));
+        }
+        for (key, value) in cx.meta().members() {
+            if !(INCIDENTAL_META.contains(&&*key) || is_ignored(&key)) {
+                print.add("meta", &*key).add("=", &*value.to_json());
+            }
+        }
+        let headers = cx.http().map(|http| &http.headers).into_iter().chain(cx.extensions().get());
+        for (name, value) in headers.flat_map(HeaderMap::iter) {
+            let name = name.as_str();
+            let is_incidental =
+                INCIDENTAL_HEADERS.contains(&name) || name.starts_with("mcp-param-");
+            if !(is_incidental || is_ignored(name)) {
+                print.add("header", name).add("=", value);
+            }
         }
         print
     }
 
-    pub(crate) fn add(&mut self, label: &str, value: impl AsRef<[u8]>) -> &mut Self {
-        for part in [label.as_bytes(), value.as_ref()] {
-            self.0.update(part.len().to_le_bytes());
-            self.0.update(part);
-        }
+    /// No label may be the start of another.
+    pub(crate) fn add(&mut self, label: &'static str, value: impl AsRef<[u8]>) -> &mut Self {
+        let value = value.as_ref();
+        self.0.update(label);
+        self.0.update(value.len().to_le_bytes());
+        self.0.update(value);
         self
     }
 
@@ -75,18 +111,13 @@ impl Fingerprint {
     }
 }
 
-/// Shows `visit` the place, name and value of each `_meta` key and header that may select a result.
-pub(crate) fn for_each_selector(cx: &Context, mut visit: impl FnMut(&str, &str, &[u8])) {
-    for (key, value) in cx.meta().members() {
-        if !INCIDENTAL_META.contains(&&*key) {
-            visit("meta", &key, value.to_json().as_bytes());
-        }
+/// Whether a header or `_meta` key names one call, as `claudecode/toolUseId` does. No server chooses
+/// its list of tools by that.
+pub(crate) fn is_call_tag(name: &str) -> bool {
+    let (mut buffer, mut start) = ([0; 16], 16);
+    for letter in name.bytes().rev().filter(u8::is_ascii_alphanumeric).take(buffer.len()) {
+        start -= 1;
+        buffer[start] = letter.to_ascii_lowercase();
     }
-    let headers = cx.http().map(|http| &http.headers).into_iter().chain(cx.extensions().get());
-    for (name, value) in headers.flat_map(HeaderMap::iter) {
-        let name = name.as_str();
-        if !(INCIDENTAL_HEADERS.contains(&name) || name.starts_with("mcp-param-")) {
-            visit("header", name, value.as_bytes());
-        }
-    }
+    CALL_TAGS.iter().any(|tag| buffer.ends_with(tag.as_bytes()))
 }

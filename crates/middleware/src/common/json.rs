@@ -5,29 +5,65 @@ use std::{borrow::Cow, ops::Range};
 
 use super::escape::Escape;
 
+static SEPARATES: [bool; 256] = space_and(b",:");
+static ENDS_WORD: [bool; 256] = space_and(b",]}");
+
+/// A table of the space, the control codes and these other bytes.
+const fn space_and(others: &[u8]) -> [bool; 256] {
+    let (mut table, mut index) = ([false; 256], 0);
+    while index <= b' ' as usize {
+        table[index] = true;
+        if index < others.len() {
+            table[others[index] as usize] = true;
+        }
+        index += 1;
+    }
+    table
+}
+
 /// The offset of the first byte from `at` on that is neither space nor a `,` or `:`.
 #[inline]
 pub(crate) fn next_token(json: &[u8], mut at: usize) -> usize {
-    while json.get(at).is_some_and(|byte| matches!(byte, 0..=b' ' | b',' | b':')) {
+    while json.get(at).is_some_and(|byte| SEPARATES[usize::from(*byte)]) {
         at += 1;
     }
     at
 }
 
 /// The end of the string whose opening quote is at `start`, or of the text if it has none.
-#[inline]
+#[inline(always)]
 pub(crate) fn string_end(json: &[u8], start: usize) -> usize {
     let quote = json[start];
     let mut at = start + 1;
-    // Most strings are too short for a vectorised search to pay.
-    let short = json.len().min(start + 24);
-    while at < short {
-        match json[at] {
-            byte if byte == quote => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
+    // Most strings are too short for a call to `memchr` to pay. They are read eight bytes at a time.
+    while at < start + 24
+        && let Some(word) = json.get(at..).and_then(<[u8]>::first_chunk)
+    {
+        let word = u64::from_le_bytes(*word);
+        let found = first_of(word, quote) | first_of(word, b'\\');
+        if found == 0 {
+            at += 8;
+            continue;
         }
+        at += found.trailing_zeros() as usize / 8;
+        if json[at] == quote {
+            return at + 1;
+        }
+        at += 2;
     }
+    long_string_end(json, at, quote)
+}
+
+/// A mask whose lowest set bit lies in the first byte of `word` that is `byte`, or zero if none is.
+#[inline]
+fn first_of(word: u64, byte: u8) -> u64 {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let difference = word ^ (ONES * u64::from(byte));
+    difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+}
+
+#[inline(never)]
+fn long_string_end(json: &[u8], mut at: usize, quote: u8) -> usize {
     while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(quote, rest)) {
         let backslashes = json[at..at + found].iter().rev().take_while(|byte| **byte == b'\\');
         let is_escaped = backslashes.count() % 2 == 1;
@@ -43,7 +79,7 @@ pub(crate) fn string_end(json: &[u8], start: usize) -> usize {
 #[inline]
 pub(crate) fn word_end(json: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    while json.get(at).is_some_and(|byte| !matches!(byte, 0..=b' ' | b',' | b']' | b'}')) {
+    while json.get(at).is_some_and(|byte| !ENDS_WORD[usize::from(*byte)]) {
         at += 1;
     }
     at
@@ -92,9 +128,18 @@ pub(crate) fn members(
 
 /// The text of a string, which is given with its quotes.
 pub(crate) fn unquote(string: &[u8]) -> Cow<'_, str> {
-    let inner = &string[1..string.len() - 1];
-    match Escape::Backslash.decode(inner) {
-        None => String::from_utf8_lossy(inner),
+    match str::from_utf8(&string[1..string.len() - 1]) {
+        Ok(written) => unescape(written),
+        Err(_) => {
+            unescape(&String::from_utf8_lossy(&string[1..string.len() - 1])).into_owned().into()
+        }
+    }
+}
+
+/// The text of what stands between the quotes of a string.
+pub(crate) fn unescape(written: &str) -> Cow<'_, str> {
+    match Escape::Backslash.decode(written.as_bytes()) {
+        None => written.into(),
         Some(decoded) => into_string(decoded).into(),
     }
 }

@@ -14,7 +14,12 @@ use mcp_extend::{
 };
 
 use super::{Lock, pinned::Pinned};
-use crate::common::{case::same_name, changes::Changes, fingerprint::Fingerprint, lock};
+use crate::common::{
+    case::same_name,
+    changes::Changes,
+    fingerprint::{Fingerprint, is_call_tag},
+    lock,
+};
 
 /// Tells one version of a file from the next.
 type Stamp = Option<(SystemTime, u64)>;
@@ -111,8 +116,8 @@ pub(super) struct Calls(pub(super) Arc<Shared>);
 impl Calls {
     async fn is_pinned(&self, call: &Call, name: &str) -> Result<bool, Error> {
         let Self(shared) = self;
-        let caller =
-            || Fingerprint::new(call, shared.changes.generation(ListTools::METHOD)).finish();
+        let generation = || shared.changes.generation(ListTools::METHOD);
+        let caller = || Fingerprint::new(call, generation(), is_call_tag).finish();
         let pinned = lock(&shared.current).1.clone();
         if pinned.get(name).is_some_and(|tool| pinned.vouches_for(tool, &caller())) {
             return Ok(true);

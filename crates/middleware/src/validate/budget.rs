@@ -60,9 +60,16 @@ impl Budget {
     }
 
     #[inline]
-    pub(super) fn spend_on_text(&self, text: &str) {
-        self.spend(1 + text.len() / 4);
-        if self.deadline.get().is_some_and(|deadline| Instant::now() > deadline) {
+    pub(super) fn spend_on_text(&self, bytes: usize) {
+        self.spend(1 + bytes / 4);
+        if let Some(deadline) = self.deadline.get() {
+            self.check_time(deadline);
+        }
+    }
+
+    #[cold]
+    fn check_time(&self, deadline: Instant) {
+        if Instant::now() > deadline {
             self.exhaust();
         }
     }

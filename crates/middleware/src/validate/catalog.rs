@@ -3,27 +3,32 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use mcp_extend::{Context, Error, Kind, Payload};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
-use super::{
-    schema::Schema,
-    view::{Details, View},
+use super::schema::Schema;
+use crate::common::{
+    changes::Changes,
+    fingerprint::{Fingerprint, Key, is_call_tag},
+    lock,
 };
-use crate::common::{changes::Changes, fingerprint::Key, lock};
 
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_VIEWS: u64 = 10_000;
 const IDLE: Duration = Duration::from_secs(600);
 
+/// How long a list that was read again before a refusal, and had not changed, stands undoubted.
+const CONFIRMED_FOR: Duration = Duration::from_secs(1);
+
 pub(super) struct Tool {
     pub(super) input: Schema,
-    pub(super) output: Option<Schema>,
+    pub(super) output: Option<Arc<Schema>>,
 }
 
 pub(super) struct Catalog {
@@ -39,23 +44,34 @@ pub(super) struct Listed {
     pub(super) is_fresh: bool,
 }
 
+/// What is known of the list for one caller with one set of headers and `_meta`, until the tools change.
 #[derive(Default)]
-struct Shared {
-    view: Mutex<View>,
+struct View {
+    latest: Mutex<Option<Listing>>,
     /// Held while listing, so that a burst of calls lists once.
     turn: tokio::sync::Mutex<()>,
 }
 
+struct Listing {
+    /// Weak, so that only `Catalogs::catalogs` decides how much memory catalogs take.
+    catalog: Weak<Catalog>,
+    time: Instant,
+    /// It was read again before a refusal, and had not changed.
+    is_confirmed: bool,
+}
+
 pub(super) struct Catalogs {
-    views: Cache<Key, Arc<Shared>>,
+    views: Cache<Key, Arc<View>>,
     /// By their digests.
     catalogs: Cache<Key, Arc<Catalog>>,
     changes: Changes,
     remember: Duration,
+    /// The application's own headers and `_meta` keys that choose no list.
+    per_call: Vec<String>,
 }
 
 impl Catalogs {
-    pub(super) fn new(changes: Changes, remember: Duration) -> Self {
+    pub(super) fn new(changes: Changes, remember: Duration, per_call: Vec<String>) -> Self {
         let lru = EvictionPolicy::lru;
         let views = Cache::builder().max_capacity(MAX_VIEWS).eviction_policy(lru());
         let catalogs = Cache::builder()
@@ -63,7 +79,7 @@ impl Catalogs {
             .weigher(|_, it: &Arc<Catalog>| (it.bytes + 1024).try_into().unwrap_or(u32::MAX))
             .eviction_policy(lru());
         let (views, catalogs) = (views.time_to_idle(IDLE), catalogs.time_to_idle(IDLE));
-        Self { views: views.build(), catalogs: catalogs.build(), changes, remember }
+        Self { views: views.build(), catalogs: catalogs.build(), changes, remember, per_call }
     }
 
     /// The caller's tools. `doubted` is a catalog by which the call would be refused; in its place
@@ -73,25 +89,32 @@ impl Catalogs {
         cx: &Context,
         doubted: Option<&Catalog>,
     ) -> Result<Listed, Error> {
-        let (key, details) = Details::of(cx, self.changes.generation(cx.method()));
-        let shared = self.views.get_with(key, Arc::default);
-        let is_doubted = |digest: &Key| doubted.is_some_and(|it| it.digest == *digest);
+        let is_per_call = |name: &str| {
+            is_call_tag(name) || self.per_call.iter().any(|it| it.eq_ignore_ascii_case(name))
+        };
+        let key = Fingerprint::new(cx, self.changes.generation(cx.method()), is_per_call).finish();
+        let view = self.views.get_with(key, Arc::default);
+        let is_doubted = |catalog: &Catalog| doubted.is_some_and(|it| it.digest == catalog.digest);
         let remembered = || {
-            let view = lock(&shared.view);
-            let digest = view.find(&details, self.remember)?;
-            let is_usable = !is_doubted(&digest) || view.was_just_confirmed();
-            let catalog = is_usable.then(|| self.catalogs.get(&digest))??;
-            Some(Listed { catalog, is_fresh: false })
+            let latest = lock(&view.latest);
+            let listing = latest.as_ref()?;
+            let (catalog, age) = (listing.catalog.upgrade()?, listing.time.elapsed());
+            let is_sure = !is_doubted(&catalog) || (listing.is_confirmed && age < CONFIRMED_FOR);
+            (is_sure && age < self.remember).then_some(Listed { catalog, is_fresh: false })
         };
         if let Some(listed) = remembered() {
             return Ok(listed);
         }
-        let _turn = if self.remember.is_zero() { None } else { Some(shared.turn.lock().await) };
+        let _turn = if self.remember.is_zero() { None } else { Some(view.turn.lock().await) };
         if let Some(listed) = remembered() {
             return Ok(listed);
         }
         let catalog = self.intern(&Box::pin(cx.list(Kind::Tool)).await?);
-        lock(&shared.view).record(details, catalog.digest, is_doubted(&catalog.digest));
+        *lock(&view.latest) = Some(Listing {
+            catalog: Arc::downgrade(&catalog),
+            time: Instant::now(),
+            is_confirmed: is_doubted(&catalog),
+        });
         Ok(Listed { catalog, is_fresh: true })
     }
 
@@ -107,7 +130,7 @@ impl Catalogs {
                 let input = Schema::new(&tool["inputSchema"]);
                 Some((
                     tool["name"].as_str()?.into(),
-                    Tool { input, output: output.map(Schema::new) },
+                    Tool { input, output: output.map(|it| Schema::new(it).into()) },
                 ))
             });
             let bytes = listed.iter().map(Payload::json_len).sum();

@@ -1,15 +1,15 @@
 //! JSON text that the validator reads in place. A tree of values would take up to forty times the
 //! memory, and could not hold all that JSON can: `1e999`, half a surrogate pair, or deep nesting.
 
-use std::{borrow::Cow, cell::Cell, collections::HashMap};
+use std::{borrow::Cow, cell::Cell, collections::HashMap, ops::Range};
 
 use super::budget::Budget;
 use crate::common::json;
 
 pub(super) struct Document<'a> {
     text: &'a str,
-    /// At the first byte of each key and value, its length. At each closing bracket, how many keys
-    /// and values it closes over. [`LARGE`] refers to `large`.
+    /// At the first byte of each key and value, its length. At each closing bracket, how many
+    /// members or items it closes over. [`LARGE`] refers to `large`.
     sizes: Vec<u16>,
     large: HashMap<usize, usize>,
     has_escapes: bool,
@@ -22,72 +22,97 @@ const LARGE: u16 = u16::MAX;
 
 impl<'a> Document<'a> {
     /// Indexes valid JSON, and shows each key to `on_key` on the way.
-    pub(super) fn new(text: &'a str, mut on_key: impl FnMut(&str)) -> Self {
-        let bytes = text.as_bytes();
+    pub(super) fn new(text: &'a str, mut on_key: impl FnMut(&[u8])) -> Self {
         let mut document = Self {
             text,
             sizes: vec![0; text.len()],
             large: HashMap::new(),
-            has_escapes: memchr::memchr(b'\\', bytes).is_some(),
+            has_escapes: memchr::memchr(b'\\', text.as_bytes()).is_some(),
             budget: Budget::default(),
             first_fault: Cell::new(None),
         };
-        // The start of each open bracket, with the count so far of the one around it.
-        let (mut open, mut count, mut at) = (Vec::new(), 0, 0);
-        while let Some(byte) = bytes.get(at) {
-            let mut start = at;
-            match byte {
-                ..=b' ' | b',' | b':' => {
-                    at += 1;
-                    continue;
+        document.index_value(0, &mut on_key);
+        document
+    }
+
+    /// Gives the end of the value at `start`.
+    #[inline(always)]
+    fn index_value(&mut self, start: usize, on_key: &mut impl FnMut(&[u8])) -> usize {
+        let bytes = self.text.as_bytes();
+        let end = match bytes[start] {
+            b'"' => json::string_end(bytes, start),
+            b'{' | b'[' => self.index_children(start, on_key),
+            _ => json::word_end(bytes, start),
+        };
+        self.set_size(start, end - start);
+        end
+    }
+
+    /// Gives the end of the object or array at `start`. A payload's depth bounds the recursion.
+    fn index_children(&mut self, start: usize, on_key: &mut impl FnMut(&[u8])) -> usize {
+        let bytes = self.text.as_bytes();
+        let (is_object, mut count) = (bytes[start] == b'{', 0);
+        let mut at = json::next_token(bytes, start + 1);
+        while !matches!(bytes[at], b'}' | b']') {
+            if is_object {
+                let end = json::string_end(bytes, at);
+                self.set_size(at, end - at);
+                if self.has_escapes {
+                    on_key(self.unquote(at..end).as_bytes());
+                } else {
+                    on_key(&bytes[at + 1..end - 1]);
                 }
-                b'{' | b'[' => {
-                    open.push((at, count));
-                    (at, count) = (at + 1, 0);
-                    continue;
-                }
-                b'}' | b']' => {
-                    document.set_size(at, count);
-                    (start, count) = open.pop().expect("the JSON is valid");
-                    at += 1;
-                }
-                b'"' => {
-                    at = json::string_end(bytes, at);
-                    if count % 2 == 0 && open.last().is_some_and(|(it, _)| bytes[*it] == b'{') {
-                        on_key(&document.unquote(&text[start..at]));
-                    }
-                }
-                _ => at = json::word_end(bytes, at),
+                at = json::next_token(bytes, end + 1);
             }
-            document.set_size(start, at - start);
+            let end = self.index_value(at, on_key);
+            at = json::next_token(bytes, end + usize::from(bytes[end] == b','));
             count += 1;
         }
-        document
+        self.set_size(at, count);
+        at + 1
     }
 
     #[inline]
     fn set_size(&mut self, at: usize, size: usize) {
-        self.sizes[at] = u16::try_from(size).unwrap_or(LARGE);
-        if self.sizes[at] == LARGE {
-            self.large.insert(at, size);
+        match u16::try_from(size) {
+            Ok(size) if size != LARGE => self.sizes[at] = size,
+            _ => self.set_large_size(at, size),
         }
+    }
+
+    #[cold]
+    fn set_large_size(&mut self, at: usize, size: usize) {
+        self.sizes[at] = LARGE;
+        self.large.insert(at, size);
     }
 
     #[inline]
     fn size(&self, at: usize) -> usize {
         match self.sizes[at] {
-            LARGE => self.large[&at],
+            LARGE => self.large_size(at),
             size => size.into(),
         }
     }
 
+    #[cold]
+    fn large_size(&self, at: usize) -> usize {
+        self.large[&at]
+    }
+
+    /// The start of what follows the key or value that ends at `end`, which must not be the last
+    /// in its object or array.
     #[inline]
-    fn unquote(&self, string: &'a str) -> Cow<'a, str> {
-        let inner = &string[1..string.len() - 1];
-        if self.has_escapes && inner.contains('\\') {
-            json::unquote(string.as_bytes())
+    fn after(&self, end: usize) -> usize {
+        json::next_token(self.text.as_bytes(), end + 1)
+    }
+
+    /// The text of the string that lies here with its quotes.
+    #[inline]
+    fn unquote(&self, string: Range<usize>) -> Cow<'a, str> {
+        if self.has_escapes {
+            json::unescape(&self.text[string.start + 1..string.end - 1])
         } else {
-            inner.into()
+            self.text[string.start + 1..string.end - 1].into()
         }
     }
 
@@ -108,7 +133,7 @@ impl<'a> Document<'a> {
                 index.to_string()
             } else {
                 let key = if index % 2 == 0 { at } else { key };
-                let name = self.unquote(&self.text[key..key + self.size(key)]);
+                let name = self.unquote(key..key + self.size(key));
                 name.replace('~', "~0").replace('/', "~1")
             };
             pointer.extend(["/", &step]);
@@ -140,56 +165,64 @@ impl<'a> Element<'a> {
     /// The text of a string or key.
     #[inline]
     pub(super) fn text(self) -> Cow<'a, str> {
-        let json = self.json();
-        self.document.budget.spend_on_text(json);
-        self.document.unquote(json)
+        let size = self.document.size(self.start);
+        self.document.budget.spend_on_text(size);
+        self.document.unquote(self.start..self.start + size)
     }
 
-    /// How many keys and values an object or array holds.
+    /// The items of an array.
+    #[inline]
+    pub(super) fn items(self) -> Items<'a> {
+        Items { document: self.document, end: self.start, left: self.count() }
+    }
+
+    /// The keys of an object, each with its value.
+    #[inline]
+    pub(super) fn entries(self) -> Entries<'a> {
+        Entries(self.items())
+    }
+
+    /// How many members or items an object or array holds.
     #[inline]
     pub(super) fn count(self) -> usize {
         self.document.size(self.start + self.document.size(self.start) - 1)
     }
-
-    #[inline]
-    pub(super) fn children(self) -> Children<'a> {
-        Children { document: self.document, at: self.start + 1, left: self.count() }
-    }
-
-    #[inline]
-    pub(super) fn entries(self) -> Entries<'a> {
-        Entries(self.children())
-    }
 }
 
-/// An array's items, or an object's keys and values in turn.
-pub(super) struct Children<'a> {
+pub(super) struct Items<'a> {
     document: &'a Document<'a>,
-    at: usize,
+    /// The end of the last element that was given, or at first the place of the opening bracket.
+    end: usize,
     left: usize,
 }
 
-impl<'a> Iterator for Children<'a> {
+impl<'a> Items<'a> {
+    #[inline]
+    fn step(&mut self) -> Element<'a> {
+        let start = self.document.after(self.end);
+        self.end = start + self.document.size(start);
+        Element { document: self.document, start }
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
     type Item = Element<'a>;
 
     #[inline]
     fn next(&mut self) -> Option<Element<'a>> {
         self.left = self.left.checked_sub(1)?;
         self.document.budget.spend(1);
-        let start = json::next_token(self.document.text.as_bytes(), self.at);
-        self.at = start + self.document.size(start);
-        Some(Element { document: self.document, start })
+        Some(self.step())
     }
 }
 
-/// An object's keys, each with its value.
-pub(super) struct Entries<'a>(Children<'a>);
+pub(super) struct Entries<'a>(Items<'a>);
 
 impl<'a> Iterator for Entries<'a> {
     type Item = (Element<'a>, Element<'a>);
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.0.next()?, self.0.next()?))
+        Some((self.0.next()?, self.0.step()))
     }
 }

@@ -9,7 +9,7 @@ use jsonschema::{
 use serde_json::Value;
 
 use super::{
-    document::{Children, Element, Entries},
+    document::{Element, Entries, Items},
     value::{self, Digits},
 };
 
@@ -73,6 +73,7 @@ impl<'a> Node<'a, InPlace> for Instance<'a> {
         self.container(b'[')
     }
 
+    #[inline]
     fn as_string(&self) -> Option<Cow<'a, str>> {
         match *self {
             Self::Element(element) => (element.first_byte() == b'"').then(|| element.text()),
@@ -102,7 +103,12 @@ impl<'a> Node<'a, InPlace> for Instance<'a> {
 
     #[inline]
     fn is_number(&self) -> bool {
-        self.json_type() == JsonType::Number
+        matches!(self.first_byte(), b'-' | b'0'..=b'9')
+    }
+
+    #[inline]
+    fn is_string(&self) -> bool {
+        self.first_byte() == b'"'
     }
 
     #[inline]
@@ -147,7 +153,7 @@ pub(super) struct Members<'a>(Entries<'a>);
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Instance<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.0.next().map(|(key, value)| (key.text(), Instance::Element(value)))
     }
@@ -160,7 +166,7 @@ impl<'a> Object<'a, InPlace> for Element<'a> {
 
     #[inline]
     fn len(&self) -> usize {
-        self.count() / 2
+        self.count()
     }
 
     fn get(&self, key: &Box<str>) -> Option<Instance<'a>> {
@@ -184,7 +190,7 @@ impl<'a> Object<'a, InPlace> for Element<'a> {
 
 impl<'a> Array<'a, InPlace> for Element<'a> {
     type Node = Instance<'a>;
-    type ElementsIter = Map<Children<'a>, fn(Element<'a>) -> Instance<'a>>;
+    type ElementsIter = Map<Items<'a>, fn(Element<'a>) -> Instance<'a>>;
 
     #[inline]
     fn len(&self) -> usize {
@@ -193,7 +199,7 @@ impl<'a> Array<'a, InPlace> for Element<'a> {
 
     #[inline]
     fn elements(&self) -> Self::ElementsIter {
-        self.children().map(Instance::Element)
+        self.items().map(Instance::Element)
     }
 
     fn is_unique(&self) -> bool {

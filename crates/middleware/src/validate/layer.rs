@@ -1,16 +1,23 @@
-use mcp_extend::{Call, Context, Error, Middleware, Next, Payload, Reply};
+//! The layers that put the checks into both chains.
+
+use std::sync::Arc;
+
+use mcp_extend::{Call, Context, Error, Middleware, Next, Payload, Reply, method::CallTool};
 
 use super::{
     Validate,
     catalog::{Catalog, Catalogs},
+    tasks::{GET_TASK, Owner, TASK_CHANGED, Tasks, task_id},
 };
-use crate::common::{case::same_name, notes::Notes, observe::clip, tool_error};
+use crate::common::{case::same_name, changes::Changes, notes::Notes, observe::clip, tool_error};
 
 const LAYER: &str = "validate";
 
+/// Stands around tool calls, and the requests for their tasks' results.
 pub(super) struct Calls {
     pub(super) options: Validate,
     pub(super) catalogs: Catalogs,
+    pub(super) tasks: Arc<Tasks>,
 }
 
 enum Refusal {
@@ -46,21 +53,7 @@ impl Calls {
         })
     }
 
-    fn check_result(&self, catalog: &Catalog, name: &str, reply: &Reply) -> Result<(), String> {
-        let schema = catalog.tools.get(name).and_then(|tool| tool.output.as_ref());
-        let is_success = || reply.is_complete() && reply["isError"].as_bool() != Some(true);
-        let Some(schema) = schema.filter(|_| self.options.results && is_success()) else {
-            return Ok(());
-        };
-        let content = reply.get("structuredContent").ok_or("it has no `structuredContent`".into());
-        content.and_then(|content| schema.check_result(&content.to_json())).map_err(|faults| {
-            format!("The tool ran, but its result does not fit its output schema: {faults}")
-        })
-    }
-}
-
-impl Middleware for Calls {
-    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
+    async fn call_tool(&self, call: Call, next: Next) -> Result<Reply, Error> {
         check_spelling(call.params())?;
         let name = call.params()["name"].as_str().unwrap_or_default();
         let mut listed = self.catalogs.get(&call, None).await?;
@@ -68,7 +61,7 @@ impl Middleware for Calls {
         if verdict.is_err() && !listed.is_fresh {
             let doubted = listed.catalog;
             listed = self.catalogs.get(&call, Some(&doubted)).await?;
-            if !std::sync::Arc::ptr_eq(&doubted, &listed.catalog) {
+            if !Arc::ptr_eq(&doubted, &listed.catalog) {
                 verdict = self.check_call(&listed.catalog, &name, &call);
             }
         }
@@ -81,20 +74,77 @@ impl Middleware for Calls {
             Err(Refusal::Misfit(rule, text)) => return Ok(refuse(&call, rule, text)),
         }
         let catalog = listed.catalog;
-        if catalog.tools.get(&*name).is_none_or(|tool| tool.output.is_none()) {
-            return next.run(call).await;
+        let output = catalog.tools.get(&*name).and_then(|tool| tool.output.as_ref());
+        let schema = output.filter(|_| self.options.results);
+        let (owner, checked) = (Owner::of(&call), schema.map(|schema| (schema, call.clone())));
+        let reply = next.run(call).await?;
+        if let Some(id) = task_id(&reply) {
+            self.tasks.insert(&owner, &id, schema.cloned());
+            return Ok(reply);
         }
-        let reply = next.run(call.clone()).await?;
-        let Err(text) = self.check_result(&catalog, &name, &reply) else { return Ok(reply) };
-        Ok(match self.catalogs.get(&call, Some(&catalog)).await {
-            Ok(now)
-                if now.catalog.tools.contains_key(&*name)
-                    && self.check_result(&now.catalog, &name, &reply).is_ok() =>
-            {
-                reply
-            }
-            _ => refuse(&call, "outputSchema", text),
-        })
+        let Some((schema, call)) = checked.filter(|_| reply.is_complete()) else {
+            return Ok(reply);
+        };
+        let Err(text) = schema.check_result(&reply) else { return Ok(reply) };
+        // The schema may have changed without notice.
+        let now = self.catalogs.get(&call, Some(&catalog)).await;
+        let name = call.params()["name"].as_str().unwrap_or_default();
+        let tool = now.as_ref().ok().and_then(|now| now.catalog.tools.get(&*name));
+        match tool.map(|tool| &tool.output) {
+            Some(None) => Ok(reply),
+            Some(Some(schema)) if schema.check_result(&reply).is_ok() => Ok(reply),
+            _ => Ok(refuse(&call, "outputSchema", text)),
+        }
+    }
+
+    async fn read_task(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        let Some(schema) = self.tasks.schema(&call) else { return next.run(call).await };
+        let mut reply = next.run(call.clone()).await?;
+        // `tasks/get` gives the task, and `tasks/result` the result itself.
+        let pointer = if call.method() == GET_TASK { "/result" } else { "" };
+        if let Some(Err(text)) = reply.pointer(pointer).map(|result| schema.check_result(result))
+            && let Some(result) = reply.payload_mut().pointer_mut(pointer)
+        {
+            withhold(result, refuse(&call, "outputSchema", text));
+        }
+        Ok(reply)
+    }
+}
+
+impl Middleware for Calls {
+    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        if call.is::<CallTool>() {
+            self.call_tool(call, next).await
+        } else {
+            self.read_task(call, next).await
+        }
+    }
+}
+
+/// Stands around what the server sends: changes to the tools, and to tasks.
+pub(super) struct Notifications {
+    pub(super) changes: Changes,
+    pub(super) tasks: Arc<Tasks>,
+}
+
+impl Middleware for Notifications {
+    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        self.changes.note(call.method());
+        if call.method() == TASK_CHANGED
+            && let Some(schema) = self.tasks.schema(&call)
+            && let Some(Err(text)) = call.params().get("result").map(|it| schema.check_result(it))
+        {
+            withhold(call.params_mut().entry("result"), tool_error(text));
+        }
+        next.run(call).await
+    }
+}
+
+/// Puts a refusal in the place of a task's result. Its `_meta` may name the task, so it stays.
+fn withhold(result: &mut Payload, refusal: Reply) {
+    result.remove("structuredContent");
+    for (key, value) in refusal.members() {
+        result.set(&key, value.clone());
     }
 }
 

@@ -1,5 +1,5 @@
 //! Checks a tool's arguments against its `inputSchema`, and its structured result against its
-//! `outputSchema`. It never fetches a `$ref`.
+//! `outputSchema`, also where a task delivers it. It never fetches a `$ref`.
 //!
 //! It suits a server or proxy whose tools do not check for themselves, and a client that does not
 //! trust its server. It is an extension, since it also watches for changes to the tools. It is not
@@ -23,10 +23,11 @@
 //!   combines more than 10,000 subschemas for one value.
 //! - It is not listed, unless you [allow that](Validate::unlisted).
 //!
-//! Schemas come from `tools/list`, asked for on the caller's behalf. They are remembered until the
-//! tools change or for a [short time](Validate::remember), and read afresh before a call is refused,
-//! at most once a second. The dialect is JSON Schema 2020-12 unless `$schema` names another, and
-//! `format` is only an annotation in it.
+//! Schemas come from `tools/list`, asked for on the caller's behalf. They serve only calls with the
+//! same caller, session, headers and `_meta`, apart from what [tags one call](Validate::per_call).
+//! They are remembered until the tools change or for a [short time](Validate::remember), and read
+//! afresh before a call is refused, at most once a second. The dialect is JSON Schema 2020-12 unless
+//! `$schema` names another, and `format` is only an annotation in it.
 
 mod budget;
 mod catalog;
@@ -36,14 +37,18 @@ mod instance;
 mod layer;
 mod schema;
 mod spelling;
+mod tasks;
 mod value;
-mod view;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use mcp_extend::{Client, Extension, Layer, Server, Setup, SetupError, method::CallTool};
 
-use self::{catalog::Catalogs, layer::Calls};
+use self::{
+    catalog::Catalogs,
+    layer::{Calls, Notifications},
+    tasks::{GET_TASK, TASK_RESULT, Tasks},
+};
 use crate::common::changes::Changes;
 
 const ID: &str = "mcp-extend/validate";
@@ -56,12 +61,19 @@ pub struct Validate {
     results: bool,
     unlisted: bool,
     remember: Duration,
+    per_call: Vec<String>,
 }
 
 impl Validate {
     /// Checks both arguments and results.
     pub fn new() -> Self {
-        Self { arguments: true, results: true, unlisted: false, remember: Duration::from_secs(10) }
+        Self {
+            arguments: true,
+            results: true,
+            unlisted: false,
+            remember: Duration::from_secs(10),
+            per_call: Vec::new(),
+        }
     }
 
     /// Whether to check arguments. On by default.
@@ -89,9 +101,24 @@ impl Validate {
         self
     }
 
-    fn layer(self, changes: Changes) -> Layer {
-        let catalogs = Catalogs::new(changes, self.remember);
-        Layer::new(Calls { options: self, catalogs }).only::<CallTool>()
+    /// Names a header or `_meta` key that differs with each call and has no bearing on the list of
+    /// tools, so that a new value does not have them listed again.
+    ///
+    /// Progress tokens, trace context and the usual ids of a call are known: names that end like
+    /// `toolUseId`, `callId`, `x-request-id`, `correlation_id`, `nonce` or `timestamp`.
+    pub fn per_call(mut self, name: impl Into<String>) -> Self {
+        self.per_call.push(name.into());
+        self
+    }
+
+    /// The layers around what the client sends, and around what the server sends.
+    fn layers(self, changes: Changes) -> (Layer, Layer) {
+        let catalogs = Catalogs::new(changes.clone(), self.remember, self.per_call.clone());
+        let tasks = Arc::new(Tasks::new());
+        let calls = Layer::new(Calls { options: self, catalogs, tasks: tasks.clone() });
+        let calls = calls.only::<CallTool>().only_named(GET_TASK).only_named(TASK_RESULT);
+        // Before any layer that could hold a notification back.
+        (calls, Layer::new(Notifications { changes, tasks }).outermost())
     }
 }
 
@@ -105,8 +132,8 @@ impl Extension<Server> for Validate {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        let changes = Changes::of_server(setup);
-        setup.receiving("calls", self.layer(changes));
+        let (calls, notifications) = self.layers(Changes::published_by(setup));
+        setup.receiving("calls", calls).sending("changes", notifications);
         Ok(())
     }
 }
@@ -115,8 +142,8 @@ impl Extension<Client> for Validate {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
-        let changes = Changes::of_client(setup);
-        setup.sending("calls", self.layer(changes));
+        let (calls, notifications) = self.layers(Changes::default());
+        setup.sending("calls", calls).receiving("changes", notifications);
         Ok(())
     }
 }

@@ -51,8 +51,18 @@ impl Schema {
         self.compiled().map(drop)
     }
 
-    pub(super) fn check_result(&self, json: &str) -> Result<(), String> {
-        self.compiled()?.check(&Document::new(json, |_| {}))
+    /// Checks the structured content of a tool's result, unless that is an error or `null`.
+    pub(super) fn check_result(&self, result: &Payload) -> Result<(), String> {
+        if result.is_null() || result["isError"].as_bool() == Some(true) {
+            return Ok(());
+        }
+        let checked = match result.get("structuredContent") {
+            Some(content) => self.compiled()?.check(&Document::new(&content.to_json(), |_| {})),
+            None => Err("it has no `structuredContent`".to_owned()),
+        };
+        checked.map_err(|faults| {
+            format!("The tool ran, but its result does not fit its output schema: {faults}")
+        })
     }
 
     /// Also refuses a key that the tool could take for one that the schema names.

@@ -13,7 +13,7 @@ use crate::common::case::{fold, same_name};
 pub(super) struct Names {
     folded: HashSet<String>,
     /// The names that the schema spells in only one way.
-    exact: HashSet<String>,
+    exact: HashSet<Vec<u8>>,
     /// A bit for the length of each name that folding changes.
     capital_lengths: u64,
 }
@@ -27,10 +27,10 @@ impl Names {
         let mut names = Self::default();
         for (folded, spellings) in spellings {
             if spellings.iter().any(|name| *name != folded) {
-                names.capital_lengths |= length_bit(&folded);
+                names.capital_lengths |= length_bit(folded.as_bytes());
             }
             if spellings.len() == 1 {
-                names.exact.extend(spellings.into_iter().map(String::from));
+                names.exact.extend(spellings.into_iter().map(Vec::from));
             }
             names.folded.insert(folded);
         }
@@ -39,12 +39,15 @@ impl Names {
 
     /// Whether `key` may be another spelling of a name, depending on where it stands.
     #[inline]
-    pub(super) fn is_suspect(&self, key: &str) -> bool {
-        let is_folded = key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-        if is_folded && self.capital_lengths & length_bit(key) == 0 {
-            return false;
-        }
-        !self.exact.contains(key) && self.folded.contains(&fold(key).collect::<String>())
+    pub(super) fn is_suspect(&self, key: &[u8]) -> bool {
+        let is_folded = key.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+        (!is_folded || self.capital_lengths & length_bit(key) != 0) && self.resembles_a_name(key)
+    }
+
+    #[inline(never)]
+    fn resembles_a_name(&self, key: &[u8]) -> bool {
+        !self.exact.contains(key)
+            && self.folded.contains(&fold(&String::from_utf8_lossy(key)).collect::<String>())
     }
 
     /// The first misspelt key within `value`, to which `schemas` apply, and the name that it resembles.
@@ -66,13 +69,13 @@ impl Names {
             self.find(graph, inner, child)
         };
         if bracket == b'[' {
-            return value.children().enumerate().find_map(|(index, item)| {
+            return value.items().enumerate().find_map(|(index, item)| {
                 within(item, schemas.iter().flat_map(|it| for_item(it, index)).collect())
             });
         }
         value.entries().find_map(|(key, member)| {
             let written = key.text();
-            if self.is_suspect(&written) {
+            if self.is_suspect(written.as_bytes()) {
                 let names = schemas.iter().flat_map(|it| named_by(it)).inspect(|_| budget.spend(1));
                 let alike: Vec<_> = names.filter(|name| same_name(name, &written)).collect();
                 if !alike.is_empty() && !alike.contains(&&*written) {
@@ -84,7 +87,7 @@ impl Names {
     }
 }
 
-fn length_bit(name: &str) -> u64 {
+fn length_bit(name: &[u8]) -> u64 {
     1 << (name.len() % 64)
 }
 

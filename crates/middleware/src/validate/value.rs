@@ -23,6 +23,7 @@ impl<'a> Digits<'a> {
 }
 
 impl JsonNumber for Digits<'_> {
+    #[inline]
     fn as_u64(&self) -> Option<u64> {
         self.0.parse().ok()
     }
@@ -64,7 +65,7 @@ pub(super) fn to_tree(element: Element<'_>, depth: usize) -> Option<Value> {
             let member = |(key, value): (Element<'_>, _)| Some((key.text().into(), inner(value)?));
             Value::Object(element.entries().map(member).collect::<Option<_>>()?)
         }
-        b'[' => Value::Array(element.children().map(inner).collect::<Option<_>>()?),
+        b'[' => Value::Array(element.items().map(inner).collect::<Option<_>>()?),
         b'"' => element.text().into(),
         b't' => true.into(),
         b'f' => false.into(),
@@ -79,11 +80,11 @@ pub(super) fn equals(element: Element<'_>, expected: &Value) -> bool {
             let is_member = |(key, value): (Element<'_>, _)| {
                 members.get(&*key.text()).is_some_and(|member| equals(value, member))
             };
-            element.count() == members.len() * 2 && element.entries().all(is_member)
+            element.count() == members.len() && element.entries().all(is_member)
         }
         (b'[', Value::Array(items)) => {
             element.count() == items.len()
-                && element.children().zip(items).all(|(child, item)| equals(child, item))
+                && element.items().zip(items).all(|(child, item)| equals(child, item))
         }
         (b'"', Value::String(text)) => element.text() == *text,
         (b't', Value::Bool(true)) | (b'f', Value::Bool(false)) | (b'n', Value::Null) => true,
@@ -101,7 +102,7 @@ pub(super) fn are_distinct(array: Element<'_>) -> bool {
         hashes.sort_unstable();
         hashes.windows(2).any(|pair| pair[0] == pair[1])
     };
-    for element in array.children() {
+    for element in array.items() {
         hashes.push(hash(element, &key));
         // Elements much smaller than their hashes cannot stay distinct for long.
         if hashes.len().is_power_of_two() {
@@ -124,7 +125,7 @@ fn hash(element: Element<'_>, key: &RandomState) -> u64 {
             key.hash_one((kind, element.entries().map(member).fold(0, u64::wrapping_add)))
         }
         b'[' => element
-            .children()
+            .items()
             .fold(key.hash_one(kind), |before, item| key.hash_one((before, hash(item, key)))),
         b'"' => key.hash_one((kind, element.text())),
         b't' | b'f' | b'n' => key.hash_one((kind, kind)),

@@ -13,5 +13,6 @@ mod relisting;
 mod results;
 mod retry;
 mod support;
+mod task_results;
 mod telemetry;
 mod validate;
