@@ -2,11 +2,14 @@ use std::time::Duration;
 
 use mcp_extend::{Call, Context, ErrorKind, Next, Reason, code};
 use mcp_extend_middleware::{
-    concurrency_limit::ConcurrencyLimit, rate_limit::RateLimit, timeout::Timeout, tower::Tower,
+    concurrency_limit::ConcurrencyLimit,
+    rate_limit::RateLimit,
+    timeout::Timeout,
+    tower::{Request, Rest, Tower},
     validate::Validate,
 };
 use tokio::{sync::mpsc, time::advance};
-use tower::ServiceBuilder;
+use tower::{ServiceBuilder, ServiceExt};
 
 use crate::support::*;
 
@@ -131,6 +134,50 @@ async fn tower_times_out_and_cancels_through_a_service_that_is_not_clone() {
     let error = call(&client, "stuck").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Cancelled(Reason::TimedOut));
     assert!(seen.recv().await.unwrap().reason().is_some());
+}
+
+#[tokio::test]
+async fn a_tower_guard_also_sees_subrequests_and_streams() {
+    let guard = || {
+        tower::layer::layer_fn(|rest: Rest| {
+            tower::service_fn(move |request: Request| {
+                let rest = rest.clone();
+                async move {
+                    match request.call.method() {
+                        "tools/list" | "subscriptions/listen" => {
+                            Err(mcp_extend::Error::new(7, "No"))
+                        }
+                        _ => rest.oneshot(request).await,
+                    }
+                }
+            })
+        })
+    };
+    for (tower, refuses) in [(Tower::new(guard()), true), (Tower::for_ordinary(guard()), false)] {
+        let client = PIPE.connect(client(), &tools().receiving("t", tower).build().unwrap()).await;
+        assert_eq!(client.list_tools().await.unwrap_err().code(), 7);
+        assert_eq!(call(&client, "nested").await.is_err(), refuses);
+        assert_eq!(client.listen(json!({"toolsListChanged": true})).await.is_err(), refuses);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn tower_limits_neither_count_nor_end_a_stream() {
+    let stack = ServiceBuilder::new().rate_limit(1, HOUR * 9).concurrency_limit(1);
+    let server = tools().receiving("t", Tower::new(stack.timeout(HOUR))).build().unwrap();
+    let client = PIPE.connect(client(), &server).await;
+    let mut changes = client.listen(json!({"toolsListChanged": true})).await.unwrap();
+    call(&client, "nested").await.unwrap();
+    advance(HOUR * 2).await;
+    server.notifier().publish::<mcp_extend::method::ToolsChanged>(()).unwrap();
+    assert!(changes.message().await.is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_all_tower_services_share_refuses_where_it_would_deadlock() {
+    let tower = Tower::new(tower::limit::GlobalConcurrencyLimitLayer::new(1));
+    let client = PIPE.connect(client(), &tools().receiving("t", tower).build().unwrap()).await;
+    assert_eq!(call(&client, "nested").await.unwrap_err().code(), code::OVERLOADED);
 }
 
 fn ask_for_roots(cx: &Context, key: &str) -> Result<(), mcp_extend::Error> {
