@@ -13,21 +13,25 @@
 //! # Ok::<(), mcp_extend::BuildError>(())
 //! ```
 //!
-//! A request that finds the queue full fails at once with [`code::OVERLOADED`].
+//! Callers take turns at the free slots, and anonymous ones by session or connection. When the queue
+//! is full, the newest request of whoever has the most in it fails with [`code::OVERLOADED`].
 //!
 //! These take no slot: notifications, `ping`, `initialize` and `server/discover`; long-lived
 //! requests, which [`Limits::streams`](mcp_extend::Limits::streams) bounds; and subrequests and
 //! requests sent in the course of another call, which may be holding the last slot.
+
+mod pool;
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
-use mcp_extend::{Call, Caller, Error, Middleware, Next, Reply, code};
-use tokio::sync::Semaphore;
+use mcp_extend::{Call, Error, Middleware, Next, Reply, Tenant, code};
+use tokio::sync::oneshot;
 
-use crate::common::{is_ordinary, lock};
+use self::pool::Pool;
+use crate::common::{is_ordinary, lock, origin::Origin};
 
 /// The layer. Clones share their slots. See the [module](self).
 #[derive(Debug, Clone)]
@@ -38,21 +42,14 @@ pub struct ConcurrencyLimit {
     per_caller: bool,
     exempt: HashSet<String>,
     /// Only those with a request here, so it is no larger than their number.
-    pools: Arc<Mutex<HashMap<Option<Caller>, Pool>>>,
-}
-
-#[derive(Debug)]
-struct Pool {
-    slots: Arc<Semaphore>,
-    /// Running and waiting.
-    requests: usize,
+    pools: Arc<Mutex<HashMap<Option<Origin>, Pool>>>,
 }
 
 impl ConcurrencyLimit {
     /// Runs this many requests at once, whoever sends them. Zero refuses all.
     pub fn new(slots: usize) -> Self {
         Self {
-            slots: slots.min(Semaphore::MAX_PERMITS),
+            slots,
             queue: 1024,
             per_caller: false,
             exempt: HashSet::new(),
@@ -60,7 +57,10 @@ impl ConcurrencyLimit {
         }
     }
 
-    /// Gives each caller this many slots, and a queue. Anonymous callers count as one.
+    /// Gives each caller this many slots, and a queue.
+    ///
+    /// Anonymous callers at one IP address share theirs, so more connections gain nothing. So do all
+    /// on this machine, and those whose address is not known.
     pub fn per_caller(slots: usize) -> Self {
         Self { per_caller: true, ..Self::new(slots) }
     }
@@ -77,34 +77,57 @@ impl ConcurrencyLimit {
         self
     }
 
-    fn enter(&self, caller: Option<Caller>) -> Option<Place<'_>> {
+    /// A slot, or else a place in the queue.
+    fn enter(&self, call: &Call) -> Option<Place<'_>> {
         if self.slots == 0 {
             return None;
         }
+        let origin = self.per_caller.then(|| Origin::of(call));
         let mut pools = lock(&self.pools);
-        let pool = pools
-            .entry(caller.clone())
-            .or_insert_with(|| Pool { slots: Arc::new(Semaphore::new(self.slots)), requests: 0 });
-        (pool.requests < self.slots.saturating_add(self.queue)).then(|| {
-            pool.requests += 1;
-            Place { limit: self, caller, slots: pool.slots.clone() }
-        })
+        let pool = pools.entry(origin.clone()).or_default();
+        let waiting = if pool.try_run(self.slots) {
+            None
+        } else {
+            let tenant = call.tenant();
+            Some(Waiting { turn: pool.join(&tenant, self.queue)?, tenant })
+        };
+        Some(Place { limit: self, origin, waiting })
+    }
+
+    fn refusal(&self) -> Error {
+        let Self { slots, queue, .. } = self;
+        let message = format!("Too many requests at once: {slots} may run, and {queue} wait");
+        Error::new(code::OVERLOADED, message).refused_by("concurrency-limit", "slots")
     }
 }
 
-/// A request's place in a pool, running or waiting.
+/// A request's place in a pool, which is given up on drop.
 struct Place<'a> {
     limit: &'a ConcurrencyLimit,
-    caller: Option<Caller>,
-    slots: Arc<Semaphore>,
+    origin: Option<Origin>,
+    /// `None` once it runs.
+    waiting: Option<Waiting>,
+}
+
+struct Waiting {
+    tenant: Tenant,
+    turn: oneshot::Receiver<()>,
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut pools = lock(&self.limit.pools);
-        match pools.get_mut(&self.caller) {
-            Some(pool) if pool.requests > 1 => pool.requests -= 1,
-            _ => drop(pools.remove(&self.caller)),
+        let Some(pool) = pools.get_mut(&self.origin) else { return };
+        if let Some(Waiting { tenant, mut turn }) = self.waiting.take()
+            // It may have been given a slot since it last looked.
+            && turn.try_recv().is_err()
+        {
+            drop(turn);
+            return pool.leave(&tenant);
+        }
+        pool.release();
+        if pool.is_idle() {
+            pools.remove(&self.origin);
         }
     }
 }
@@ -114,14 +137,11 @@ impl Middleware for ConcurrencyLimit {
         if !is_ordinary(&call) || self.exempt.contains(call.method()) {
             return next.run(call).await;
         }
-        let Some(place) = self.enter(call.caller().filter(|_| self.per_caller).cloned()) else {
-            let Self { slots, queue, .. } = self;
-            let message = format!("Too many requests at once: {slots} may run, and {queue} wait");
-            return Err(
-                Error::new(code::OVERLOADED, message).refused_by("concurrency-limit", "slots")
-            );
-        };
-        let _slot = place.slots.acquire().await.map_err(Error::internal)?;
+        let mut place = self.enter(&call).ok_or_else(|| self.refusal())?;
+        if let Some(Waiting { turn, .. }) = &mut place.waiting {
+            turn.await.map_err(|_| self.refusal())?;
+            place.waiting = None;
+        }
         next.run(call).await
     }
 }
