@@ -13,6 +13,8 @@ pub(crate) enum Escape {
     Entity,
     /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages.
     Backslash,
+    /// `=2F`, and the `=` that joins a line to the next, as in mail.
+    QuotedPrintable,
 }
 
 /// What one escape stands for.
@@ -34,8 +36,13 @@ impl Meaning {
 }
 
 impl Escape {
-    /// Backslashes come last, since the others can hide the quote that a backslash escapes.
-    pub(crate) const ALL: [Self; 4] = [Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
+    /// Those that ordinary text seldom holds by chance. Backslashes come last, since the others can
+    /// hide the quote that a backslash escapes.
+    pub(crate) const USUAL: [Self; 4] = [Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
+
+    /// Quoted-printable comes first, since it may break a line within any other escape.
+    pub(crate) const ALL: [Self; 5] =
+        [Self::QuotedPrintable, Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
 
     /// The text with one level of these escapes undone, or `None` if it has none.
     pub(crate) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
@@ -62,12 +69,13 @@ impl Escape {
             Self::Percent => b'%',
             Self::Entity => b'&',
             Self::Backslash => b'\\',
+            Self::QuotedPrintable => b'=',
         };
         let mut at = 0;
         std::iter::from_fn(move || {
             loop {
                 let start = at + memchr::memchr(first, &text[at..])?;
-                if let Some((len, meaning)) = self.read(&text[start..]) {
+                if let Some((len, meaning)) = self.read(text, start) {
                     at = start + len;
                     return Some((start..at, meaning));
                 }
@@ -76,8 +84,9 @@ impl Escape {
         })
     }
 
-    /// The length and meaning of the escape that `text` starts with.
-    fn read(self, text: &[u8]) -> Option<(usize, Meaning)> {
+    /// The length and meaning of the escape at `start`.
+    fn read(self, text: &[u8], start: usize) -> Option<(usize, Meaning)> {
+        let (before, text) = text.split_at(start);
         match self {
             Self::Wide => {
                 Some((text.iter().take_while(|byte| **byte == 0).count(), Meaning::Nothing))
@@ -85,6 +94,7 @@ impl Escape {
             Self::Percent => Some((3, byte(text.get(1..3)?, 16)?)),
             Self::Entity => entity(text),
             Self::Backslash => backslash(text),
+            Self::QuotedPrintable => quoted_printable(before, text),
         }
     }
 }
@@ -117,6 +127,37 @@ fn entity(text: &[u8]) -> Option<(usize, Meaning)> {
         _ => return None,
     };
     Some((end + 1, meaning))
+}
+
+fn quoted_printable(before: &[u8], text: &[u8]) -> Option<(usize, Meaning)> {
+    let next_line = match &text[1..] {
+        [b'\r', b'\n', next_line @ ..] | [b'\n', next_line @ ..] => next_line,
+        [b'0'..=b'9' | b'A'..=b'F', b'0'..=b'9' | b'A'..=b'F', ..] => {
+            return Some((3, byte(&text[1..3], 16)?));
+        }
+        _ => return None,
+    };
+    // In a file of settings, a line ends so where its value is base64. Mail is wrapped at 76 columns.
+    let width = before.iter().rev().take(80).take_while(|byte| **byte != b'\n').count() + 1;
+    let is_join = before.last() != Some(&b'=')
+        && !matches!(next_line, [b'\r' | b'\n', ..])
+        && ((72..=77).contains(&width) || !starts_setting(next_line));
+    is_join.then_some((text.len() - next_line.len(), Meaning::Nothing))
+}
+
+/// Whether a line starts with a space, a comment, a section, `NAME=` or `name: `.
+fn starts_setting(line: &[u8]) -> bool {
+    let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    match line.split_at(line.iter().take(64).take_while(is_name).count()) {
+        (b"", [b' ' | b'\t' | b'#' | b'[', ..]) | (b"export", [b' ', ..]) => true,
+        (b"", _) => false,
+        (
+            _,
+            [b'=', b'\r' | b'\n', ..] | [b'=', b'0' | b'2' | b'3', b'0'..=b'9' | b'A'..=b'F', ..],
+        ) => false,
+        (_, [b'=', ..] | [b' ', b'=', b' ', ..] | [b':', b' ' | b'\r' | b'\n', ..]) => true,
+        _ => false,
+    }
 }
 
 fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {

@@ -36,7 +36,8 @@ fn is_symbol(byte: u8) -> bool {
     SYMBOLS[usize::from(byte)]
 }
 
-fn count(text: &[u8], is_counted: impl Fn(u8) -> bool) -> usize {
+/// How many bytes of a kind the text starts with.
+pub(super) fn count(text: &[u8], is_counted: impl Fn(u8) -> bool) -> usize {
     text.iter().position(|byte| !is_counted(*byte)).unwrap_or(text.len())
 }
 
@@ -99,6 +100,11 @@ impl<'t> Run<'t> {
     pub(super) fn offsets(&self) -> Range<usize> {
         let is_long_line = self.symbols == self.written.len() && self.symbols > LONG_LINE;
         if is_long_line && self.range.len().is_multiple_of(4) { 0..1 } else { 0..4 }
+    }
+
+    /// How many bytes it holds after `offset` symbols.
+    pub(super) fn decoded_len(&self, offset: usize) -> usize {
+        (self.symbols - offset) * 3 / 4
     }
 
     pub(super) fn decode(&self, offset: usize) -> Option<Vec<u8>> {

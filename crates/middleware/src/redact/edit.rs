@@ -81,6 +81,9 @@ fn encode(replacement: &[u8], escape: Escape, replaced: &[u8]) -> Option<Vec<u8>
             let json = string.to_json();
             Some(json.as_bytes()[1..json.len() - 1].to_vec())
         }
+        Escape::QuotedPrintable if replacement.contains(&b'=') => {
+            Some(replacement.split(|byte| *byte == b'=').collect::<Vec<_>>().join(&b"=3D"[..]))
+        }
         Escape::Wide => {
             let zeros = replaced.iter().skip(1).take(3).take_while(|byte| **byte == 0).count();
             Some(replacement.chunks(1).collect::<Vec<_>>().join(&[0; 3][..zeros]))

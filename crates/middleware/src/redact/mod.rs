@@ -22,14 +22,18 @@
 //!
 //! | Encoding | Forms |
 //! | --- | --- |
-//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;` and `&#47;` |
+//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;` and quoted-printable |
 //! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
 //! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image or amid text |
+//! | Compression | gzip, zlib and zip, within base64 |
 //! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |
 //!
-//! Only the secret is replaced, and base64 that held one is encoded anew. A string with more than 16
-//! encodings inside one another, or more than 200,000 secrets, is replaced whole. What is compressed,
-//! encrypted, drawn in pixels or split across two strings is not text that it can read.
+//! It also reads the text of a message's content blocks as one, for a secret that is split over them.
+//!
+//! Only the secret is replaced, and base64 that held one is encoded anew. A compressed file that holds
+//! one is replaced whole. So is a string with more than 16 encodings inside one another, with more
+//! than 200,000 secrets, or that unpacks to more than 100 times the size of its message or 256 MiB.
+//! What is encrypted, drawn in pixels or compressed in another way is not text that it can read.
 //!
 //! **The protocol's own** ids, cursors, request state, names of tools and prompts, capabilities and
 //! schema structure must come back unchanged. They lose only a secret that cannot be there by chance:
@@ -41,7 +45,10 @@
 //! number becomes a string that its schema may refuse, and a digest of the text no longer matches.
 
 mod base64;
+mod blocks;
+mod compressed;
 mod edit;
+mod entries;
 mod redactor;
 mod search;
 mod secrets;
@@ -95,7 +102,11 @@ impl Redact {
         self
     }
 
-    /// Redacts the whole value of each JSON member with this name, in any case.
+    /// Redacts the whole value of each key with this name, in any case.
+    ///
+    /// That is a JSON member, and in text `name=value`, `name: value` or `<name>value</name>`: a line
+    /// of a `.env`, YAML, TOML or INI file, a header, or part of a URL, command or log line. The whole
+    /// name counts, so `password` does not cover `DB_PASSWORD`.
     pub fn key(mut self, name: &str) -> Self {
         self.keys.push(name.to_owned());
         self

@@ -1,8 +1,9 @@
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
 use mcp_extend::{Error, Payload, SetupError};
 
 use super::{
+    compressed::Allowance,
     edit::{self, Rewriter},
     search::{Replacement, Search},
     secrets::Secrets,
@@ -44,13 +45,14 @@ impl Redactor {
         })))
     }
 
-    fn search<'a>(&'a self, secrets: &'a Secrets) -> Search<'a> {
-        Search { secrets, replacement: &self.0.replacement, depth: 0 }
+    fn search<'a>(&'a self, secrets: &'a Secrets, allowance: &'a Allowance) -> Search<'a> {
+        Search::new(secrets, &self.0.replacement, allowance)
     }
 
     /// The text without its secrets.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let Ok(edits) = self.search(&self.0.all).text(text.as_bytes()) else {
+        let allowance = Allowance::for_message(text.len());
+        let Ok(edits) = self.search(&self.0.all, &allowance).text(text.as_bytes()) else {
             return self.0.replacement.text.clone().into();
         };
         edit::apply(&edits, text.as_bytes()).map_or(text.into(), |bytes| into_string(bytes).into())
@@ -58,15 +60,31 @@ impl Redactor {
 
     /// The JSON of params, a result or an error without its secrets, if it has any.
     pub(crate) fn json(&self, json: &str) -> Option<String> {
-        let mut rewriter = Rewriter::new(json.as_bytes());
+        let (redacted, blocks) = self.walk(json.as_bytes());
+        if blocks.len() > 1 {
+            let allowance = Allowance::for_message(json.len());
+            let split = self.search(&self.0.all, &allowance).across(json.as_bytes(), &blocks);
+            if let Some(rest) = edit::apply(&split, json.as_bytes()) {
+                drop(redacted);
+                return Some(into_string(self.walk(&rest).0.unwrap_or(rest)));
+            }
+        }
+        redacted.map(into_string)
+    }
+
+    /// Redacts each value by itself, and also tells where the blocks of text lie.
+    fn walk(&self, json: &[u8]) -> (Option<Vec<u8>>, Vec<Range<usize>>) {
+        let (mut rewriter, allowance) = (Rewriter::new(json), Allowance::for_message(json.len()));
         let mut walk = Walk {
-            json: json.as_bytes(),
-            all: self.search(&self.0.all),
-            distinctive: self.search(&self.0.distinctive),
+            json,
+            all: self.search(&self.0.all, &allowance),
+            distinctive: self.search(&self.0.distinctive, &allowance),
             sink: &mut |edit| rewriter.apply(&edit),
+            blocks: Vec::new(),
         };
         walk.value(0..json.len(), Zone::Top, 0);
-        rewriter.finish().map(into_string)
+        let blocks = walk.blocks;
+        (rewriter.finish(), blocks)
     }
 
     pub(super) fn payload(&self, payload: &Payload) -> Result<Option<Payload>, Error> {

@@ -1,11 +1,13 @@
-//! Finds secrets in a text, through any nesting of escapes, base64 and JSON.
+//! Finds secrets in a text, through any nesting of escapes, base64, compression and JSON.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
+use memchr::{memchr, memrchr};
 use serde::de::IgnoredAny;
 
 use super::{
     base64::{Run, next_stretch},
+    compressed::{self, Allowance},
     edit::{self, Edit},
     secrets::Secrets,
 };
@@ -35,15 +37,40 @@ pub(super) struct Replacement {
     pub(super) quoted: String,
 }
 
+impl Replacement {
+    /// As it stands between the quotes of a JSON string.
+    pub(super) fn escaped(&self) -> &[u8] {
+        &self.quoted.as_bytes()[1..self.quoted.len() - 1]
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Search<'a> {
     pub(super) secrets: &'a Secrets,
     pub(super) replacement: &'a Replacement,
+    allowance: &'a Allowance,
     /// How many encodings have been undone.
-    pub(super) depth: usize,
+    depth: usize,
+    /// Quoted-printable is undone along with the other escapes.
+    is_in_mail: bool,
+    /// Of the secret keys, only those in quotes count.
+    members_only: bool,
 }
 
 impl<'a> Search<'a> {
+    pub(super) fn new(
+        secrets: &'a Secrets,
+        replacement: &'a Replacement,
+        allowance: &'a Allowance,
+    ) -> Self {
+        Self { secrets, replacement, allowance, depth: 0, is_in_mail: false, members_only: false }
+    }
+
+    /// The same search, for a text in which a key without quotes may not tell where its value ends.
+    pub(super) fn members_only(self) -> Self {
+        Self { members_only: true, ..self }
+    }
+
     /// The edits of a text, merged.
     pub(super) fn text(self, text: &[u8]) -> Found<'a> {
         self.decoding(text, Vec::new())
@@ -51,7 +78,10 @@ impl<'a> Search<'a> {
 
     /// The edits of what stands between the quotes of a JSON string.
     pub(super) fn string(self, written: &[u8]) -> Found<'a> {
-        self.decoding(written, vec![(Escape::Backslash, Vec::new())])
+        match memchr(b'\\', written) {
+            Some(_) => self.decoding(written, vec![(Escape::Backslash, Vec::new())]),
+            None => self.deeper(1)?.text(written),
+        }
     }
 
     /// The edits of a JSON string that must stay base64, if that is what it holds. Patterns that
@@ -79,6 +109,7 @@ impl<'a> Search<'a> {
     /// escapes so far, each with the edits that were found before it was undone.
     fn decoding(self, written: &[u8], mut levels: Vec<(Escape, Vec<Edit<'a>>)>) -> Found<'a> {
         let mut text = replay(written, &levels);
+        let escapes = if self.is_in_mail { &Escape::ALL[..] } else { &Escape::USUAL };
         let mut edits = loop {
             let search = self.deeper(levels.len())?;
             if text.len() < self.secrets.shortest {
@@ -89,9 +120,10 @@ impl<'a> Search<'a> {
             }
             let plain = search.plain(&text)?;
             let Some((escape, decoded)) =
-                Escape::ALL.into_iter().find_map(|escape| Some((escape, escape.decode(&text)?)))
+                escapes.iter().find_map(|escape| Some((*escape, escape.decode(&text)?)))
             else {
-                break search.merged(plain, search.base64(&text)?)?;
+                break search
+                    .quoted_printable(&text, search.merged(plain, search.base64(&text)?)?)?;
             };
             levels.push((escape, plain));
             text = decoded.into();
@@ -125,15 +157,16 @@ impl<'a> Search<'a> {
         Ok(edits)
     }
 
-    pub(super) fn hide(self, range: std::ops::Range<usize>) -> Edit<'a> {
+    pub(super) fn hide(self, range: Range<usize>) -> Edit<'a> {
         Edit::new(range, self.replacement.text.as_bytes())
     }
 
     /// The secrets that are written out as they are.
     pub(super) fn plain(self, text: &[u8]) -> Found<'a> {
-        let values = self.secrets.values(text).map(|value| match &text[value.clone()] {
-            [b'"', .., b'"'] | [b'\'', .., b'\''] => self.hide(value.start + 1..value.end - 1),
-            _ => Edit::new(value, self.replacement.quoted.as_bytes()),
+        let entries = self.secrets.entries(text).filter(|it| it.is_member || !self.members_only);
+        let values = entries.map(|entry| match entry.needs_quotes {
+            true => Edit::new(entry.value, self.replacement.quoted.as_bytes()),
+            false => self.hide(entry.value),
         });
         let others = self.secrets.literals(text).chain(self.secrets.matches(text));
         self.merged(Vec::new(), values.chain(others.map(|range| self.hide(range))))
@@ -148,7 +181,28 @@ impl<'a> Search<'a> {
             }
         });
         // A pattern may also span members, as `"token": "\w+"` does.
-        self.merged(edits, self.plain(json)?)
+        self.merged(edits, self.members_only().plain(json)?)
+    }
+
+    /// Adds to `edits` what is found only if the text is read as quoted-printable. Much other text
+    /// looks like that, as `KEY=41` does, so this is a second reading of the lines that may be.
+    fn quoted_printable(self, text: &[u8], edits: Vec<Edit<'a>>) -> Found<'a> {
+        if self.is_in_mail {
+            return Ok(edits);
+        }
+        let is_new = |found: &Edit<'_>| {
+            let earlier = &edits[..edits.partition_point(|it| it.range.start <= found.range.start)];
+            earlier.last().is_none_or(|it| it.range.end < found.range.end)
+        };
+        let mut more = Vec::new();
+        for lines in quoted_printable_lines(text) {
+            let found = Self { is_in_mail: true, ..self }.text(&text[lines.clone()])?;
+            more.extend(found.into_iter().map(|edit| edit.shifted(lines.start)).filter(is_new));
+            if more.len() > MAX_EDITS {
+                return Err(Unchecked);
+            }
+        }
+        self.merged(edits, more)
     }
 
     fn base64(self, text: &[u8]) -> Found<'a> {
@@ -176,10 +230,26 @@ impl<'a> Search<'a> {
 
     /// What a run decodes to, redacted, if it holds a secret.
     fn within(self, run: &Run<'_>, offset: usize) -> Result<Option<Vec<u8>>, Unchecked> {
+        if run.decoded_len(offset) < self.secrets.shortest {
+            return Ok(None);
+        }
         let Some(bytes) = run.decode(offset) else { return Ok(None) };
-        let edits =
-            if is_text(&bytes) { self.deeper(1)?.text(&bytes)? } else { self.binary(&bytes)? };
-        Ok(edit::apply(&edits, &bytes))
+        if self.is_compressed_secret(&bytes)? {
+            return Ok(Some(self.replacement.text.as_bytes().to_vec()));
+        }
+        Ok(edit::apply(&self.bytes(&bytes)?, &bytes))
+    }
+
+    /// The edits of what base64 or compression held.
+    fn bytes(self, bytes: &[u8]) -> Found<'a> {
+        if is_text(bytes) { self.deeper(1)?.text(bytes) } else { self.binary(bytes) }
+    }
+
+    fn is_compressed_secret(self, bytes: &[u8]) -> Result<bool, Unchecked> {
+        compressed::any_part(bytes, self.allowance, |part| {
+            let search = self.deeper(1)?;
+            Ok(search.is_compressed_secret(part)? || !search.bytes(part)?.is_empty())
+        })
     }
 
     /// Looks for literals everywhere, and for all else in the text that the data contains.
@@ -207,6 +277,23 @@ fn replay<'t>(written: &'t [u8], levels: &[(Escape, Vec<Edit<'_>>)]) -> Cow<'t, 
         escape.decode(&text).map_or(text, Cow::Owned)
     };
     levels.iter().fold(written.into(), undo)
+}
+
+/// Each line that has an escape of quoted-printable, with the lines that it joins to itself.
+fn quoted_printable_lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut escapes = Escape::QuotedPrintable.find_all(text).map(|(range, _)| range).peekable();
+    let line_end = |at: usize| memchr(b'\n', &text[at..]).map_or(text.len(), |offset| at + offset);
+    std::iter::from_fn(move || {
+        let first = escapes.next()?;
+        let start = memrchr(b'\n', &text[..first.start]).map_or(0, |at| at + 1);
+        let mut end = line_end(first.end);
+        while let Some(escape) = escapes.next_if(|escape| escape.start < end) {
+            if escape.end > end {
+                end = line_end(escape.end);
+            }
+        }
+        Some(start..end)
+    })
 }
 
 fn is_document(text: &[u8]) -> bool {

@@ -10,7 +10,8 @@ use regex_syntax::{
     hir::{Hir, literal::Extractor},
 };
 
-use crate::common::{case::same_name, escape::Escape, json};
+use super::entries::{Entry, Keys};
+use crate::common::{case::same_name, escape::Escape};
 
 /// A line of a longer literal that has this many bytes is a secret by itself.
 const SHORTEST_SECRET_LINE: usize = 12;
@@ -21,8 +22,7 @@ pub(super) struct Secrets {
     needs_word_start: bool,
     literals: Option<AhoCorasick>,
     keys: Vec<String>,
-    /// One of the keys, up to where its value starts.
-    member: Option<Regex>,
+    keys_in_text: Option<Keys>,
     /// No shorter text holds a secret, in any encoding.
     pub(super) shortest: usize,
 }
@@ -35,8 +35,6 @@ impl Secrets {
     ) -> Result<Self, SetupError> {
         let regexes = patterns.iter().map(|it| Regex::new(it)).collect::<Result<_, _>>()?;
         let forms: BTreeSet<_> = literals.iter().flat_map(|literal| forms(literal)).collect();
-        let names: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
-        let member = format!(r#"(?i)(?:{})["']?\s*(?::|=>)\s*"#, names.join("|"));
         let lengths = (patterns.iter())
             .map(|it| parse(it).and_then(|hir| hir.properties().minimum_len()).unwrap_or(0))
             .chain(forms.iter().map(Vec::len))
@@ -46,7 +44,7 @@ impl Secrets {
             needs_word_start: false,
             literals: (!forms.is_empty()).then(|| AhoCorasick::new(&forms)).transpose()?,
             keys: keys.to_vec(),
-            member: (!keys.is_empty()).then(|| Regex::new(&member)).transpose()?,
+            keys_in_text: (!keys.is_empty()).then(|| Keys::new(keys)).transpose()?,
             shortest: lengths.min().unwrap_or(usize::MAX),
         })
     }
@@ -86,22 +84,8 @@ impl Secrets {
         })
     }
 
-    /// The values of the secret keys, in JSON that stands amid other text or is cut short, and in
-    /// objects as Python, JavaScript and Ruby print them.
-    pub(super) fn values(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        let mut at = 0;
-        std::iter::from_fn(move || {
-            loop {
-                let key = self.member.as_ref()?.find_at(text, at)?;
-                at = key.end();
-                let is_value =
-                    matches!(text.get(at)?, b'"' | b'\'' | b'{' | b'[' | b'-' | b'0'..=b'9');
-                if is_value && !ends_in_word(&text[..key.start()]) {
-                    at = json::value_end(text, at);
-                    return Some(key.end()..at);
-                }
-            }
-        })
+    pub(super) fn entries(&self, text: &[u8]) -> impl Iterator<Item = Entry> {
+        self.keys_in_text.iter().flat_map(move |keys| keys.entries(text))
     }
 }
 
@@ -129,7 +113,7 @@ fn forms(literal: &str) -> Vec<Vec<u8>> {
 
     let mut forms: Vec<_> = texts.into_iter().map(String::into_bytes).collect();
     // What looks like an escape within the literal may be undone along with the real ones.
-    forms.extend(Escape::ALL.iter().filter_map(|escape| escape.decode(literal.as_bytes())));
+    forms.extend(Escape::USUAL.iter().filter_map(|escape| escape.decode(literal.as_bytes())));
     if let Ok(latin1) = literal.chars().map(u8::try_from).collect::<Result<Vec<_>, _>>() {
         forms.push(String::from_utf8_lossy(&latin1).as_bytes().to_vec());
         forms.push(latin1);

@@ -23,6 +23,8 @@ pub(super) struct Walk<'s, 'a> {
     pub(super) all: Search<'a>,
     pub(super) distinctive: Search<'a>,
     pub(super) sink: Sink<'s, 'a>,
+    /// Where the text of each content block lies, between its quotes.
+    pub(super) blocks: Vec<Range<usize>>,
 }
 
 impl Walk<'_, '_> {
@@ -60,11 +62,17 @@ impl Walk<'_, '_> {
         };
         let mut renamed = Renamed::default();
         for (key, value) in json::members(text, start) {
-            if let Some(edit) = self.distinctive.key(text, key.clone(), &mut renamed) {
+            let (name, written) = (json::unquote(&text[key.clone()]), &text[value.clone()]);
+            let inner = zone.of_member(&name, written, block_type);
+            if !zone.has_fixed_key(inner)
+                && let Some(edit) = self.distinctive.key(text, key, &mut renamed)
+            {
                 (self.sink)(edit);
             }
-            let (name, written) = (json::unquote(&text[key]), &text[value.clone()]);
-            match zone.of_member(&name, written, block_type) {
+            if zone == Zone::Structure && name == "text" && written[0] == b'"' {
+                self.blocks.push(value.start + 1..value.end - 1);
+            }
+            match inner {
                 Zone::Data if self.all.secrets.is_key(&name) && written != b"null" => {
                     (self.sink)(Edit::new(value, self.all.replacement.quoted.as_bytes()));
                 }
@@ -120,8 +128,7 @@ impl<'a> Search<'a> {
         if written.len() < self.secrets.shortest {
             return Vec::new();
         }
-        let quoted = self.replacement.quoted.as_bytes();
-        let all = || Edit::new(0..written.len(), &quoted[1..quoted.len() - 1]);
+        let all = || Edit::new(0..written.len(), self.replacement.escaped());
         self.string(written).unwrap_or_else(|Unchecked| vec![all()])
     }
 

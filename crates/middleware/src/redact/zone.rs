@@ -115,6 +115,12 @@ impl Zone {
         }
     }
 
+    /// Whether a member of an object in this zone, which is in zone `inner`, has one of the
+    /// protocol's own keys.
+    pub(super) fn has_fixed_key(self, inner: Self) -> bool {
+        matches!(self, Self::Top | Self::Structure | Self::Named) && inner != Self::Data
+    }
+
     fn of_field<'t>(self, key: &str, value: &[u8], block_type: impl Fn() -> &'t [u8]) -> Self {
         let is_scalar = !matches!(value[0], b'{' | b'[');
         let is_block = |types: &[&str]| is_one_of(block_type(), types);

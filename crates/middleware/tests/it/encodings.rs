@@ -1,8 +1,12 @@
 //! Redaction finds a secret however it is written.
 
-use std::sync::LazyLock;
+use std::{io::Write, sync::LazyLock};
 
 use base64::{Engine, prelude::*};
+use flate2::{
+    Compression,
+    write::{DeflateEncoder, GzEncoder, ZlibEncoder},
+};
 use mcp_extend::Payload;
 use mcp_extend_middleware::redact::{Redact, Redactor};
 use proptest::prelude::*;
@@ -58,6 +62,8 @@ async fn only_the_secret_is_taken_from_text() {
         (r"b'p\xc3\xa4ssw\xc3\xb6rd 1' pÃ¤sswÃ¶rd 1", "b'[redacted]' [redacted]"),
         ("=\0t\0o\0k\0-\x001\x002\x003\x004\x005\0;\0", "=\0[\0r\0e\0d\0a\0c\0t\0e\0d\0]\0;\0"),
         (r"p\303\244ssw\u{f6}rd\U000000201 746f6b2d3132333435", "[redacted] [redacted]"),
+        ("k=3Dp=C3=A4ssw=C3=B6rd 1, tok-1=\r\n2345 =3D", "k=3D[redacted], [redacted] =3D"),
+        ("A=41\nB: dTp0b2st=\nMTIzNDU=3D", "A=41\nB: dTpbcmVkYWN0ZWRd"),
         ("Basic dTp0b2stMTIzNDU=\nNEXT=1", "Basic dTpbcmVkYWN0ZWRd\nNEXT=1"),
         ("https://example.com/v1/dG9rLTEyMzQ1?a", "https://example.[redacted]?a"),
     ] {
@@ -134,6 +140,87 @@ async fn text_past_a_limit_is_replaced_whole() {
     assert_eq!(value(format!("harmless enough %{}41", "25".repeat(17))).await, "[redacted]");
     let redactor = Redact::new().literal("x").redactor().unwrap();
     assert_eq!(redactor.text(&"x ".repeat(200_001)), "[redacted]");
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zlib(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The entries of an archive with another file first, as a writer that streams makes them.
+fn zip(bytes: &[u8]) -> Vec<u8> {
+    let entry = |bytes: &[u8]| {
+        let header = [&b"PK\x03\x04\x14\0\x08\0\x08\0"[..], &[0; 16], b"\x01\0\0\0f"].concat();
+        let mut encoder = DeflateEncoder::new(header, Compression::default());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    };
+    [entry(b"another file"), entry(bytes)].concat()
+}
+
+#[tokio::test]
+async fn a_compressed_file_is_withheld_if_it_holds_a_secret() {
+    let hidden = BASE64_STANDARD.encode("[redacted]");
+    // The secret lies across the end of the first 128 KiB.
+    let numbers: String = (0..30_000).map(|n| format!("{n}, ")).collect();
+    let file = |last: &str| format!("{} {last}\n", &numbers[..(128 << 10) - 9]).into_bytes();
+    type Compress = fn(&[u8]) -> Vec<u8>;
+    let forms: [Compress; 5] =
+        [gzip, zlib, zip, |it| [gzip(b"first"), gzip(it)].concat(), |it| zip(&gzip(it))];
+    for form in forms {
+        for (last, is_secret) in [(KEY, true), ("nothing", false)] {
+            let blob = BASE64_STANDARD.encode(form(&file(last)));
+            let result = through(rules(), &json!({"contents": [{"blob": blob}]}).to_string()).await;
+            assert!(result["contents"][0]["blob"] == if is_secret { &*hidden } else { &*blob });
+        }
+    }
+    let amid_text = format!("state {} ok", BASE64_STANDARD.encode(gzip(b"PASSWORD=open sesame")));
+    assert_eq!(value(amid_text).await, &*format!("state {hidden} ok"));
+    let bomb = BASE64_STANDARD.encode(gzip(&vec![0; 1 << 20]));
+    assert_eq!(value(bomb).await, "[redacted]");
+}
+
+#[tokio::test]
+async fn a_secret_that_is_split_over_blocks_is_taken_from_each() {
+    let long = "and so on ".repeat(2000);
+    let (start, end) = (format!("{long}\ntok-1"), format!("2345\n{long}"));
+    let (redacted_start, redacted_end) =
+        (format!("{long}\n[redacted]"), format!("[redacted]\n{long}"));
+    for (given, expected) in [
+        (
+            &["a \"tok", "-12", "", "345\" tok-12345"][..],
+            &["a \"[redacted]", "[redacted]", "", "[redacted]\" [redacted]"][..],
+        ),
+        (&[KEY, "b2b2 c"], &["[redacted]", "[redacted] c"]),
+        (&[r#"> {"password":"a"#, r#"b"}"#], &[r#"> {"password":"[redacted]"#, r#"[redacted]"}"#]),
+        (&["PASSWORD=a", "USER=b"], &["PASSWORD=[redacted]", "USER=b"]),
+        (&[&start, &end], &[&redacted_start, &redacted_end]),
+    ] {
+        let blocks: Vec<_> =
+            given.iter().map(|text| json!({"type": "text", "text": text})).collect();
+        let result = through(rules(), &json!({"content": blocks}).to_string()).await;
+        assert_eq!(column(&result["content"], "text"), expected);
+    }
+}
+
+#[test]
+fn quoted_printable_may_break_a_line_anywhere_in_a_secret() {
+    let redactor = rules().redactor().unwrap();
+    for secret in [KEY, AWS, "password=3Dopen-sesame"] {
+        for cut in (1..secret.len()).filter(|cut| !secret[..*cut].ends_with(['=', '3'])) {
+            let (start, end) = secret.split_at(cut);
+            let mail = format!("{start:>75}=\r\n{end}\r\nBye");
+            let read = redactor.text(&mail).replace("=\r\n", "");
+            assert!(read.ends_with("[redacted]\r\nBye"), "{mail} {read}");
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

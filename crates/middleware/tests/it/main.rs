@@ -12,6 +12,7 @@ mod redact;
 mod relisting;
 mod results;
 mod retry;
+mod secret_keys;
 mod sharing;
 mod support;
 mod task_results;

@@ -1,0 +1,107 @@
+//! Redaction by key, in text that is not JSON.
+
+use mcp_extend_middleware::redact::Redact;
+use proptest::prelude::*;
+
+use crate::{redact::through, support::*};
+
+fn rules() -> Redact {
+    Redact::new().key("password").key("api_key").replacement("*")
+}
+
+#[tokio::test]
+async fn a_value_is_found_in_each_usual_format() {
+    for (given, expected) in [
+        ("A=1\r\nAPI_KEY=a b;c&d\r\nB=2", "A=1\r\nAPI_KEY=*\r\nB=2"),
+        ("\u{feff}PASSWORD=[a]b\nexport API_KEY=1 2", "\u{feff}PASSWORD=*\nexport API_KEY=*"),
+        ("PASSWORD=YWI=\nNEXT=1\nAPI_KEY=YWI=\n# end", "PASSWORD=*\nNEXT=1\nAPI_KEY=*\n# end"),
+        ("PASSWORD=\"a\nb\" # c\nAPI_KEY='it''s'", "PASSWORD=\"*\" # c\nAPI_KEY='*'"),
+        ("     3\tPASSWORD=a b\n.env:4:API_KEY=c d", "     3\tPASSWORD=*\n.env:4:API_KEY=*"),
+        (
+            "db.password = a b\napi_key = \"\"\"\nc\"\n\"\"\"",
+            "db.password = *\napi_key = \"\"\"*\"\"\"",
+        ),
+        ("db:\n  password: a b\n  user: c", "db:\n  password: *\n  user: c"),
+        ("- password: |\n    a\n\n    b\n  user: c", "- password: *\n  user: c"),
+        ("password:\n- a\n- b\nuser: c", "password:\n*\nuser: c"),
+        ("{ user: a, password: b c }", "{ user: a, password: * }"),
+        ("GET /?password=a%26b&user=c HTTP/1.1", "GET /?password=*&user=c HTTP/1.1"),
+        ("Server=a;Password=b c;Pooling=true", "Server=a;Password=*;Pooling=true"),
+        ("run --password=a --user=b", "run --password=* --user=b"),
+        ("login with password: hunter2 failed", "login with password: * failed"),
+        ("<user>a</user><password>b c</password>", "<user>a</user><password>*</password>"),
+        (r#"{"env":["PASSWORD=a b","B=2"]}"#, r#"{"env":["PASSWORD=*","B=2"]}"#),
+        (r#"log {"file":"A=1\nPASSWORD=a","n":1}"#, r#"log {"file":"A=1\nPASSWORD=*","n":1}"#),
+        (r#"log "PASSWORD=\"a b\"" end"#, r#"log "PASSWORD=\"*\"" end"#),
+        ("UEFTU1dPUkQ9aHVudGVyMgo=", "UEFTU1dPUkQ9Kgo="),
+    ] {
+        let result = through(rules(), &json!({"value": given}).to_string()).await;
+        assert_eq!(result["value"], expected, "{given}");
+    }
+}
+
+#[test]
+fn what_is_no_value_stays() {
+    let redactor = rules().redactor().unwrap();
+    for harmless in [
+        "PASSWORD=\nUSER=a\npassword:\nuser: a",
+        "MY_PASSWORD=a\nold-password: b\npasswords=c",
+        "if password == other { password::check() }",
+        "Enter a password: it must be long. Usage: login <password> <user>",
+        "{\n  \"password\": null,\n  \"label\": \"password:\",\n  \"n\": 1\n}",
+        "log {'password': None, 'label': 'password=', 'n': 1}",
+    ] {
+        assert_eq!(redactor.text(harmless), harmless);
+    }
+}
+
+/// Text made of all that has a meaning around a key.
+fn jumble() -> impl Strategy<Value = String> {
+    let pieces = [
+        "password",
+        "password=",
+        "password: ",
+        "\"password\":",
+        "=",
+        ":",
+        "\"",
+        "'",
+        "\"\"\"",
+        "\\",
+        "\n",
+        "\r\n",
+        " ",
+        "-",
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        "<",
+        ">",
+        "</",
+        "=3D",
+        "=\n",
+        "%22",
+        "é",
+        "\0",
+        "a",
+        "1",
+    ];
+    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..12).prop_map(|it| it.concat())
+}
+
+proptest! {
+    #![proptest_config(seeded(30))]
+
+    #[test]
+    fn no_jumble_breaks_a_result_or_hides_a_literal_in_it(
+        texts in prop::collection::vec((jumble(), jumble()), 100),
+    ) {
+        let block = |(before, after): &(_, _)| json!({"type": "text", "text": format!("{before}hunter2{after}")});
+        let given = json!({"content": texts.iter().map(block).collect::<Vec<_>>()});
+        let result = block_on(through(rules().literal("hunter2"), &given.to_string()));
+        prop_assert_eq!(result["content"].items().len(), texts.len());
+        prop_assert!(!result.to_json().contains("hunter2"));
+    }
+}
