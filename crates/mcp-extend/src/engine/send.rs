@@ -62,13 +62,15 @@ pub(super) async fn await_answer(connection: Arc<Connection>, call: Call) -> Res
     let timeout = if asks_a_person { limits.input_timeout } else { limits.request_timeout };
     let outcome = tokio::select! {
         biased;
-        outcome = transmit(&connection, &call, &attempt) => {
-            // Closed first, so that dropping the table's entry does not wake this task in vain.
-            answer.close();
-            connection.pending.remove(&attempt.id);
-            // The request may have been failed meanwhile, and the first outcome counts.
-            answer.try_recv().map_or(outcome, |delivered| delivered.outcome)
-        }
+        outcome = transmit(&connection, &call, &attempt) => match connection.pending.remove(&attempt.id) {
+            Some(_entry) => {
+                // Closed first, so that dropping the entry does not wake this task in vain.
+                answer.close();
+                outcome
+            }
+            // Whoever took the request out of the table gives it its outcome.
+            None => (&mut answer).await.map_or(outcome, |delivered| delivered.outcome),
+        },
         delivered = &mut answer => delivered.map_or_else(|_| Err(Reason::Disconnected.into()), |it| it.outcome),
         () = connection.input_waits.timeout(timeout, limits.input_timeout), if request.has_default_timeout => {
             attempt.fail(Reason::TimedOut.into(), Reason::TimedOut);
