@@ -15,7 +15,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::bytes;
+use super::{
+    bytes,
+    pipe::{self, Growing},
+};
 use crate::{base::Error, call::Origin, engine::Connection};
 
 /// A longer line of standard error is given in pieces.
@@ -66,8 +69,8 @@ impl ChildCommand {
                 None => format!("could not start {program:?}: {cause}"),
             })
         })?;
-        let stdin = child.stdin().take().expect("it is piped");
-        let mut stdout = child.stdout().take().expect("it is piped");
+        let stdin = Growing::new(child.stdin().take().expect("it is piped"), pipe::grow);
+        let mut stdout = Growing::new(child.stdout().take().expect("it is piped"), pipe::grow);
         let stderr = child.stderr().take().map(|stderr| {
             AbortOnDropHandle::new(tokio::spawn(read_lines(stderr, self.on_stderr.clone())))
         });

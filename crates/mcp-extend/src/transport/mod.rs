@@ -4,6 +4,7 @@ mod bytes;
 mod child;
 pub mod http;
 mod messages;
+mod pipe;
 #[cfg(target_os = "linux")]
 mod socket;
 
@@ -19,7 +20,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::child::ChildCommand;
+use self::{child::ChildCommand, pipe::Growing};
 use crate::{
     base::{BoxError, Caller, Error, ErrorKind, Reason},
     call::{Channel, Endpoint, Framing, Origin, Outbox},
@@ -169,6 +170,8 @@ fn stdio() -> (Reader, Writer) {
         return (Box::new(reader), Box::new(writer));
     }
     let (reader, writer) = rmcp::transport::io::stdio_pipes();
+    let reader = Growing::new(reader, |_| pipe::grow(&io::stdin()));
+    let writer = Growing::new(writer, |_| pipe::grow(&io::stdout()));
     (Box::new(reader), Box::new(writer))
 }
 

@@ -17,10 +17,15 @@ use rustix::{
 };
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd};
 
-/// The most that is read at once, since the buffer has to be zeroed first.
-const CHUNK: usize = 8 << 10;
+/// How much is read at once, at least and at most. The buffer has to be zeroed first, so it grows
+/// only while reads fill it.
+const SMALLEST_READ: usize = 8 << 10;
+const LARGEST_READ: usize = 256 << 10;
 
-pub(super) struct Reader(AsyncFd<OwnedFd>);
+pub(super) struct Reader {
+    socket: AsyncFd<OwnedFd>,
+    last_read: usize,
+}
 
 pub(super) struct Writer {
     socket: OwnedFd,
@@ -36,7 +41,7 @@ pub(super) fn stdio() -> Option<(Reader, Writer)> {
         return None;
     }
     let writer = Writer { socket: output.as_fd().try_clone_to_owned().ok()?, full: None };
-    Some((Reader(watch(input, Interest::READABLE).ok()?), writer))
+    Some((Reader { socket: watch(input, Interest::READABLE).ok()?, last_read: 0 }, writer))
 }
 
 #[allow(deprecated, reason = "the successor is unsafe, and an `OwnedFd` upholds its contract")]
@@ -50,13 +55,17 @@ impl AsyncRead for Reader {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let Self { socket, last_read } = self.get_mut();
+        let size = (*last_read * 2).clamp(SMALLEST_READ, LARGEST_READ);
         loop {
-            let mut guard = ready!(self.0.poll_read_ready(cx))?;
-            let space = buffer.initialize_unfilled_to(buffer.remaining().min(CHUNK));
+            let mut guard = ready!(socket.poll_read_ready(cx))?;
+            let space = buffer.initialize_unfilled_to(buffer.remaining().min(size));
             if let Ok(read) =
                 guard.try_io(|socket| Ok(recv(socket, &mut *space, RecvFlags::DONTWAIT)?.0))
             {
-                return Poll::Ready(read.map(|bytes| buffer.advance(bytes)));
+                *last_read = read?;
+                buffer.advance(*last_read);
+                return Poll::Ready(Ok(()));
             }
         }
     }
