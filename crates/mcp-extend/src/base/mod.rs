@@ -4,6 +4,7 @@ mod caller;
 mod cancellation;
 mod error;
 mod error_from;
+pub(crate) mod heap;
 mod lifecycle;
 mod limits;
 pub(crate) mod payload;

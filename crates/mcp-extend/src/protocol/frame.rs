@@ -5,7 +5,7 @@ use rmcp::model::RequestId;
 use super::{envelope_scanner::EnvelopeScanner, repair};
 use crate::{
     base::{
-        Error, Payload, code,
+        Error, Payload, code, heap,
         payload::scan::{self, Fault},
     },
     protocol::{Message, Revision},
@@ -49,7 +49,8 @@ impl Frame {
     ///
     /// Harmless slips are repaired here, so that every layer and the handler read the same message.
     pub(crate) fn parse(bytes: &[u8], nesting: usize) -> Self {
-        let Ok(text) = str::from_utf8(bytes) else {
+        heap::expect_message(bytes.len());
+        let Ok(text) = simdutf8::basic::from_utf8(bytes) else {
             return Self::parse(String::from_utf8_lossy(bytes).as_bytes(), nesting);
         };
         let text = text.trim_start_matches('\u{feff}');
@@ -252,8 +253,10 @@ impl<'a> Outbound<'a> {
         }
         if !(body.is_absent() && matches!(self, Self::Message(..))) {
             out.extend_from_slice(key.as_bytes());
+            let size = body.size_hint();
+            heap::expect_message(size);
             // With room for the end of the message, so that a large one is not moved for that.
-            out.reserve(body.size_hint() + 16);
+            out.reserve(size + 16);
             body.write(&mut |piece| out.extend_from_slice(piece.as_bytes()));
         }
         out.push(b'}');

@@ -167,6 +167,18 @@ fn meta_is_added_changed_and_removed_at_any_depth() {
 }
 
 #[test]
+fn a_string_reads_as_in_serde_json_wherever_its_escapes_and_faults_stand() {
+    let pieces = ["", "é", r"\\", r#"\""#, r#"\\\""#, r"\u00e9", r"\u00", r"\x", "\\", "\"", "\t"];
+    for piece in pieces {
+        for (before, after) in (0..140).flat_map(|before| [0, 1, 70].map(|after| (before, after))) {
+            let json = format!(r#""{}{piece}{}""#, "a".repeat(before), "x".repeat(after));
+            let read = Payload::parse(&json).ok().map(|it| it.as_str().unwrap().into_owned());
+            assert_eq!(read, serde_json::from_str::<String>(&json).ok(), "{json}");
+        }
+    }
+}
+
+#[test]
 fn an_escaped_key_is_the_same_key() {
     let mut params = Payload::parse(r#"{"n\u0061me":"\u0061","q\"":1}"#).unwrap();
     assert_eq!(params["name"], "a");

@@ -5,6 +5,7 @@ mod edit;
 mod meta;
 mod ops;
 pub(crate) mod scan;
+mod string;
 mod wide;
 mod write;
 
@@ -68,7 +69,7 @@ impl Clone for Parts {
             Self::Wide(object) => Self::Wide(object.clone()),
             Self::String(string) => Self::String(string.clone()),
             Self::Object(members) => {
-                // Most clones are about to get a `_meta`.
+                // Room for one more member, since most clones are about to get a `_meta`.
                 let mut clone = Vec::with_capacity(members.len() + 1);
                 clone.extend_from_slice(members);
                 Self::Object(clone)
@@ -102,14 +103,15 @@ impl Key {
     }
 
     fn name(&self) -> Cow<'_, str> {
-        if self.escaped { unescape(&self.text) } else { Cow::Borrowed(&self.text) }
+        if self.escaped { unescape_key(&self.text) } else { Cow::Borrowed(&self.text) }
     }
 
     #[inline]
     fn is(&self, name: &str) -> bool {
-        match self.escaped {
-            true => unescape(&self.text) == name,
-            false => self.text.len() == name.len() && self.text == name,
+        // An escape only makes a key longer.
+        match self.text.len() == name.len() {
+            true => !self.escaped && self.text == name,
+            false => self.escaped && unescape_key(&self.text) == name,
         }
     }
 }
@@ -130,12 +132,19 @@ impl std::ops::Deref for Key {
     }
 }
 
-/// Half of a surrogate pair, which JSON allows and Rust does not, becomes replacement characters.
+/// Reads a valid string with its quotes. Half of a surrogate pair, which JSON allows and Rust does
+/// not, becomes replacement characters.
+fn unescape(quoted: &str) -> Cow<'static, str> {
+    let lossy = |_| {
+        let bytes: bytes::Bytes = serde_json::from_str(quoted).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    serde_json::from_str(quoted).unwrap_or_else(lossy).into()
+}
+
 #[cold]
-fn unescape(text: &str) -> Cow<'_, str> {
-    let quoted = format!("\"{text}\"");
-    let bytes: bytes::Bytes = serde_json::from_str(&quoted).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned().into()
+fn unescape_key(key: &str) -> Cow<'static, str> {
+    unescape(&format!("\"{key}\""))
 }
 
 static NULL: Payload = Payload::null();
@@ -210,8 +219,9 @@ impl Payload {
         if let Parts::String(string) = &self.parts {
             return Some(string.as_str().into());
         }
-        let inner = self.text.as_ref()?.strip_prefix('"')?.strip_suffix('"')?;
-        Some(if inner.contains('\\') { unescape(inner) } else { inner.into() })
+        let quoted = self.text.as_deref().filter(|text| text.as_bytes()[0] == b'"')?;
+        let inner = &quoted[1..quoted.len() - 1];
+        Some(if string::has_escape(inner) { unescape(quoted) } else { inner.into() })
     }
 
     /// The string, sharing the payload's text where it can.

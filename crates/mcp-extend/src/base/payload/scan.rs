@@ -8,9 +8,8 @@ use std::{fmt, hash::BuildHasher, ops::Range};
 
 use arcstr::Substr;
 use smallvec::SmallVec;
-use wide::u8x16;
 
-use super::{Key, Member, Parts, Payload, WideObject, unescape};
+use super::{Key, Member, Parts, Payload, WideObject, string, unescape_key};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -144,7 +143,7 @@ impl<'a> Scanner<'a> {
 
     fn name(&self, key: Span) -> std::borrow::Cow<'a, str> {
         let text = &self.text[key.start..key.end];
-        if key.escaped { unescape(text) } else { text.into() }
+        if key.escaped { unescape_key(text) } else { text.into() }
     }
 
     #[inline(always)]
@@ -326,24 +325,8 @@ impl<'a> Scanner<'a> {
 
     /// Finds the closing quote, and tells whether there was an escape on the way.
     #[inline(always)]
-    fn string(&self, mut at: usize) -> Scan<(usize, bool)> {
-        let mut escaped = false;
-        loop {
-            at = next_special(self.text.as_bytes(), at);
-            match self.byte(at) {
-                b'"' => return Ok((at, escaped)),
-                b'\\' => (at, escaped) = (self.escape(at)?, true),
-                _ => return Err(Fault::Syntax(at)),
-            }
-        }
-    }
-
-    fn escape(&self, at: usize) -> Scan<usize> {
-        match self.byte(at + 1) {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 2),
-            b'u' if (2..6).all(|offset| self.byte(at + offset).is_ascii_hexdigit()) => Ok(at + 6),
-            _ => Err(Fault::Syntax(at)),
-        }
+    fn string(&self, at: usize) -> Scan<(usize, bool)> {
+        string::end(self.text.as_bytes(), at).map_err(Fault::Syntax)
     }
 
     #[inline]
@@ -373,26 +356,4 @@ impl<'a> Scanner<'a> {
         }
         if at > start { Ok(at) } else { Err(Fault::Syntax(at)) }
     }
-}
-
-/// The next quote, backslash or control byte, or the end. It looks at sixteen bytes at a time.
-#[inline(always)]
-fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    const QUOTE: u8x16 = u8x16::from_array([b'"'; 16]);
-    const BACKSLASH: u8x16 = u8x16::from_array([b'\\'; 16]);
-    const LAST_CONTROL: u8x16 = u8x16::from_array([0x1f; 16]);
-
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let chunk = u8x16::from_array(*chunk);
-        let is_control = chunk.min(LAST_CONTROL).simd_eq(chunk);
-        let hits = (is_control | chunk.simd_eq(QUOTE) | chunk.simd_eq(BACKSLASH)).to_bitmask();
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize;
-        }
-        at += 16;
-    }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, 0..0x20 | b'"' | b'\\')) {
-        at += 1;
-    }
-    at
 }
