@@ -1,5 +1,5 @@
 //! Lines on a byte stream. Each gets the reply that serde_json's reading of it calls for, wherever
-//! the stream is cut into reads.
+//! the stream is cut into reads. A batch gets the replies that its messages would get alone.
 #![no_main]
 
 use std::{
@@ -12,17 +12,15 @@ use std::{
 
 use mcp_extend::{Call, Error, Next, Payload, Server};
 use mcp_extend_fuzz::{Json, Unread, block_on};
+use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
 const SIZE: usize = 300;
 const NESTING: usize = 8;
 /// The code of the error with which the server shows a request as it read it.
 const SHOWN: i32 = 1;
-const HANDSHAKE: &str = concat!(
-    r#"{"jsonrpc":"2.0","id":"opening","method":"initialize","params":{"protocolVersion":"2025-11-25","#,
-    r#""capabilities":{},"clientInfo":{"name":"fuzz","version":"1"}}}"#,
-    "\n",
-);
+const WITHOUT_BATCHES: &str = "2025-11-25";
+const WITH_BATCHES: &str = "2025-03-26";
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| {
     let show = |call: Call, next: Next| async move {
@@ -49,10 +47,14 @@ impl AsyncRead for Reads<'_> {
     }
 }
 
-/// What the server says to `input`, which it gets `step` bytes at a time.
-fn replies(input: &[u8], step: usize) -> Vec<String> {
+/// What the server says to `input`, which it gets `step` bytes at a time in a session on `version`.
+fn replies(version: &str, input: &[u8], step: usize) -> Vec<String> {
+    let params = format!(r#"{{"protocolVersion":"{version}","capabilities":{{}}}}"#);
+    let handshake =
+        format!(r#"{{"jsonrpc":"2.0","id":"opening","method":"initialize","params":{params}}}"#)
+            + "\n";
     let mut output = Vec::new();
-    let input = HANDSHAKE.as_bytes().chain(Reads(input.chunks(step)));
+    let input = handshake.as_bytes().chain(Reads(input.chunks(step)));
     block_on(SERVER.serve(input, &mut output)).unwrap();
     String::from_utf8(output).unwrap().lines().skip(1).map(String::from).collect()
 }
@@ -112,6 +114,41 @@ fn check(line: &[u8], replies: &[String]) {
     }
 }
 
+fn check_batch(line: &[u8]) {
+    let Ok(line) = str::from_utf8(line) else { return };
+    let Ok(batch) = Json::read(line) else { return };
+    let Json::Array(messages) = &batch else { return };
+    let replies_to = |text: &str| replies(WITH_BATCHES, text.as_bytes(), text.len());
+    let reply = replies_to(line);
+    assert!(reply.len() <= 1, "one batch got {reply:?}");
+    if messages.is_empty() || line.len() > SIZE + 1 || !batch.is_acceptable(NESTING) {
+        return assert!(reply.concat().contains("-32600"), "not refused: {reply:?}");
+    }
+    if line.len() > SIZE || !are_independent(messages) {
+        return;
+    }
+    let split = |array: &str| {
+        let items: Vec<&RawValue> = serde_json::from_str(array).unwrap();
+        items.into_iter().map(ToString::to_string).collect::<Vec<_>>()
+    };
+    let mut together = reply.first().map(|array| split(array)).unwrap_or_default();
+    let mut alone: Vec<_> = split(line).iter().flat_map(|message| replies_to(message)).collect();
+    together.sort();
+    alone.sort();
+    assert_eq!(together, alone);
+}
+
+/// Whether each of these messages means the same in a batch as it does alone.
+fn are_independent(messages: &[Json]) -> bool {
+    let cancelled = Json::String("notifications/cancelled".into());
+    messages.iter().enumerate().all(|(index, message)| {
+        let id = message.get("id");
+        !matches!(message, Json::Array(_))
+            && message.get("method") != Some(&cancelled)
+            && (id.is_none() || messages[..index].iter().all(|earlier| earlier.get("id") != id))
+    })
+}
+
 /// Whether the envelope says what kind of message it is, and whose, in one way only.
 fn has_one_reading(message: &Json) -> bool {
     let Json::Object(members) = message else { return false };
@@ -124,9 +161,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&step, input)) = input.split_first() else { return };
     let mut expected = Vec::new();
     for line in input.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-        let replies = replies(line, line.len());
+        let replies = replies(WITHOUT_BATCHES, line, line.len());
         check(line, &replies);
+        check_batch(line);
         expected.extend(replies);
     }
-    assert_eq!(replies(input, usize::from(step) + 1), expected);
+    assert_eq!(replies(WITHOUT_BATCHES, input, usize::from(step) + 1), expected);
 });
