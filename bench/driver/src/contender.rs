@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use crate::workload::Workload;
 
-const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/guarded.toml");
+pub const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/guarded.toml");
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
@@ -23,6 +23,7 @@ pub enum Contender {
     RmcpClient,
     Proxy,
     GuardedProxy,
+    TokenProxy,
     TowerMcpProxy,
     FastmcpProxy,
     McpProxy,
@@ -84,7 +85,7 @@ impl Contender {
             Self::Java => Program::Java,
             Self::Client => Program::Rust("bench-client", &["native"]),
             Self::RmcpClient => Program::Rust("bench-client", &["rmcp"]),
-            Self::Proxy => Program::Rust("mcp-extend", &["proxy"]),
+            Self::Proxy | Self::TokenProxy => Program::Rust("mcp-extend", &["proxy"]),
             Self::GuardedProxy => Program::Rust("mcp-extend", &["proxy", "--config", POLICY]),
             Self::TowerMcpProxy => Program::Rust("peer-tower-mcp", &[]),
             Self::FastmcpProxy => Program::Python("proxy.py"),
@@ -124,29 +125,27 @@ impl Contender {
     pub fn role(self) -> Role {
         match self {
             Self::Client | Self::RmcpClient => Role::Client,
-            Self::Proxy | Self::GuardedProxy | Self::TowerMcpProxy | Self::FastmcpProxy => {
-                Role::Proxy
-            }
+            Self::Proxy | Self::GuardedProxy | Self::TokenProxy => Role::Proxy,
+            Self::TowerMcpProxy | Self::FastmcpProxy => Role::Proxy,
             Self::McpProxy | Self::McpProxySession | Self::Supergateway => Role::Proxy,
             _ => Role::Server,
         }
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(
-            self,
-            Self::Native | Self::Mounted | Self::Client | Self::Proxy | Self::GuardedProxy
-        )
+        matches!(self, Self::Native | Self::Mounted | Self::Client)
+            || matches!(self.program(), Program::Rust("mcp-extend", _))
     }
 
     /// A client's large result comes from the floor server, which has only one size of it. And a
     /// client chooses its child's streams itself. Three servers know how to be slow. The
-    /// proxies from npm serve a child only over HTTP, and `supergateway` takes at most 100 KiB.
+    /// proxies from npm serve a child only over HTTP, and `supergateway` takes at most 100 KiB. Only HTTP
+    /// has tokens.
     pub fn runs(self, workload: Workload) -> bool {
         if workload.is_mixed() {
             return matches!(self, Self::Native | Self::Mounted | Self::Rmcp);
         }
-        if let Program::Npm(_) = self.program() {
+        if self == Self::TokenProxy || matches!(self.program(), Program::Npm(_)) {
             return workload.is_http()
                 && (self, workload) != (Self::Supergateway, Workload::HttpHuge);
         }

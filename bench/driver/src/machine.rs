@@ -113,6 +113,11 @@ impl Machine {
         words
     }
 
+    /// Where to write a file that a contender needs.
+    pub fn scratch_file(&self, name: &str) -> PathBuf {
+        self.binaries.join(name)
+    }
+
     pub fn describe(&self) -> Result<String> {
         let cpus = fs::read_to_string("/proc/cpuinfo")?;
         let model = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));

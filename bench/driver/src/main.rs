@@ -1,6 +1,7 @@
 //! Runs each workload against each contender, in turns, and reports the medians.
 
 mod contender;
+mod issuer;
 mod load;
 mod machine;
 mod report;

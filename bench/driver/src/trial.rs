@@ -1,6 +1,7 @@
 //! One contender at one workload: its processes, and how a round is run on them.
 
 use std::{
+    fs,
     net::{Ipv4Addr, SocketAddr, TcpListener},
     process::Stdio,
     time::Duration,
@@ -15,7 +16,8 @@ use tokio::{
 };
 
 use crate::{
-    contender::{Contender, Role},
+    contender::{Contender, POLICY, Role},
+    issuer,
     load::{Endpoint, Load, Streams, Wire},
     machine::{Core, Machine},
     workload::Workload,
@@ -56,6 +58,11 @@ impl Trial {
         match contender.role() {
             Role::Server => command.extend(listen),
             Role::Proxy => {
+                if contender == Contender::TokenProxy {
+                    let config = machine.scratch_file("token-proxy.toml");
+                    fs::write(&config, issuer::start().await? + &fs::read_to_string(POLICY)?)?;
+                    command.push(format!("--config={}", config.display()));
+                }
                 let upstream = [floor, vec!["stdio".into()]].concat();
                 command.extend(contender.proxy_arguments(addr, upstream));
             }
@@ -77,8 +84,10 @@ impl Trial {
             }
         }
         let mut command = prepare(&command);
+        let token = (contender == Contender::TokenProxy).then(|| issuer::TOKEN.as_str());
+        command.envs(token.map(|_| (issuer::SECRET_VARIABLE, "secret")));
         let mut wire = match addr {
-            Some(addr) => Wire::Http(Endpoint::new(addr)),
+            Some(addr) => Wire::Http(Endpoint::new(addr, token)),
             None => Wire::Stdio(Streams::attach(&mut command, workload == Workload::StdioSocket)?),
         };
         let process = spawn(command, addr).await?;

@@ -31,12 +31,15 @@ const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialize
 /// Where calls go, and the session that they share if they have one.
 pub struct Endpoint {
     addr: SocketAddr,
+    /// The `Authorization` line, or nothing.
+    authorization: String,
     session: Option<String>,
 }
 
 impl Endpoint {
-    pub fn new(addr: SocketAddr) -> Self {
-        Self { addr, session: None }
+    pub fn new(addr: SocketAddr, token: Option<&str>) -> Self {
+        let authorization = token.map(|token| format!("Authorization: Bearer {token}\r\n"));
+        Self { addr, authorization: authorization.unwrap_or_default(), session: None }
     }
 
     pub fn has_session(&self) -> bool {
@@ -77,9 +80,9 @@ impl Endpoint {
              Host: {}\r\n\
              Accept: application/json, text/event-stream\r\n\
              Content-Type: application/json\r\n\
-             {headers}\
+             {}{headers}\
              Content-Length: ",
-            self.addr
+            self.addr, self.authorization
         );
         Ok(Connection { stream, head })
     }

@@ -53,6 +53,8 @@ const TARGETS: &[Target] = &[
         goals: [Some(AtMost(1.5)), Some(AtMost(2.0)), None, None, None, None, None, None, None] },
     Target { ours: GuardedProxy, measure: CPU, rivals: &[McpProxy, McpProxySession],
         goals: [x(10.0), x(8.0), None, None, None, None, None, None, None] },
+    Target { ours: TokenProxy, measure: CPU, rivals: &[McpProxy, McpProxySession],
+        goals: [x(10.0), x(8.0), None, None, None, None, None, None, None] },
     Target { ours: Native, measure: P99, rivals: &[Rmcp],
         goals: [None, None, None, None, None, None, None, x(1.0), x(1.0)] },
     Target { ours: Mounted, measure: P99, rivals: &[Rmcp],
