@@ -59,12 +59,12 @@ struct Node {
 }
 
 impl Cancellation {
-    /// One that only [`cancel`](Self::cancel) sets off.
+    /// A cancellation with no parent, which only [`cancel`](Self::cancel) triggers.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// One that follows this one, and that can also be cancelled alone.
+    /// A cancellation that is triggered with this one, and that can also be triggered alone.
     pub fn child(&self) -> Self {
         Self(Arc::new(Node { parent: Some(self.clone()), ..Node::default() }))
     }

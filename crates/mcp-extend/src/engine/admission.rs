@@ -113,7 +113,7 @@ impl Admitted {
             request.answered.store(true, Ordering::Release);
         }
         let outcome = match (outcome, exchange.cancellation.reason()) {
-            // What a handler makes of being displaced matters less to its caller than the cause.
+            // A displaced handler fails with an error of its own, but the caller needs the real cause.
             (Ok(Err(_)), Some(reason @ Reason::Displaced)) | (Err(reason), _) => Err(reason.into()),
             (Ok(outcome), _) => outcome,
         };

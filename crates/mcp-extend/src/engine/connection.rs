@@ -235,7 +235,7 @@ impl Connection {
                 self.running.emptied().await;
             }
         };
-        // The caller of a request in order waits for all that came before its answer.
+        // The queue is not cancelled while an in-order request needs the messages before its answer.
         if timeout(self.endpoint.limits.shutdown_grace, finished).await.is_err()
             && !self.pending.has_any_in_order()
         {

@@ -23,7 +23,7 @@ pub(crate) fn restore_required(call: &mut Call) -> Result<(), Error> {
     let Exchange { endpoint, peer, kind, .. } = &*inner.peer.exchange;
     let capabilities = match kind {
         ExchangeKind::SentRequest(request) => request.capabilities.as_ref(),
-        // A request within a result states none.
+        // A server's request, which travels within an `input_required` result, states no capabilities.
         _ => endpoint.side.other().may_initiate(peer.revision).then_some(&peer.capabilities),
     };
     if let Some(capabilities) = capabilities.filter(|_| !peer.revision.has_handshake()) {
@@ -141,7 +141,7 @@ fn check_stream(exchange: &Exchange, message: &Message) -> Result<(), Error> {
             Ok(())
         }
         (true, Some(filter)) if filter.admits(message) => Ok(()),
-        // A provider agreed to a key that we do not know, so we cannot know what it gates.
+        // A provider agreed to a key that we do not know, so we cannot tell which methods it allows.
         (true, Some(filter))
             if filter.has_foreign_key && !is_gated && core::find(message.method()).is_none() =>
         {

@@ -81,8 +81,8 @@ pub(super) struct Queue {
     turns: TaskTracker,
 }
 
-/// Goes to a task that is woken to act in its place in the order. The queue's next item waits until
-/// it is dropped, so on a runtime with one worker that task runs first.
+/// Is given to a task that the queue wakes. The queue's next item waits until the turn is dropped, so
+/// on a runtime with one worker that task runs first.
 pub(super) type Turn = TaskTrackerToken;
 
 impl Default for Queue {

@@ -105,7 +105,7 @@ impl Registration {
     }
 }
 
-/// After a cancellation, a request's id may be another's.
+/// Whether the table holds this very request. After a cancellation, the peer may reuse its id.
 fn holds(requests: &HashMap<RequestId, Arc<Exchange>>, request: &Arc<Exchange>) -> bool {
     request.id().and_then(|id| requests.get(id)).is_some_and(|entry| Arc::ptr_eq(entry, request))
 }

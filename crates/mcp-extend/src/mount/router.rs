@@ -26,7 +26,7 @@ pub(super) struct ServedRequest {
     progress_token: Option<Payload>,
 }
 
-/// The way to one caller.
+/// Sends a handler's messages to one caller.
 pub(super) struct MessageRouter {
     peer: Peer,
     /// The requests that want progress, by loop.
@@ -47,7 +47,7 @@ enum Handshake {
 impl MessageRouter {
     pub(super) fn new(cx: &Context, listeners: Arc<ListenStreams>) -> Self {
         let peer = match cx.peer().connection_id() {
-            // As for a registry's broadcasts, the hooks on a session's start see what is sent unasked.
+            // What the handler sends outside any request passes the stream hooks of `initialize`.
             Some(_) if cx.is::<Initialize>() => cx.peer().for_session(),
             Some(_) => cx.peer().unrelated(),
             None => cx.peer().clone(),
@@ -193,7 +193,7 @@ impl MessageRouter {
     }
 
     async fn announce(&self, change: &Message) {
-        // Over HTTP each listen request subscribes for itself, and hears for itself.
+        // Over HTTP each listen request has its own subscriptions, so the change is for it alone.
         if self.peer.connection_id().is_none() && &*self.peer.exchange.method == Listen::METHOD {
             return send_to_listener(&self.peer, change).await;
         }

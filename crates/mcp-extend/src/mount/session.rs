@@ -73,7 +73,7 @@ impl<R: Codec> HandlerSession<R> {
     }
 
     pub(super) fn lease(self: &Arc<Self>, cx: &Context) -> Lease<R> {
-        // A handler takes the peer of these for what it will send later.
+        // These get the main loop, since a handler keeps their peer to send on later.
         // The `unsubscribe` for a listen request has no stream left to belong to.
         if matches!(cx.method(), Initialize::METHOD | SetLevel::METHOD | Subscribe::METHOD)
             || (cx.is::<Unsubscribe>() && cx.is_long_lived())
@@ -87,7 +87,7 @@ impl<R: Codec> HandlerSession<R> {
         Lease { session: self.clone(), peer_loop: Some(peer_loop), is_pooled }
     }
 
-    /// A loop that the handler is known to send on by itself is the last choice.
+    /// A loop whose peer the handler has kept is the last choice, since it may send on it at any time.
     fn pooled_loop(&self) -> Option<PeerLoop<R>> {
         let mut pool = lock(&self.pool);
         match pool.idle.iter().rposition(|peer_loop| !peer_loop.is_kept()) {

@@ -8,7 +8,7 @@ use crate::base::{Error, Payload};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Revision {
-    /// 2024-11-05, whose own HTTP transport is not supported.
+    /// 2024-11-05. Our client speaks its HTTP+SSE transport, and our server does not.
     V2024_11_05,
     /// 2025-03-26.
     V2025_03_26,

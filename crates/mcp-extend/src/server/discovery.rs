@@ -33,7 +33,7 @@ pub(super) async fn describe(core: Arc<CoreMethods>, call: Call) -> Result<Reply
             relayed = Some(reply);
             continue;
         }
-        // Who we are and how long this may be cached is ours to say; the rest is carried.
+        // We supply the server's identity and the cache hints ourselves, and pass on the rest.
         let mut extra = reply.into_payload();
         for own in ["instructions", "serverInfo", "ttlMs", "cacheScope"] {
             extra.remove(own);

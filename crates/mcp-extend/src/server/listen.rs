@@ -58,7 +58,7 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
     let mut capabilities = core.own_capabilities.clone();
     capabilities.supplement(&declined);
     let mut accepted = accept(requested, &table.listen_keys, &capabilities, &call).await?;
-    // Where a provider has chosen among the URIs, and no other may have them, we answer for our own.
+    // If a provider has listed its URIs, and no other provider takes any, we accept only registered ones.
     if declined["resources"]["subscribe"].as_bool() != Some(true)
         && theirs.iter().any(|it| it.params[FILTER][ListenKey::RESOURCES].is_array())
         && let Some(uris) = accepted.get_mut(ListenKey::RESOURCES).and_then(Payload::items_mut)
@@ -92,7 +92,8 @@ pub(super) async fn listen(core: Arc<CoreMethods>, call: Call) -> Result<Reply, 
     }
 }
 
-/// A copy of the call whose acknowledgement comes to us, and whose sender waits until ours is out.
+/// A copy of the call for a provider. Its acknowledgement comes to us in place of the client, and
+/// the provider waits until we have sent our own.
 fn hold_acknowledgement(
     call: &Call,
     acknowledged: watch::Receiver<bool>,

@@ -82,14 +82,14 @@ impl Server {
         &self.core_methods(Revision::LATEST).registry
     }
 
-    /// The way to all listeners.
+    /// The handle that announces changes to all clients who listen for them.
     pub fn notifier(&self) -> &Notifier {
         &self.endpoint().notifier
     }
 
     /// Runs a call of another server through this one's receiving or sending chain. Unlike a
     /// [mount](crate::Setup::mount), this leaves the call with its own server, whose chains then get
-    /// its subrequests and all that it sends. So a layer can borrow the layers of this server.
+    /// its subrequests and all that it sends. With it, a layer can run this server's layers as its own.
     pub async fn run_chain(&self, call: Call) -> Result<Reply, Error> {
         let direction = if call.is_outgoing() { Direction::Sending } else { Direction::Receiving };
         self.endpoint().run(direction, call).await

@@ -78,15 +78,15 @@ struct Inner {
     is_disclosed: bool,
     /// What the peer reads of a local failure, in place of "Internal error".
     summary: Option<&'static str>,
-    /// It is another peer's answer to the very call that it ends here.
+    /// An upstream server gave it for this very call, so it goes out unchanged.
     is_carried: bool,
-    /// What a peer's response had.
+    /// The HTTP status of the peer's response.
     status: Option<http::StatusCode>,
-    /// What our own response is to have.
+    /// The HTTP status that our own response is to have.
     response_status: Option<http::StatusCode>,
     challenge: Option<http::HeaderValue>,
     refusal: Option<Refusal>,
-    /// The method that its maker does not serve.
+    /// The method that the provider which returned this error does not serve.
     declined: Option<Box<str>>,
     /// Where it left the handler or layer that made it, so that it is logged there.
     span: Option<Span>,
@@ -254,13 +254,13 @@ impl Error {
         self
     }
 
-    /// Has a -32601 say that `method` is not served here, so that the next provider is asked.
+    /// Marks a -32601 as meaning that `method` is not served here, so that the next provider is asked.
     pub(crate) fn declining(mut self, method: &str) -> Self {
         self.0.declined = (self.code() == code::METHOD_NOT_FOUND).then(|| method.into());
         self
     }
 
-    /// Whether this says that its maker does not serve `method`.
+    /// Whether the provider that returned this error does not serve `method`.
     pub(crate) fn declines(&self, method: &str) -> bool {
         self.0.declined.as_deref() == Some(method)
     }

@@ -45,7 +45,7 @@ pub(super) fn choose<'a>(sample: &'a [Arc<Session>], new: &Session) -> Option<&'
     let is_opening = |(activity, since): &(Activity, Instant)| {
         *activity == Activity::Unused && since.elapsed() < HANDSHAKE
     };
-    // So many in the middle of a handshake are a flood, and are not spared.
+    // Sessions in the middle of a handshake are spared, unless they are so many as to be a flood.
     if states.iter().filter(|state| is_opening(state)).count() <= (sample.len() / 2).max(8) {
         for (activity, _) in states.iter_mut().filter(|state| is_opening(state)) {
             *activity = Activity::Opening;

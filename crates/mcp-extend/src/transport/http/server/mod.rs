@@ -156,8 +156,8 @@ impl HttpService {
         self.with(|shared| shared.origins.push(origin.to_owned()))
     }
 
-    /// Has `identify` name the caller of each request, where a tower layer would be too much. One
-    /// that it does not know goes to the server's [`Authenticator`](super::Authenticator), or else
+    /// Has `identify` name the caller of each request. A request for which it names
+    /// nobody goes to the server's [`Authenticator`](super::Authenticator), or else
     /// gets 401. No layer or handler sees the `Authorization` header.
     #[must_use]
     pub fn authenticate(

@@ -142,7 +142,7 @@ fn check_version(shared: &Shared, parts: &Parts, message: &Message) -> Result<()
 }
 
 /// A handshake client need not send the headers that mirror a body, but one that it sends must agree.
-/// Only a version header that names another handshake version is let be, since many clients send one.
+/// Only a version header that names another handshake version is accepted, since many clients send one.
 fn check_initialize(parts: &Parts, message: &Message) -> Result<(), Error> {
     let version = parts.headers.get(&headers::VERSION);
     if version.is_some_and(|version| !is_handshake(version.to_str().ok()))
