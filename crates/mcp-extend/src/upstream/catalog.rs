@@ -183,7 +183,8 @@ impl Catalog {
 }
 
 /// All that the upstream may choose a list by: the caller's capabilities, and the `_meta` of
-/// extensions. Other `_meta` is taken to be about one call, as trace and tool-use ids are.
+/// extensions. Other `_meta` is mostly about one call, as a tool-use id is, so its values are left
+/// out. But it may name a tenant, so a named caller who sends any shares no list with other callers.
 fn selector(cx: &Context) -> String {
     let capabilities = cx.peer().capabilities();
     let of_one_call: [&str; 4] = [
@@ -199,6 +200,16 @@ fn selector(cx: &Context) -> String {
     let mut selector = capabilities.to_json().into_owned();
     for (name, value) in cx.meta().members().filter(|(name, _)| selects(name)) {
         selector.extend(["\0", &name, "\0", &value.to_json()]);
+    }
+    let is_usual = |name: &str| {
+        [&*key::PROGRESS_TOKEN, "traceparent", "tracestate", "baggage"].contains(&name)
+            || of_one_call.contains(&name)
+            || selects(name)
+    };
+    if let Some(caller) = cx.caller()
+        && !cx.meta().members().all(|(name, _)| is_usual(&name))
+    {
+        selector.extend(["\0\0", caller.id()]);
     }
     selector
 }

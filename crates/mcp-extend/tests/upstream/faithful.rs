@@ -146,6 +146,21 @@ async fn definitions_are_listed_once_for_all_calls_and_again_after_a_change() {
 }
 
 #[both_runtimes]
+async fn a_list_that_was_chosen_by_one_callers_metadata_serves_no_other() {
+    let origin = Origin::with(Way::STATELESS[0], |server| {
+        server.receiving("tenant", |call: Call<ListTools>, next: Next<ListTools>| async {
+            let has_no_tools = call.meta()["com.example/tenant"] == "empty";
+            if has_no_tools { Reply::new(json!({"tools": []})) } else { next.run(call).await }
+        })
+    });
+    let (proxy, way) = (searching_proxy(&origin).await, Way::STATELESS[1]);
+    let ann = way.connect_as("ann", client(), &proxy).await;
+    let bob = way.connect_as("bob", client(), &proxy).await;
+    ann.request(raw("tools/list", json!({}))).meta("com.example/tenant", "empty").await.unwrap();
+    bob.call_tool("count", json!({"label": "a"})).await.unwrap();
+}
+
+#[both_runtimes]
 async fn a_callers_own_listing_spares_ours() {
     let origin = Origin::new(Way::STATELESS[0]);
     let client = Way::STATELESS[1].connect(client(), &searching_proxy(&origin).await).await;
