@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
+use axum::Router;
+use http::StatusCode;
 use mcp_extend::{Entry, Kind, Payload};
+use mcp_extend_testkit::serve_router;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -156,15 +159,30 @@ async fn prefixes_lead_to_their_upstream() {
     assert_eq!(client.read_resource("x://b1").await.unwrap().payload()["contents"][0]["text"], "b");
 }
 
+async fn line_with(proxy: &mut Proxy, text: &str) -> String {
+    loop {
+        let line = proxy.next_log("").await;
+        if line.contains(text) {
+            return line;
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_upstream_without_credentials_waits_for_a_sign_in() {
+    let url = serve_router(Router::new().fallback(StatusCode::UNAUTHORIZED)).await;
+    let folder = configured(format!("upstreams.tickets.url = '{url}/mcp'"));
+    let mut proxy = proxy_command(folder.path());
+    let mut proxy = Proxy::start(proxy.env("XDG_STATE_HOME", folder.path()), &[]).await;
+    proxy.connect("any").await.unwrap();
+    let line = line_with(&mut proxy, "tickets").await;
+    assert!(line.contains("run `mcp-extend login`"), "{line}");
+}
+
 #[tokio::test]
 async fn the_log_names_the_upstream_that_ended() {
     let folder = configured("upstreams.brief.command = 'true'");
     let mut proxy = Proxy::start(&mut proxy_command(folder.path()), &[]).await;
-    let line = loop {
-        let line = proxy.next_log("").await;
-        if line.contains("the upstream has ended") {
-            break line;
-        }
-    };
+    let line = line_with(&mut proxy, "the upstream has ended").await;
     assert!(line.contains("upstream=\"brief\""), "{line}");
 }

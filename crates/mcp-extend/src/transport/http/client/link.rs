@@ -1,10 +1,7 @@
 //! A client's messages as HTTP requests, in either era.
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -25,7 +22,7 @@ use super::{
     web::{HttpRequest, WebClient},
 };
 use crate::{
-    base::{Error, ErrorKind, Payload, Reason, code},
+    base::{Error, ErrorKind, Payload, Reason, code, lock},
     call::{Attempt, Call},
     engine::{Connection, Post, Posted},
     protocol::{
@@ -52,7 +49,7 @@ pub(crate) struct HttpLink {
     pub(super) sse_endpoint: OnceLock<Url>,
     /// The credentials have had their chance with `server/discover`, so the `initialize` that
     /// follows must not ask a person to sign in again.
-    was_discover_unauthorized: AtomicBool,
+    discover_refusal: Mutex<Option<Error>>,
     mirrors: Mirrors,
 }
 
@@ -72,8 +69,8 @@ pub(super) fn protocol_headers(revision: Revision, session: Option<HeaderValue>)
 
 impl HttpLink {
     pub(super) fn new(web: WebClient) -> Self {
-        let (session, sse_endpoint, was_discover_unauthorized, mirrors) = Default::default();
-        Self { web, session, sse_endpoint, was_discover_unauthorized, mirrors }
+        let (session, sse_endpoint, discover_refusal, mirrors) = Default::default();
+        Self { web, session, sse_endpoint, discover_refusal, mirrors }
     }
 
     fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> HttpRequest<'_> {
@@ -108,7 +105,7 @@ impl HttpLink {
         let mut request = self.post_request(headers, Outbound::Message(id, call.message()));
         request.is_probe = call.is::<Discover>();
         if call.is::<Initialize>() {
-            request.can_sign_in = !self.was_discover_unauthorized.swap(false, Ordering::Relaxed);
+            request.can_sign_in = lock(&self.discover_refusal).take().is_none();
         }
         Ok(request)
     }
@@ -229,7 +226,10 @@ impl HttpLink {
     ) -> Result<Payload, Error> {
         let is_first =
             self.sse_endpoint.get().is_none() && call.extensions().get::<Renewing>().is_none();
+        let refusal = lock(&self.discover_refusal).clone();
         match self.round_trip(connection, call, attempt).await {
+            // The first error says why a sign-in failed.
+            Err(error) if error.kind() == ErrorKind::Unauthorized => Err(refusal.unwrap_or(error)),
             Err(error) if is_first && sse::should_try(&error) => {
                 self.open_sse(connection, error).await?;
                 self.round_trip(connection, call, attempt).await
@@ -255,7 +255,7 @@ impl HttpLink {
         match &mut outcome {
             Ok(page) if call.is::<ListTools>() => self.mirrors.learn(page),
             Err(error) if call.is::<Discover>() && error.kind() == ErrorKind::Unauthorized => {
-                self.was_discover_unauthorized.store(true, Ordering::Relaxed);
+                *lock(&self.discover_refusal) = Some(error.clone());
             }
             _ => {}
         }
