@@ -123,16 +123,20 @@ async fn owners_outlast_their_process(storage: Storage) {
     assert!(!reaches("bob", &first).await && !reaches("ann", &second).await);
 }
 
-#[tokio::test]
-async fn owners_in_sqlite_outlast_their_process() {
-    let folder = tempfile::tempdir().unwrap();
-    owners_outlast_their_process(Storage::sqlite(folder.path().join("owners.db"))).await;
-}
+mod stored {
+    use super::{Storage, owners_outlast_their_process};
 
-#[cfg(feature = "postgres")]
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn owners_in_postgres_outlast_their_process() {
-    let url = mcp_extend_storage::testing::postgres_url().await;
-    owners_outlast_their_process(Storage::postgres(&url).unwrap()).await;
+    #[tokio::test]
+    async fn sqlite() {
+        let folder = tempfile::tempdir().unwrap();
+        owners_outlast_their_process(Storage::sqlite(folder.path().join("owners.db"))).await;
+    }
+
+    #[cfg(feature = "postgres")]
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn postgres() {
+        let url = mcp_extend_storage::testing::postgres_url().await;
+        owners_outlast_their_process(Storage::postgres(&url).unwrap()).await;
+    }
 }
