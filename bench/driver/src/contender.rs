@@ -6,8 +6,6 @@ use clap::ValueEnum;
 
 use crate::workload::Workload;
 
-pub const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/guarded.toml");
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
     Native,
@@ -85,8 +83,9 @@ impl Contender {
             Self::Java => Program::Java,
             Self::Client => Program::Rust("bench-client", &["native"]),
             Self::RmcpClient => Program::Rust("bench-client", &["rmcp"]),
-            Self::Proxy | Self::TokenProxy => Program::Rust("mcp-extend", &["proxy"]),
-            Self::GuardedProxy => Program::Rust("mcp-extend", &["proxy", "--config", POLICY]),
+            Self::Proxy | Self::GuardedProxy | Self::TokenProxy => {
+                Program::Rust("mcp-extend", &["proxy"])
+            }
             Self::TowerMcpProxy => Program::Rust("peer-tower-mcp", &[]),
             Self::FastmcpProxy => Program::Python("proxy.py"),
             Self::McpProxy | Self::McpProxySession => Program::Npm("mcp-proxy"),

@@ -113,9 +113,9 @@ impl Machine {
         words
     }
 
-    /// Where to write a file that a contender needs.
-    pub fn scratch_file(&self, name: &str) -> PathBuf {
-        self.binaries.join(name)
+    /// Where a contender's files go.
+    pub fn folder_for(&self, contender: Contender) -> PathBuf {
+        self.binaries.join(format!("{contender}.files"))
     }
 
     pub fn describe(&self) -> Result<String> {

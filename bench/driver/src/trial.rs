@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    contender::{Contender, POLICY, Role},
+    contender::{Contender, Role},
     issuer,
     load::{Endpoint, Load, Streams, Wire},
     machine::{Core, Machine},
@@ -58,11 +58,7 @@ impl Trial {
         match contender.role() {
             Role::Server => command.extend(listen),
             Role::Proxy => {
-                if contender == Contender::TokenProxy {
-                    let config = machine.scratch_file("token-proxy.toml");
-                    fs::write(&config, issuer::start().await? + &fs::read_to_string(POLICY)?)?;
-                    command.push(format!("--config={}", config.display()));
-                }
+                command.extend(configure(contender, machine).await?);
                 let upstream = [floor, vec!["stdio".into()]].concat();
                 command.extend(contender.proxy_arguments(addr, upstream));
             }
@@ -125,6 +121,21 @@ impl Trial {
             process.kill().await.ok();
         }
     }
+}
+
+/// Writes the configuration of a proxy that has one, and gives the option that names it.
+async fn configure(contender: Contender, machine: &Machine) -> Result<Option<String>> {
+    let auth = match contender {
+        Contender::GuardedProxy => String::new(),
+        Contender::TokenProxy => issuer::start().await?,
+        _ => return Ok(None),
+    };
+    let folder = machine.folder_for(contender);
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("audit.jsonl"), "")?;
+    let config = folder.join("proxy.toml");
+    fs::write(&config, auth + include_str!("../../peers/guarded.toml"))?;
+    Ok(Some(format!("--config={}", config.display())))
 }
 
 fn free_address() -> Result<SocketAddr> {
