@@ -50,7 +50,8 @@ impl Caller {
     }
 
     /// Sets when these rights end. The caller's long-lived HTTP streams end then, and an ordinary
-    /// call that has begun may finish. A session goes on if a new token has the same scopes.
+    /// call that has begun may finish. A session goes on if a new token has the same scopes, and the
+    /// same names in its `groups` claim.
     #[must_use]
     pub fn with_expiry(mut self, expiry: SystemTime) -> Self {
         Arc::make_mut(&mut self.0).expiry = Some(expiry);

@@ -7,7 +7,7 @@ use mcp_extend::http::{Authenticator, Route};
 
 use crate::support::*;
 
-/// Reads `x-token: ID LIFETIME_MS SCOPE…`.
+/// Reads `x-token: ID LIFETIME_MS SCOPE… @GROUP…`.
 struct Tokens;
 
 impl Authenticator for Tokens {
@@ -16,10 +16,15 @@ impl Authenticator for Tokens {
         let token = request.headers.get("x-token").map_or("", |token| token.to_str().unwrap());
         match token.split(' ').collect::<Vec<_>>()[..] {
             ["panic"] => panic!("the authenticator is broken"),
-            [id, lifetime, ref scopes @ ..] => Ok(Caller::new(id)
-                .with_scopes(scopes.iter().copied())
-                .with_claims(json!({"team": "red"}))
-                .with_expiry(SystemTime::now() + Duration::from_millis(lifetime.parse().unwrap()))),
+            [id, lifetime, ref rights @ ..] => {
+                let (groups, scopes): (Vec<&str>, Vec<&str>) =
+                    rights.iter().partition(|right| right.starts_with('@'));
+                let lifetime = Duration::from_millis(lifetime.parse().unwrap());
+                Ok(Caller::new(id)
+                    .with_scopes(scopes)
+                    .with_claims(json!({"team": "red", "groups": groups}))
+                    .with_expiry(SystemTime::now() + lifetime))
+            }
             _ => Err(Error::unauthenticated("Bad token")),
         }
     }
@@ -230,6 +235,7 @@ async fn a_status_is_our_own_to_give_and_a_peers_is_not_passed_on() {
 async fn streams_and_sessions_do_not_outlive_their_rights() {
     let url = serve(guarded().build().unwrap().http()).await;
     let brief = "ada 1500 read write";
+    let demoted = open_session(&url, "ada 1500 read @admins").await;
     let (narrowed, renewed) = (open_session(&url, brief).await, open_session(&url, brief).await);
     let stream =
         http_client().get(&url).header("mcp-session-id", &renewed).header("x-token", brief);
@@ -241,6 +247,7 @@ async fn streams_and_sessions_do_not_outlive_their_rights() {
     let (_, listened) = tokio::join!(to_its_end(stream), to_its_end(listen));
     assert!(listened.contains("the credentials have expired"), "{listened}");
 
+    assert_eq!(fetch(in_session(&url, &demoted, ADA, "ping")).await.0, 404);
     assert_eq!(fetch(in_session(&url, &narrowed, ADA, "ping")).await.0, 404);
     assert_eq!(fetch(in_session(&url, &renewed, "ada 600000 write read", "ping")).await.0, 200);
 }

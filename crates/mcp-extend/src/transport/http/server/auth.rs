@@ -5,12 +5,13 @@ use std::{
     time::SystemTime,
 };
 
+use foldhash::HashSet;
 use futures_util::FutureExt;
 use http::{HeaderValue, StatusCode, header::AUTHORIZATION, request::Parts};
 
 use super::{Rejection, Shared, sender::Socket};
 use crate::{
-    base::{Caller, Error},
+    base::{Caller, Error, Payload},
     server::FailedAuthentication,
 };
 
@@ -103,29 +104,34 @@ pub(super) fn sleep_until(expiry: SystemTime) -> tokio::time::Sleep {
     tokio::time::sleep(expiry.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
-/// The scopes that a session has been used with. What it has subscribed to may rest on any of them,
-/// so it lasts only as long as some token has them all.
+/// The scopes and groups that a session has been used with. What it has subscribed to may rest on any
+/// of them, so it lasts only as long as some token has them all.
 #[derive(Default)]
 pub(super) struct Rights {
-    scopes: Vec<String>,
+    used: HashSet<Right>,
     pub(super) expiry: Option<SystemTime>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Right {
+    Scope(String),
+    Group(String),
 }
 
 impl Rights {
     /// Takes note of a request's token. Gives `false` if the session has outlived its rights.
     pub(super) fn renew(&mut self, caller: &Caller) -> bool {
-        if self.scopes.iter().all(|scope| caller.has_scope(scope)) {
+        let scopes = caller.scopes().iter().cloned().map(Right::Scope);
+        let groups = caller.claims()["groups"].items().iter().filter_map(Payload::as_str);
+        let held: HashSet<_> = scopes.chain(groups.map(|it| Right::Group(it.into()))).collect();
+        if self.used.is_subset(&held) {
             self.expiry = caller.expiry();
         } else if self.expiry.is_some_and(has_passed) {
             return false;
-        } else if !caller.scopes().iter().all(|scope| self.scopes.contains(scope)) {
+        } else if !held.is_subset(&self.used) {
             self.expiry = self.expiry.into_iter().chain(caller.expiry()).min();
         }
-        for scope in caller.scopes() {
-            if !self.scopes.contains(scope) {
-                self.scopes.push(scope.clone());
-            }
-        }
+        self.used.extend(held);
         true
     }
 }
