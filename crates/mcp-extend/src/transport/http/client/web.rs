@@ -84,7 +84,8 @@ impl WebClient {
             secrets.add(value.rsplit(' ').next().unwrap_or(value));
         }
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_USER_AGENT));
-        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, deflate"));
+        // Not `deflate`, for which servers send two different formats.
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         let client = match &transport.client {
             Some(client) => client.clone(),
             None => default_client(&url).map_err(transport_error)?,
