@@ -50,6 +50,13 @@ pub async fn call_echo(client: &Client, text: &str) -> Outcome {
     check(echoed.is_some_and(|block| block.text == text), "echo")
 }
 
+/// Lists all tools, which must have the sorted `names`.
+pub async fn list_tools(client: &Client, names: &[String]) -> Outcome {
+    let tools = client.list_tools().await?;
+    let is_known = |name: &str| names.binary_search_by(|it| it.as_str().cmp(name)).is_ok();
+    check(tools.len() == names.len() && tools.iter().all(|tool| is_known(&tool.name)), "tools")
+}
+
 impl Pair {
     /// Times `run`, and keeps the server for as long.
     pub fn case(self, label: &str, mut run: impl AsyncFnMut(&Client) -> Outcome + 'static) -> Case {
@@ -71,13 +78,6 @@ impl Pair {
     /// All pages of `tools/list`, which must give these `names`.
     pub fn list_tools(self, label: &str, mut names: Vec<String>) -> Case {
         names.sort();
-        self.case(label, async move |client| {
-            let tools = client.list_tools().await?;
-            let is_known = |name: &str| names.binary_search_by(|it| it.as_str().cmp(name)).is_ok();
-            check(
-                tools.len() == names.len() && tools.iter().all(|tool| is_known(&tool.name)),
-                "tools",
-            )
-        })
+        self.case(label, async move |client| list_tools(client, &names).await)
     }
 }

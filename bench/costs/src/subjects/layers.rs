@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use mcp_extend::{Builder, Server, model::CacheScope};
+use mcp_extend::{Builder, Server, method::ToolsChanged, model::CacheScope};
 use mcp_extend_middleware::{
     access::{Access, Rule},
     audit::Audit,
@@ -97,7 +97,8 @@ pub async fn each(meter: Meter) -> Outcome {
 }
 
 pub async fn cache(meter: Meter) -> Outcome {
-    let names = input::names(100);
+    let mut names = input::names(100);
+    names.sort();
     let server =
         || rig::server_with(&names).cache_lists(Duration::from_secs(600), CacheScope::Public);
     let access = Access::allow_by_default().rule(Rule::deny().tool("admin_*"));
@@ -110,5 +111,11 @@ pub async fn cache(meter: Meter) -> Outcome {
     ] {
         cases.push(connect(server, client).await?.list_tools(label, names.clone()));
     }
+    let pair = connect(server().extension(Cache::new()), rig::client()).await?;
+    let notifier = pair.server.notifier().clone();
+    cases.push(pair.case("`Cache` on the server, a miss", async move |client| {
+        notifier.publish::<ToolsChanged>(())?;
+        rig::list_tools(client, &names).await
+    }));
     meter.compare("A ready-made layer on a list of 100 tools", cases).await
 }

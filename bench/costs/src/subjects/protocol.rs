@@ -1,7 +1,8 @@
 //! The library, without extensions.
 
 use mcp_extend::{
-    Client, Context, Entry, Error, Notification, Request, Revision, Server, http::HttpTransport,
+    Client, Context, Entry, Error, Kind, Notification, Request, Revision, Server,
+    http::HttpTransport,
 };
 use serde::{Deserialize, Serialize};
 use tokio::{net::TcpListener, sync::mpsc};
@@ -87,14 +88,20 @@ pub async fn stream(meter: Meter) -> Outcome {
 }
 
 pub async fn tools(meter: Meter) -> Outcome {
-    let (mut lists, mut calls) = (Vec::new(), Vec::new());
+    let (mut lists, mut raw_lists, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     for count in [10, 500, 5000] {
         let names = [input::names(count - 1), vec!["echo".to_owned()]].concat();
         let pair = connect(rig::server_with(&names), rig::client()).await?;
         calls.push(pair.echo("Calling one of them", 20).size(count));
         let pair = connect(rig::server_with(&names), rig::client()).await?;
+        let raw = pair.case("`tools/list`, all pages, as payloads", async move |client| {
+            check(client.definitions(Kind::Tool).await?.len() == count, "tools")
+        });
+        raw_lists.push(raw.size(count));
+        let pair = connect(rig::server_with(&names), rig::client()).await?;
         lists.push(pair.list_tools("`tools/list`, all pages, decoded", names).size(count));
     }
+    lists.extend(raw_lists);
     lists.extend(calls);
     meter.grow("Many tools", "Tools", lists).await
 }
