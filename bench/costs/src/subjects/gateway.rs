@@ -31,17 +31,21 @@ async fn gateway(count: usize) -> Outcome<(Pair, Vec<String>)> {
 pub async fn calls(meter: Meter) -> Outcome {
     let names = input::names(TOOLS);
     let single = Server::builder("costs", "1.0").mount(upstream(&names)?.transparent().build());
+    let single = (connect(single, rig::client()).await?, names);
+    // Each case has the number of upstreams that its calls go to.
     let setups = [
-        ("A gateway to one upstream of 250 tools", gateway(1).await?),
-        ("A gateway to twenty", gateway(20).await?),
-        ("One upstream, with no gateway", (connect(single, rig::client()).await?, names)),
+        ("A gateway to one upstream of 250 tools", gateway(1).await?, 1),
+        ("A gateway to twenty, with the same calls", gateway(20).await?, 1),
+        ("A gateway to twenty, with calls to each in turn", gateway(20).await?, 20),
+        ("One upstream, with no gateway", single, 1),
     ];
     let mut cases = Vec::new();
-    for (label, (pair, names)) in setups {
+    for (label, (pair, mut names), called) in setups {
         check(pair.client.list_tools().await?.len() == names.len(), "tools")?;
+        names.truncate(called * TOOLS);
         let (text, mut place) = (input::prose(20), 0);
         cases.push(pair.case(label, async move |client| {
-            // Each call goes to another tool, of the next upstream.
+            // Each call goes to another tool, of the next upstream if several are called.
             place = (place + TOOLS + 1) % names.len();
             let arguments = Payload::object().with("text", text.as_str());
             let result = client.call_tool(&names[place], arguments).await?;
