@@ -36,7 +36,7 @@ pub fn prometheus(path: impl Into<String>) -> Result<(PrometheusExporter, Route)
     prometheus_for(path, |_| true)
 }
 
-/// [`prometheus`], for only those callers whom `admits` accepts. The others get 403.
+/// [`prometheus`](prometheus()), for only those callers whom `admits` accepts. The others get 403.
 pub fn prometheus_for(
     path: impl Into<String>,
     admits: impl Fn(Option<&Caller>) -> bool + Send + Sync + 'static,
