@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::sleep;
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -28,14 +31,16 @@ use crate::{
     protocol::{
         Message, Notification, Request,
         method::{
-            Initialize, Initialized, Ping, Progress, ReadResource, ResourceUpdated, RootsChanged,
-            SetLevel, Subscribe, Unsubscribe,
+            Initialized, Ping, Progress, ReadResource, ResourceUpdated, RootsChanged, SetLevel,
+            Subscribe, Unsubscribe,
         },
     },
 };
 
 /// Between the end of a session's listen stream and the next.
 const PAUSE: Duration = Duration::from_millis(250);
+/// How long a session's first requests wait for its listen stream to be acknowledged.
+const LISTEN_WAIT: Duration = Duration::from_secs(1);
 
 /// The sessions by their connections.
 #[derive(Default)]
@@ -61,10 +66,8 @@ impl StatelessSessions {
             capabilities,
             log_level: Mutex::new("debug".into()),
             streams: Mutex::default(),
+            follows_lists: OnceCell::new(),
         });
-        if !cx.is::<Initialize>() && !Upstream::is_sessionless(cx) {
-            session.follow_lists(backend);
-        }
         if let Some(id) = cx.peer().connection_id() {
             lock(&self.0).insert(id, session.clone());
             let (sessions, caller) = (self.0.clone(), session.caller.clone());
@@ -85,6 +88,7 @@ pub(in crate::upstream) struct StatelessSession {
     log_level: Mutex<Payload>,
     /// A listen stream for each resource, and one for the lists.
     streams: Mutex<HashMap<Option<String>, AbortOnDropHandle<()>>>,
+    follows_lists: OnceCell<()>,
 }
 
 impl StatelessSession {
@@ -106,7 +110,7 @@ impl StatelessSession {
                 if backend.inbox.is_private() {
                     backend.inbox.open(cx);
                 }
-                self.follow_lists(backend);
+                self.follow_lists(backend).await;
             }
             // A stateless upstream asks for the roots each time, and has no request in progress.
             RootsChanged::METHOD | Progress::METHOD => {}
@@ -120,6 +124,9 @@ impl StatelessSession {
         backend: &Arc<Backend>,
         cx: &Context,
     ) -> Result<Reply, Error> {
+        if !Upstream::is_sessionless(cx) {
+            Box::pin(self.follow_lists(backend)).await;
+        }
         let uri = || cx.params()["uri"].as_str().map(String::from);
         match cx.method() {
             Ping::METHOD => {}
@@ -135,7 +142,7 @@ impl StatelessSession {
                 if subscription.accepted()[ListenKey::RESOURCES].items().is_empty() {
                     return Err(Error::resource_not_found(&uri().unwrap_or_default()));
                 }
-                self.follow(backend, uri(), filter, Some(subscription));
+                self.follow(backend, uri(), filter, Some(Ok(subscription)));
             }
             Unsubscribe::METHOD => drop(lock(&self.streams).remove(&uri())),
             SetLevel::METHOD | Subscribe::METHOD => return Err(not_offered(cx.method())),
@@ -165,13 +172,20 @@ impl StatelessSession {
         Ok(Reply::translated(result))
     }
 
-    fn follow_lists(&self, backend: &Arc<Backend>) {
-        let filter = changing_lists(&self.capabilities).fold(Payload::object(), |filter, kind| {
-            filter.with(&format!("{}ListChanged", kind.capability()), true)
-        });
-        if filter.members().len() > 0 {
-            self.follow(backend, None, filter, None);
-        }
+    /// Starts listening for list changes, once. Requests wait for that, or a change just after the
+    /// first of them would be lost.
+    async fn follow_lists(&self, backend: &Arc<Backend>) {
+        let start = || async {
+            let filter = changing_lists(&self.capabilities)
+                .fold(Payload::object(), |filter, kind| {
+                    filter.with(&format!("{}ListChanged", kind.capability()), true)
+                });
+            if filter.members().len() > 0 {
+                let first = timeout(LISTEN_WAIT, listen(backend, &filter)).await.ok();
+                self.follow(backend, None, filter, first);
+            }
+        };
+        self.follows_lists.get_or_init(start).await;
     }
 
     /// Passes changes on to the caller, and listens again whenever the stream ends.
@@ -180,7 +194,7 @@ impl StatelessSession {
         backend: &Arc<Backend>,
         uri: Option<String>,
         filter: Payload,
-        first: Option<Subscription>,
+        first: Option<Result<Subscription, Error>>,
     ) {
         // What may have changed while there was no stream.
         let missed: Vec<_> = match &uri {
@@ -192,7 +206,7 @@ impl StatelessSession {
         let (backend, caller) = (backend.clone(), self.caller.clone());
         let task = tokio::spawn(async move {
             let mut outcome = match first {
-                Some(subscription) => Ok(subscription),
+                Some(outcome) => outcome,
                 None => listen(&backend, &filter).await,
             };
             loop {
