@@ -16,7 +16,7 @@ use rmcp::transport::{
 
 use crate::{
     base::BoxError,
-    transport::http::client::{OUR_USER_AGENT, is_loopback},
+    transport::http::client::{OUR_USER_AGENT, is_local},
 };
 
 const LARGEST_RESPONSE: usize = 1 << 20;
@@ -60,7 +60,7 @@ impl FlowClient {
             if self.policy.is_some_and(|policy| !policy.allows_url(request.url())) {
                 return Err("the address is not allowed for this server".into());
             }
-            let client = if is_loopback(request.url()) { &self.direct } else { &self.others };
+            let client = if is_local(request.url()) { &self.direct } else { &self.others };
             let again = request.try_clone().filter(|_| follows);
             let response = client.execute(request).await?;
             let location = response.headers().get(LOCATION);

@@ -16,7 +16,7 @@ use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
 #[cfg(feature = "oauth")]
-pub(crate) use self::web::OUR_USER_AGENT;
+pub(crate) use self::web::{OUR_USER_AGENT, is_local};
 use self::{link::HttpLink, web::WebClient};
 pub(crate) use self::{loopback::is_loopback, secrets::Secrets, session::run};
 use crate::base::Error;

@@ -261,7 +261,7 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
     builder.build()
 }
 
-fn is_local(url: &Url) -> bool {
+pub(crate) fn is_local(url: &Url) -> bool {
     is_loopback(url) || url.domain().is_some_and(|host| host.ends_with(".localhost"))
 }
 
