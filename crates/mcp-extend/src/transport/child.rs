@@ -11,10 +11,13 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     process::{ChildStderr, Command},
+    sync::Notify,
     time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{io::InspectReader, task::AbortOnDropHandle};
 
+#[cfg(unix)]
+use super::terminal::{Prompts, Terminal};
 use super::{
     bytes,
     pipe::{self, Growing},
@@ -30,6 +33,8 @@ type OnLine = Arc<dyn Fn(&str) + Send + Sync>;
 pub(super) struct ChildCommand {
     command: CommandWrap,
     on_stderr: OnLine,
+    #[cfg(unix)]
+    terminal: Option<Terminal>,
 }
 
 impl ChildCommand {
@@ -37,14 +42,23 @@ impl ChildCommand {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut command = CommandWrap::from(command);
         command.wrap(KillOnDrop);
-        // Launchers such as `npx` do not pass signals on, so the whole tree must be reachable. A
-        // process group would do for that, but the kernel stops a background group that prompts on
-        // the terminal. A new session has no terminal, so the prompt fails at once.
+        // Launchers such as `npx` do not pass signals on, so the whole tree must be reachable.
         #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessSession);
+        let terminal = Terminal::open();
+        #[cfg(unix)]
+        match terminal {
+            Some(_) => command.wrap(process_wrap::tokio::ProcessGroup::leader()),
+            // A new session has no terminal, so a prompt that nobody could answer fails at once.
+            None => command.wrap(process_wrap::tokio::ProcessSession),
+        };
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        Self { command, on_stderr: Arc::new(|line| tracing::info!(?line, "the server's stderr")) }
+        Self {
+            command,
+            on_stderr: Arc::new(|line| tracing::info!(?line, "the server's stderr")),
+            #[cfg(unix)]
+            terminal,
+        }
     }
 
     pub(super) fn on_stderr(mut self, on_line: OnLine) -> Self {
@@ -70,11 +84,24 @@ impl ChildCommand {
             })
         })?;
         let stdin = Growing::new(child.stdin().take().expect("it is piped"), pipe::grow);
-        let mut stdout = Growing::new(child.stdout().take().expect("it is piped"), pipe::grow);
+        let stdout = Growing::new(child.stdout().take().expect("it is piped"), pipe::grow);
         let stderr = child.stderr().take().map(|stderr| {
             AbortOnDropHandle::new(tokio::spawn(read_lines(stderr, self.on_stderr.clone())))
         });
-        let mut tree = ProcessTree::new(child);
+        let output = Arc::new(Notify::new());
+        let mut tree = ProcessTree {
+            #[cfg(unix)]
+            _watchdog: child.id().and_then(watchdog),
+            #[cfg(unix)]
+            prompts: (self.terminal.clone())
+                .and_then(|terminal| Prompts::new(terminal, child.id()?, output.clone())),
+            child,
+        };
+        let mut stdout = InspectReader::new(stdout, move |bytes: &[u8]| {
+            if !bytes.is_empty() {
+                output.notify_waiters();
+            }
+        });
 
         Ok(async move {
             let grace = connection.endpoint.limits.shutdown_grace;
@@ -128,20 +155,19 @@ struct ProcessTree {
     child: Box<dyn ChildWrapper>,
     #[cfg(unix)]
     _watchdog: Option<tokio::process::Child>,
+    #[cfg(unix)]
+    prompts: Option<Prompts>,
 }
 
 impl ProcessTree {
-    fn new(child: Box<dyn ChildWrapper>) -> Self {
-        Self {
-            #[cfg(unix)]
-            _watchdog: child.id().and_then(watchdog),
-            child,
-        }
-    }
-
     /// Waits for the child itself, and not for what it started.
     async fn wait(&mut self) -> Option<ExitStatus> {
-        self.child.inner_mut().wait().await.ok()
+        let exit = async { self.child.inner_mut().wait().await.ok() };
+        #[cfg(unix)]
+        if let Some(prompts) = &mut self.prompts {
+            return prompts.serve_until(exit).await;
+        }
+        exit.await
     }
 
     /// Its input is closed already, which is how a server is asked to exit.

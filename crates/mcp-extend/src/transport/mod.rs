@@ -7,6 +7,8 @@ mod messages;
 mod pipe;
 #[cfg(target_os = "linux")]
 mod socket;
+#[cfg(unix)]
+mod terminal;
 
 use std::{ffi::OsStr, fmt, io, process::ExitStatus, sync::Arc};
 
@@ -126,7 +128,8 @@ impl Transport {
 /// is piped, the lines are logged; [`Transport::with_stderr`] gives them to you.
 ///
 /// On closing, its input is closed. If it stays, it is terminated and then killed, with all that it
-/// started. That also happens if this process is killed. On Unix it has no controlling terminal.
+/// started. That also happens if this process is killed. It can prompt on the terminal, as `ssh`
+/// does, unless this process runs in the background or under a full-screen program.
 impl From<Command> for Transport {
     fn from(command: Command) -> Self {
         Self(Inner::Child(Box::new(ChildCommand::new(command))))

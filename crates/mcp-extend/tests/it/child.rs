@@ -91,18 +91,6 @@ async fn standard_error_can_be_read_and_a_piped_one_does_not_stall_the_child() {
     client().build().unwrap().connect(flooding).await.unwrap();
 }
 
-/// The kernel stops a process that prompts from the background of a terminal's session.
-#[both_runtimes]
-async fn a_child_has_its_own_session_and_so_no_terminal_to_wait_for() {
-    use rustix::process::{Pid, getsid};
-
-    let marker = tempfile::NamedTempFile::new().unwrap();
-    let child = script(&format!(r#"printf $$ >"$1"; {DISCOVER}; cat >/dev/null"#), marker.path());
-    let _client = client().build().unwrap().connect(child).await.unwrap();
-    let child = Pid::from_raw(std::fs::read_to_string(marker).unwrap().parse().unwrap());
-    assert_eq!(getsid(child).ok(), child);
-}
-
 #[both_runtimes]
 async fn a_missing_folder_is_not_blamed_on_the_program() {
     let mut child = script(DISCOVER, "".as_ref());

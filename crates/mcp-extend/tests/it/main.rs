@@ -35,4 +35,5 @@ mod sessions;
 mod shares;
 mod streams;
 mod support;
+mod terminal;
 mod versions;
