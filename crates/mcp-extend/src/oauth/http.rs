@@ -3,86 +3,95 @@
 
 use std::{net::ToSocketAddrs, time::Duration};
 
-use http::header::LOCATION;
 use reqwest::{
-    Client, Request, Response, Url,
+    Client, NoProxy, Proxy, Request, Url,
     dns::{Addrs, Name, Resolve, Resolving},
-    redirect::Policy,
+    redirect::{Action, Attempt, Policy},
 };
 use rmcp::transport::{
     OAuthAddressPolicy,
-    auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest},
+    auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest},
 };
 
 use crate::{
     base::BoxError,
-    transport::http::client::{OUR_USER_AGENT, is_local},
+    transport::http::client::{OUR_USER_AGENT, fixed_addresses, is_local},
 };
 
 const LARGEST_RESPONSE: usize = 1 << 20;
 const REDIRECTS: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The hosts of the web proxies that the environment names.
-pub(super) fn web_proxies() -> Vec<String> {
-    let names =
-        ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
-    let host = |proxy: String| {
-        let url = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
-        Url::parse(&url).ok()?.host_str().map(String::from)
-    };
-    names.iter().filter_map(|name| host(std::env::var(name).ok()?)).collect()
-}
-
-pub(super) struct FlowClient {
-    /// For this machine, which is reached without a web proxy.
-    direct: Client,
-    others: Client,
-    /// Limits the addresses that discovery may lead to.
-    policy: Option<OAuthAddressPolicy>,
-}
-
-impl FlowClient {
-    pub(super) fn new(policy: Option<OAuthAddressPolicy>) -> Result<Self, BoxError> {
-        let builder = |proxies| {
-            let builder = Client::builder().user_agent(OUR_USER_AGENT).redirect(Policy::none());
-            match policy {
-                Some(policy) => builder.dns_resolver(AllowedAddresses { policy, proxies }),
-                None => builder,
-            }
-        };
-        let direct = builder(Vec::new()).no_proxy().build()?;
-        Ok(Self { direct, others: builder(web_proxies()).build()?, policy })
+/// The client. `policy` limits the addresses that a name may lead to.
+pub(super) fn client(policy: Option<OAuthAddressPolicy>) -> reqwest::Result<Client> {
+    let mut builder = Client::builder()
+        .user_agent(OUR_USER_AGENT)
+        .timeout(TIMEOUT)
+        .redirect(Policy::custom(redirect))
+        .dns_resolver(AllowedAddresses(policy));
+    if web_proxies().next().is_some() {
+        let choose = |url: &Url| web_proxy(url.scheme()).filter(|_| !is_local(url));
+        builder = builder.proxy(Proxy::custom(choose).no_proxy(NoProxy::from_env()));
     }
+    builder.build()
+}
 
-    async fn send(&self, mut request: Request, follows: bool) -> Result<Response, BoxError> {
-        for _ in 0..=REDIRECTS {
-            if self.policy.is_some_and(|policy| !policy.allows_url(request.url())) {
-                return Err("the address is not allowed for this server".into());
-            }
-            let client = if is_local(request.url()) { &self.direct } else { &self.others };
-            let again = request.try_clone().filter(|_| follows);
-            let response = client.execute(request).await?;
-            let location = response.headers().get(LOCATION);
-            let (Some(again), Some(location), 307 | 308) =
-                (again, location, response.status().as_u16())
-            else {
-                return Ok(response);
+/// A request may hold a secret, so it never leaves its origin. `rmcp` follows the other redirects
+/// of discovery by itself, with its checks.
+fn redirect(attempt: Attempt<'_>) -> Action {
+    let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    let keeps_method = matches!(attempt.status().as_u16(), 307 | 308);
+    if stays && keeps_method && attempt.previous().len() <= REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}
+
+/// The web proxy that the environment names for URLs of this scheme.
+fn web_proxy(scheme: &str) -> Option<Url> {
+    let names = [scheme, "all"].map(|scheme| format!("{scheme}_proxy"));
+    let spellings = names.into_iter().flat_map(|name| [name.to_ascii_uppercase(), name]);
+    let proxy = spellings.filter_map(|name| std::env::var(name).ok()).find(|it| !it.is_empty())?;
+    Url::parse(&if proxy.contains("://") { proxy } else { format!("http://{proxy}") }).ok()
+}
+
+fn web_proxies() -> impl Iterator<Item = Url> {
+    ["http", "https"].into_iter().filter_map(web_proxy)
+}
+
+/// Gives only those addresses of a name that the policy allows, so they are the ones connected to.
+struct AllowedAddresses(Option<OAuthAddressPolicy>);
+
+impl Resolve for AllowedAddresses {
+    fn resolve(&self, name: Name) -> Resolving {
+        let host = name.as_str().to_owned();
+        // A web proxy is often on a private network, and resolves the target by itself.
+        let policy = self.0.filter(|_| !web_proxies().any(|it| it.host_str() == Some(&host)));
+        let look_up = move || -> Result<Addrs, BoxError> {
+            let mut addresses: Vec<_> = match fixed_addresses(&host) {
+                Some(addresses) => addresses.into(),
+                None => (host.as_str(), 0).to_socket_addrs()?.collect(),
             };
-            request = again;
-            *request.url_mut() = response.url().join(location.to_str()?)?;
-        }
-        Err(format!("the server redirected more than {REDIRECTS} times").into())
+            addresses.retain(|it| policy.is_none_or(|policy| policy.allows_resolved_ip(it.ip())));
+            if addresses.is_empty() {
+                return Err(format!("no address of `{host}` is allowed for this server").into());
+            }
+            Ok(Box::new(addresses.into_iter()))
+        };
+        Box::pin(async move { tokio::task::spawn_blocking(look_up).await? })
     }
 }
 
-impl OAuthHttpClient for FlowClient {
+/// The client, in the form that `rmcp`'s enterprise exchange takes.
+pub(super) struct ExchangeClient(pub(super) Client);
+
+impl OAuthHttpClient for ExchangeClient {
     fn execute(&self, operation: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
             let mut request = Request::try_from(operation.request)?;
-            *request.timeout_mut() = Some(operation.timeout.unwrap_or(TIMEOUT));
-            let follows = operation.redirect_policy == OAuthHttpRedirectPolicy::Follow;
-            let mut response = self.send(request, follows).await?;
+            *request.timeout_mut() = operation.timeout;
+            let mut response = self.0.execute(request).await?;
             let mut whole = http::Response::new(Vec::new());
             *whole.status_mut() = response.status();
             *whole.headers_mut() = response.headers().clone();
@@ -97,25 +106,24 @@ impl OAuthHttpClient for FlowClient {
     }
 }
 
-/// Gives only those addresses of a name that the policy allows, so they are the ones connected to.
-struct AllowedAddresses {
-    policy: OAuthAddressPolicy,
-    /// A web proxy is often on a private network, and resolves the target by itself.
-    proxies: Vec<String>,
-}
+/// A flow for a public server cannot be run on loopback, so this tests its client alone.
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Resolve for AllowedAddresses {
-    fn resolve(&self, name: Name) -> Resolving {
-        let (host, policy) = (name.as_str().to_owned(), self.policy);
-        let is_proxy = self.proxies.contains(&host);
-        let look_up = move || -> Result<Addrs, BoxError> {
-            let mut addresses: Vec<_> = (host.as_str(), 0).to_socket_addrs()?.collect();
-            addresses.retain(|address| is_proxy || policy.allows_resolved_ip(address.ip()));
-            if addresses.is_empty() {
-                return Err(format!("no address of `{host}` is allowed for this server").into());
+    #[tokio::test]
+    async fn a_name_does_not_lead_from_a_public_server_to_this_machine() {
+        let origin = mcp_extend_testkit::serve_router(axum::Router::new()).await;
+        // These two only give the policy its class. Nothing connects to them.
+        let [public, local] = ["https://mcp.invalid", "http://localhost"]
+            .map(|server| OAuthAddressPolicy::new(&server.parse().unwrap()));
+        for name in ["localhost", "auth.localhost"] {
+            let get = |policy| client(Some(policy)).unwrap().get(origin.replace("127.0.0.1", name));
+            assert_eq!(get(local).send().await.unwrap().status(), 404);
+            for policy in [public, public.allowing_private_addresses()] {
+                let error = format!("{:?}", get(policy).send().await.unwrap_err());
+                assert!(error.contains(&format!("no address of `{name}` is allowed")), "{error}");
             }
-            Ok(Box::new(addresses.into_iter()))
-        };
-        Box::pin(async move { tokio::task::spawn_blocking(look_up).await? })
+        }
     }
 }

@@ -8,14 +8,10 @@ use rmcp::transport::{
     auth::{AuthorizationManager, AuthorizationMetadataResolution, CredentialStore},
 };
 
-use super::{
-    flow::TokenRequest,
-    http::{FlowClient, web_proxies},
-    store::ScopedStore,
-};
+use super::{flow::TokenRequest, http, store::ScopedStore};
 use crate::{
     base::{BoxError, lock},
-    transport::http::client::{Secrets, is_loopback},
+    transport::http::client::{Secrets, is_local},
 };
 
 type Configure = Box<dyn Fn(&mut AuthorizationManager) -> Result<(), BoxError> + Send + Sync>;
@@ -77,27 +73,40 @@ impl ProtectedResource {
         let found = manager.resolve_metadata_from_challenge(request.challenge.as_deref()).await?;
         let metadata = &found.metadata;
         secure("the authorization endpoint", &metadata.authorization_endpoint)?;
-        secure("the token endpoint", &metadata.token_endpoint)?;
+        self.check_endpoint("the token endpoint", &metadata.token_endpoint)?;
         if let Some(endpoint) = &metadata.registration_endpoint {
-            secure("the registration endpoint", endpoint)?;
+            self.check_endpoint("the registration endpoint", endpoint)?;
         }
         manager.set_metadata(metadata.clone());
         Ok((manager, found))
     }
 
     async fn new_manager(&self) -> Result<AuthorizationManager, BoxError> {
-        let (url, allows_private) = (self.url.clone(), self.settings.allows_private_addresses);
-        // Only a manager with `rmcp`'s own client accepts metadata that names a private address.
-        let is_past_proxy = is_loopback(&url) && !web_proxies().is_empty();
-        let manager = if allows_private && !is_past_proxy {
-            AuthorizationManager::new_allowing_private_addresses(url).await
+        // The constructor decides whether metadata may name a private address.
+        let mut manager = if self.settings.allows_private_addresses {
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?
         } else {
-            let policy = OAuthAddressPolicy::new(&url);
-            let policy = if allows_private { policy.allowing_private_addresses() } else { policy };
-            let http = Arc::new(FlowClient::new(Some(policy))?);
-            AuthorizationManager::new_with_oauth_http_client(url, http).await
+            AuthorizationManager::new(self.url.clone()).await?
         };
-        Ok(manager?)
+        manager.with_client(http::client(Some(self.address_policy()))?)?;
+        Ok(manager)
+    }
+
+    fn address_policy(&self) -> OAuthAddressPolicy {
+        let policy = OAuthAddressPolicy::new(&self.url);
+        if self.settings.allows_private_addresses {
+            policy.allowing_private_addresses()
+        } else {
+            policy
+        }
+    }
+
+    /// The HTTP client checks the addresses of a name, and this an address that is written out.
+    fn check_endpoint(&self, what: &str, url: &str) -> Result<(), BoxError> {
+        if self.address_policy().allows_url(&secure(what, url)?) {
+            return Ok(());
+        }
+        Err(format!("{what} is at an address that is not allowed for this server").into())
     }
 }
 
@@ -112,7 +121,7 @@ fn secure(what: &str, url: &str) -> Result<Url, BoxError> {
     let url = Url::parse(url).map_err(|cause| format!("{what} is invalid: {cause}"))?;
     match url.scheme() {
         "https" => Ok(url),
-        "http" if is_loopback(&url) => Ok(url),
+        "http" if is_local(&url) => Ok(url),
         _ => Err(format!("{what} must use HTTPS, unless it is on this machine").into()),
     }
 }

@@ -12,7 +12,7 @@ use tokio::{runtime::Handle, task::spawn_blocking};
 
 use super::{
     flow::{Flow, OFFLINE_ACCESS, Token, TokenRequest, Trigger, unlogged},
-    http::FlowClient,
+    http::{self, ExchangeClient},
     resource::ProtectedResource,
 };
 use crate::base::BoxError;
@@ -77,7 +77,7 @@ impl Flow for Enterprise {
         }
         let (id_token, resource) = ((self.id_token)().await?, server.resource());
         server.add_secret(Some(&id_token));
-        let (http, scopes) = (FlowClient::new(None)?, request.scopes(&[]));
+        let (http, scopes) = (ExchangeClient(http::client(None)?), request.scopes(&[]));
         let exchange = EmaExchangeRequest::new_with_id_token(
             self.identity_provider.clone(),
             self.authorization_server.clone(),

@@ -122,7 +122,7 @@ async fn a_secret_that_the_issuer_quotes_is_not_in_the_error() {
 async fn nothing_for_this_machine_goes_to_a_web_proxy() {
     let proxy = World::new().await;
     let mut tests = tokio::process::Command::new(std::env::current_exe().unwrap());
-    tests.args(["user::signs_in_once", "unattended::a_flow_runs_again"]);
+    tests.args(["user::each_request_has_a_user_agent", "unattended::a_flow_runs_again"]);
     tests.env("HTTP_PROXY", proxy.issuer()).env("NO_PROXY", "").env("no_proxy", "");
     let report = String::from_utf8(tests.output().await.unwrap().stdout).unwrap();
     assert!(report.contains("2 passed; 0 failed"), "{report}");

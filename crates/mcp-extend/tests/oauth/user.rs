@@ -211,12 +211,18 @@ async fn a_denial_is_reported_as_such() {
 }
 
 #[tokio::test]
-async fn every_request_of_a_sign_in_has_a_user_agent() {
-    let (world, _client) = signed_in().await;
-    let records = world.records();
-    let all = records.to_issuer.iter().chain(&records.to_server);
-    // That one is the browser's.
-    for request in all.filter(|request| !request.contains("/authorize")) {
-        assert!(request.contains("mcp-extend/"), "{request}");
+async fn each_request_has_a_user_agent_under_any_name_of_this_machine() {
+    for host in ["127.0.0.1", "localhost", "mcp.localhost"] {
+        for oauth in [user(), user().allow_private_addresses()] {
+            let world = World::at(host).await;
+            world.connect(oauth).await.unwrap();
+            assert_eq!(world.steps(), SIGN_IN);
+            let records = world.records();
+            let all = records.to_issuer.iter().chain(&records.to_server);
+            // That one is the browser's.
+            for request in all.filter(|request| !request.contains("/authorize")) {
+                assert!(request.contains("mcp-extend/"), "{request}");
+            }
+        }
     }
 }

@@ -85,6 +85,12 @@ impl Records {
 
 impl World {
     pub(crate) async fn new() -> Self {
+        Self::at("127.0.0.1").await
+    }
+
+    /// The URLs of both servers have `host`, which must lead to this machine.
+    pub(crate) async fn at(host: &str) -> Self {
+        let serve = async |app| serve_router(app).await.replace("127.0.0.1", host);
         let world = Self::default();
         let issuer = Router::new()
             .route("/.well-known/oauth-authorization-server", get(issuer_metadata))
@@ -92,16 +98,16 @@ impl World {
             .route("/authorize", get(authorize))
             .route("/token", post(token))
             .layer(middleware::from_fn_with_state(world.clone(), record_at_issuer));
-        world.0.issuer.set(serve_router(issuer.with_state(world.clone())).await).unwrap();
+        world.0.issuer.set(serve(issuer.with_state(world.clone())).await).unwrap();
 
         let name = |(), cx: Context| ready(Ok(cx.caller().unwrap().id().to_owned()));
         let server = testkit::server().tool("read", "", name).tool("write", "", name);
         let app = Router::new()
-            .route_service("/mcp", server.build().unwrap().http())
+            .route_service("/mcp", server.build().unwrap().http().allow_host(host))
             .route_layer(middleware::from_fn_with_state(world.clone(), guard))
             .route("/.well-known/oauth-protected-resource/mcp", get(resource_metadata))
             .layer(middleware::from_fn_with_state(world.clone(), record_at_server));
-        world.0.origin.set(serve_router(app.with_state(world.clone())).await).unwrap();
+        world.0.origin.set(serve(app.with_state(world.clone())).await).unwrap();
         world
     }
 
@@ -138,6 +144,9 @@ pub(crate) fn user() -> OAuth {
 }
 
 pub(crate) async fn consent(url: String) -> Result<String, BoxError> {
+    let mut url = reqwest::Url::parse(&url)?;
+    // Like a browser, it does not ask DNS for a name below `localhost`.
+    url.set_host(Some("127.0.0.1"))?;
     let browser = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())

@@ -52,7 +52,6 @@ impl HttpLink {
             headers,
             body: None,
             can_sign_in: true,
-            is_probe: false,
         };
         let response = self.web.send(connection, &request).await?;
         if response.status().is_success() && has_content_type(response.headers(), EVENTS) {

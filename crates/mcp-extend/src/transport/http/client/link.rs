@@ -1,7 +1,10 @@
 //! A client's messages as HTTP requests, in either era.
 
 use std::{
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -19,10 +22,10 @@ use super::{
     response::{ResponseReader, Unanswered},
     session::{ClientSession, Renewing, is_forgotten},
     sse,
-    web::{HttpRequest, WebClient},
+    web::{HttpRequest, SendError, WebClient},
 };
 use crate::{
-    base::{Error, ErrorKind, Payload, Reason, code, lock},
+    base::{Error, ErrorKind, Payload, Reason, code},
     call::{Attempt, Call},
     engine::{Connection, Post, Posted},
     protocol::{
@@ -47,9 +50,9 @@ pub(crate) struct HttpLink {
     pub(super) session: ClientSession,
     /// Where messages are posted, once the server is known to speak HTTP+SSE.
     pub(super) sse_endpoint: OnceLock<Url>,
-    /// The credentials have had their chance with `server/discover`, so the `initialize` that
-    /// follows must not ask a person to sign in again.
-    discover_refusal: Mutex<Option<Error>>,
+    /// `server/discover` was refused even after a sign-in, so the `initialize` that follows must not
+    /// ask a person to sign in again.
+    has_tried_sign_in: AtomicBool,
     mirrors: Mirrors,
 }
 
@@ -69,8 +72,8 @@ pub(super) fn protocol_headers(revision: Revision, session: Option<HeaderValue>)
 
 impl HttpLink {
     pub(super) fn new(web: WebClient) -> Self {
-        let (session, sse_endpoint, discover_refusal, mirrors) = Default::default();
-        Self { web, session, sse_endpoint, discover_refusal, mirrors }
+        let (session, sse_endpoint, has_tried_sign_in, mirrors) = Default::default();
+        Self { web, session, sse_endpoint, has_tried_sign_in, mirrors }
     }
 
     fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> HttpRequest<'_> {
@@ -83,7 +86,6 @@ impl HttpLink {
             headers,
             body: Some(message.to_bytes()),
             can_sign_in: true,
-            is_probe: false,
         }
     }
 
@@ -103,9 +105,8 @@ impl HttpLink {
             self.mirrors.write(call, &mut headers)?;
         }
         let mut request = self.post_request(headers, Outbound::Message(id, call.message()));
-        request.is_probe = call.is::<Discover>();
         if call.is::<Initialize>() {
-            request.can_sign_in = lock(&self.discover_refusal).take().is_none();
+            request.can_sign_in = !self.has_tried_sign_in.swap(false, Ordering::Relaxed);
         }
         Ok(request)
     }
@@ -146,25 +147,25 @@ impl HttpLink {
         connection: &Connection,
         request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
-        for retry in 0..DISCOVER_RETRIES {
-            let outcome = self.web.send(connection, request).await;
-            let asked = match &outcome {
+        let mut retries = 0;
+        loop {
+            let (outcome, asked) = match self.web.send(connection, request).await {
                 Ok(response) if is_transient(response.status()) => {
-                    response.headers().get(RETRY_AFTER)
+                    let asked = retry_after(&response);
+                    (Ok(response), asked)
                 }
-                // The server hung up.
-                Err(error) if error.kind() == ErrorKind::Invalid => None,
-                _ => return outcome,
+                // Some servers hang up on a method that they do not know, so this is no outage.
+                Err(SendError::HungUp(error)) => (Err(Error::invalid(error.to_string())), None),
+                outcome => return Ok(outcome?),
             };
-            let asked = asked.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-            let delay = asked.map_or(Duration::from_millis(200 << retry), Duration::from_secs);
-            if delay > connection.endpoint.limits.probe_timeout {
+            let delay = asked.unwrap_or(Duration::from_millis(200 << retries));
+            if retries == DISCOVER_RETRIES || delay > connection.endpoint.limits.probe_timeout {
                 return outcome;
             }
             drop(outcome);
             time::sleep(delay).await;
+            retries += 1;
         }
-        self.web.send(connection, request).await
     }
 
     /// Sends a request and reads its response, with all that the era allows if that breaks off.
@@ -226,10 +227,7 @@ impl HttpLink {
     ) -> Result<Payload, Error> {
         let is_first =
             self.sse_endpoint.get().is_none() && call.extensions().get::<Renewing>().is_none();
-        let refusal = lock(&self.discover_refusal).clone();
         match self.round_trip(connection, call, attempt).await {
-            // The first error says why a sign-in failed.
-            Err(error) if error.kind() == ErrorKind::Unauthorized => Err(refusal.unwrap_or(error)),
             Err(error) if is_first && sse::should_try(&error) => {
                 self.open_sse(connection, error).await?;
                 self.round_trip(connection, call, attempt).await
@@ -255,7 +253,7 @@ impl HttpLink {
         match &mut outcome {
             Ok(page) if call.is::<ListTools>() => self.mirrors.learn(page),
             Err(error) if call.is::<Discover>() && error.kind() == ErrorKind::Unauthorized => {
-                *lock(&self.discover_refusal) = Some(error.clone());
+                self.has_tried_sign_in.store(true, Ordering::Relaxed);
             }
             _ => {}
         }
@@ -304,6 +302,11 @@ impl Post for HttpLink {
             Err(self.web.failure(response, &connection.endpoint.limits).await)
         }))
     }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    seconds.parse().ok().map(Duration::from_secs)
 }
 
 /// Waits for a POST whose response brings no message.

@@ -2,7 +2,7 @@ mod body;
 mod events;
 mod get_stream;
 mod link;
-mod loopback;
+mod local;
 mod mirrors;
 mod response;
 mod secrets;
@@ -15,10 +15,13 @@ use std::{fmt, sync::Arc};
 use futures_util::future::{BoxFuture, ready};
 use http::{HeaderMap, StatusCode};
 
-#[cfg(feature = "oauth")]
-pub(crate) use self::web::{OUR_USER_AGENT, is_local};
 use self::{link::HttpLink, web::WebClient};
-pub(crate) use self::{loopback::is_loopback, secrets::Secrets, session::run};
+#[cfg(feature = "oauth")]
+pub(crate) use self::{
+    local::{fixed_addresses, is_local},
+    web::OUR_USER_AGENT,
+};
+pub(crate) use self::{secrets::Secrets, session::run};
 use crate::base::Error;
 
 /// Streamable HTTP, for [`Connector::connect`](crate::Connector::connect).

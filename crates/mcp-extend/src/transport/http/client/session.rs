@@ -170,7 +170,6 @@ pub(crate) async fn run(connection: Arc<Connection>) {
             headers,
             body: None,
             can_sign_in: false,
-            is_probe: false,
         };
         let grace = connection.endpoint.limits.shutdown_grace;
         let _ = time::timeout(grace, link.web.send(&connection, &delete)).await;

@@ -19,7 +19,7 @@ use tokio::time;
 use super::{
     Challenge, Credentials, HttpTransport, Secrets,
     body::{self, transport_error},
-    is_loopback,
+    local::{fixed_addresses, is_local},
 };
 use crate::{
     base::{Error, ErrorKind, Limits, Reason, lock},
@@ -50,8 +50,35 @@ pub(super) struct HttpRequest<'a> {
     pub(super) body: Option<Bytes>,
     /// Whether a 401 or 403 may start a sign-in.
     pub(super) can_sign_in: bool,
-    /// The server may not know the method, so hanging up on it is an invalid answer and no outage.
-    pub(super) is_probe: bool,
+}
+
+/// Why a request got no response.
+pub(super) enum SendError {
+    /// The server took the connection, and then closed it.
+    HungUp(Error),
+    Other(Error),
+}
+
+impl From<reqwest::Error> for SendError {
+    fn from(error: reqwest::Error) -> Self {
+        if error.is_request() && !error.is_connect() && !error.is_timeout() {
+            Self::HungUp(transport_error(error))
+        } else {
+            Self::Other(transport_error(error))
+        }
+    }
+}
+
+impl From<Error> for SendError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<SendError> for Error {
+    fn from((SendError::HungUp(error) | SendError::Other(error)): SendError) -> Self {
+        error
+    }
 }
 
 /// In a response's extensions: the token that its request had.
@@ -99,7 +126,7 @@ impl WebClient {
         &self,
         connection: &Connection,
         request: &HttpRequest<'_>,
-    ) -> Result<Response, Error> {
+    ) -> Result<Response, SendError> {
         match &self.credentials {
             Some(credentials) => {
                 Box::pin(self.authorize(&**credentials, connection, request)).await
@@ -113,7 +140,7 @@ impl WebClient {
         credentials: &dyn Credentials,
         connection: &Connection,
         request: &HttpRequest<'_>,
-    ) -> Result<Response, Error> {
+    ) -> Result<Response, SendError> {
         let mut challenges = 0;
         loop {
             let token = credentials.token().await?;
@@ -126,7 +153,7 @@ impl WebClient {
                 let _signing_in = connection.input_waits.begin();
                 let limit = connection.endpoint.limits.input_timeout;
                 let again = time::timeout(limit, credentials.challenged(challenge));
-                if again.await.map_err(|_| Reason::TimedOut)?? {
+                if again.await.map_err(|_| Error::from(Reason::TimedOut))?? {
                     challenges += 1;
                     continue;
                 }
@@ -142,7 +169,7 @@ impl WebClient {
         &self,
         request: &HttpRequest<'_>,
         authorization: Option<HeaderValue>,
-    ) -> Result<Response, Error> {
+    ) -> Result<Response, SendError> {
         let mut url = request.url.clone();
         for _ in 0..=REDIRECTS {
             let mut headers = request.headers.clone();
@@ -158,13 +185,7 @@ impl WebClient {
             let mut attempt = reqwest::Request::new(request.method.clone(), url);
             *attempt.headers_mut() = headers;
             *attempt.body_mut() = request.body.clone().map(Into::into);
-            let response = self.client.execute(attempt).await.map_err(|error| {
-                let has_hung_up = error.is_request() && !error.is_connect() && !error.is_timeout();
-                match request.is_probe && has_hung_up {
-                    true => Error::invalid(transport_error(error).to_string()),
-                    false => transport_error(error),
-                }
-            })?;
+            let response = self.client.execute(attempt).await?;
             self.store_cookies(&response);
 
             // After any other redirect a web client would drop the message, and send a GET.
@@ -176,7 +197,7 @@ impl WebClient {
                 _ => return Ok(response),
             }
         }
-        Err(Error::transport(format!("the server redirected more than {REDIRECTS} times")))
+        Err(Error::transport(format!("the server redirected more than {REDIRECTS} times")).into())
     }
 
     pub(super) fn clear_cookies(&self) {
@@ -258,11 +279,12 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
         // A web proxy would get the credentials in the clear, and cannot reach the server anyway.
         builder = builder.no_proxy();
     }
+    if let Some(name) = url.domain()
+        && let Some(addresses) = fixed_addresses(name)
+    {
+        builder = builder.resolve_to_addrs(name, &addresses);
+    }
     builder.build()
-}
-
-pub(crate) fn is_local(url: &Url) -> bool {
-    is_loopback(url) || url.domain().is_some_and(|host| host.ends_with(".localhost"))
 }
 
 /// Removes the user and password from `url`, and gives them as Basic authorization.
