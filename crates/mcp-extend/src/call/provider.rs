@@ -105,7 +105,8 @@ pub trait Provider: Send + Sync + 'static {
 /// apart, and is inferred.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be mounted on a `{R}`",
-    note = "mount a `Provider`, or the `rmcp` handler of this role"
+    note = "mount a `Provider`, or the `rmcp` handler of this role",
+    note = "give a `Service<RoleServer>` that is no `ServerHandler` as `service.into_dyn()`, also from a factory"
 )]
 pub trait IntoProvider<R, K> {
     /// Converts.

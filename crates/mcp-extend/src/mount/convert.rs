@@ -194,7 +194,9 @@ async fn check_with_rmcp(
     Service::handle_request(&Answers(response), request, context).await
 }
 
-/// Every `ServerHandler` is a `Service`, so one impl for all services could not reach `get_tool`.
+/// Every `ServerHandler` is a `Service`. An impl for all services could not reach `get_tool`, and
+/// beside the impl for handlers it would leave `K` ambiguous for each of them. So only the services
+/// that are known to be no handlers are listed, and any other is boxed with `into_dyn`.
 trait Serves<K> {
     fn into_instance(self) -> Instance<RoleServer>;
 }

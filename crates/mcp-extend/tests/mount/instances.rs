@@ -128,6 +128,18 @@ async fn any_service_and_a_router_can_be_mounted() {
 }
 
 #[both_runtimes]
+async fn a_factory_can_make_any_service() {
+    let make = || Wrapped(Shop::default()).into_dyn();
+    for mount in [Mount::new(make), Mount::new(move || Ok(make()))] {
+        let server = testkit::server().mount(mount).build().unwrap();
+        for way in Way::ALL {
+            let client = way.connect(testkit::client(), &server).await;
+            assert_eq!(run(&client, "refuse", json!({"text": "wrapped"})).await, "wrapped");
+        }
+    }
+}
+
+#[both_runtimes]
 async fn a_provider_can_choose_among_mounts() {
     struct ByCaller([Mount; 2]);
 
