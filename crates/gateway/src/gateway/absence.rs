@@ -11,7 +11,6 @@ use std::{
 
 use mcp_extend::{
     Call, Caller, Cancellation, Context, Error, Kind, Message, Notification, Payload, Reason,
-    Upstream,
     method::{PromptsChanged, ResourcesChanged, ToolsChanged},
 };
 use moka::sync::Cache;
@@ -43,7 +42,7 @@ pub(super) struct Audience {
 
 impl Audience {
     pub(super) fn of(cx: &Context) -> Self {
-        let connection = cx.peer().connection_id().filter(|_| !Upstream::is_sessionless(cx));
+        let connection = cx.peer().connection_id().filter(|_| !cx.peer().is_sessionless());
         Self { caller: cx.caller().cloned(), connection }
     }
 }

@@ -57,6 +57,8 @@ pub(crate) struct ConnectionState {
     /// Our subscriptions in a handshake session, which has no listen streams.
     pub(crate) listeners: Listeners,
     pub(crate) deferred: Deferred,
+    /// It lasts for one HTTP request, whose service keeps no sessions.
+    pub(crate) is_sessionless: AtomicBool,
     /// Nothing more will arrive.
     pub(crate) closing: Cancellation,
     pub(crate) closed: Cancellation,
@@ -72,6 +74,7 @@ impl ConnectionState {
             requested_log_level: Mutex::default(),
             listeners: Listeners::default(),
             deferred: Deferred::new(),
+            is_sessionless: AtomicBool::new(false),
             closing: Cancellation::new(),
             closed: Cancellation::new(),
         }

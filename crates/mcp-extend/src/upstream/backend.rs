@@ -1,4 +1,4 @@
-//! The upstream as one owner has it: a connection that is made again when it ends, with its session.
+//! One owner's connection to the upstream. When it ends it is made again, and so is its session.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     base::{Cancellation, Error, ErrorKind, Payload, Reason, key, lock},
-    call::Context,
+    call::{Context, Peer},
     protocol::{
         Message, Notification, Request,
         method::{Discover, Initialized, SetLevel, Subscribe, Unsubscribe},
@@ -48,7 +48,7 @@ struct Backoff {
     not_before: Instant,
 }
 
-/// What makes the session, and is sent again to an upstream that was restarted.
+/// The messages that set the session up. They are sent again to an upstream that was restarted.
 #[derive(Default)]
 struct History {
     initialize: Option<Message>,
@@ -87,7 +87,8 @@ impl Backend {
         self.open_connection()?.session.get().cloned()
     }
 
-    /// Nothing on a byte stream says whose a log is, so on a shared one no caller gets any.
+    /// Whether logs reach no caller. That is so on a shared byte stream, where a log message does not
+    /// show which request it belongs to.
     pub(super) fn loses_logs(&self) -> bool {
         !self.inbox.is_private()
             && self.current.borrow().as_ref().is_some_and(|it| is_byte_stream(&it.stateless))
@@ -100,8 +101,8 @@ impl Backend {
         }
     }
 
-    /// After a connection that worked, callers wait for the next start. After one that did not, they
-    /// fail at once until the next is due.
+    /// Makes a new connection, but not before the backoff allows it. Until then a call waits if the
+    /// last connection worked, and fails at once if it did not.
     async fn connect(&self) -> Result<Arc<Connection>, Error> {
         let mut backoff = self.backoff.lock().await;
         if let Some(connection) = self.open_connection() {
@@ -135,7 +136,8 @@ impl Backend {
         let (stop, inbox) = (self.stop.clone(), self.inbox.clone());
         let upstream = self.settings.name.clone();
         self.tasks.spawn(async move {
-            if stop.run(client.closed()).await.is_ok() {
+            let _ = stop.run(client.closed()).await;
+            if stop.reason().is_none() {
                 tracing::warn!(upstream, "the upstream has ended");
                 inbox.forget_lists();
             }
@@ -273,8 +275,8 @@ impl Backend {
         Ok(connection.session.get_or_init(|| session).clone())
     }
 
-    /// Passes on a notification of the session. One that finds no session open is of no more use,
-    /// but for `initialized`, which the next handshake sends.
+    /// Passes on a notification of the session, or drops it if no session is open. `initialized` is
+    /// also kept, for the next handshake to send.
     pub(super) async fn notify_session(&self, cx: &Context) -> Result<(), Error> {
         let session = {
             let mut history = lock(&self.history);
@@ -303,15 +305,18 @@ impl Backend {
         };
     }
 
-    /// Restarts the upstream of a session at once, so that its subscriptions go on. Any other is
-    /// restarted by the next call.
+    /// Restarts the upstream as soon as it ends if the caller is in a session, so that the
+    /// subscriptions go on. Without a session, the next call restarts it.
     pub(super) async fn keep_session_alive(self: &Arc<Self>) {
         let mut connections = self.current.subscribe();
         loop {
             let current = connections.borrow_and_update().clone();
             if let Some(connection) = current {
                 connection.client.closed().await;
-                if connection.session.get().is_some() && self.inbox.has_session() {
+                if connection.session.get().is_some()
+                    && self.inbox.has_session()
+                    && !self.is_stopping()
+                {
                     self.restore_session().await;
                     continue;
                 }
@@ -320,12 +325,19 @@ impl Backend {
         }
     }
 
+    /// Whether this backend, or the server in front of it, is shutting down.
+    fn is_stopping(&self) -> bool {
+        let is_closing = |peer: Peer| peer.exchange.endpoint.lifecycle.closing.reason().is_some();
+        self.stop.reason().is_some() || self.inbox.audience().peer.is_some_and(is_closing)
+    }
+
     async fn restore_session(self: &Arc<Self>) {
-        loop {
+        while !self.is_stopping() {
             match self.join_handshake().await {
                 Ok(session) => {
                     return self.inbox.announce_restart(&session.result["capabilities"]).await;
                 }
+                Err(_) if self.is_stopping() => return,
                 Err(error) => tracing::warn!(
                     upstream = self.settings.name,
                     ?error,

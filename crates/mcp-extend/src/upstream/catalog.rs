@@ -21,13 +21,36 @@ use crate::{
     protocol::Kind,
 };
 
-/// For the changes that nobody is told of.
+/// How long a definition is trusted, since an upstream may change its lists without saying so.
 const LIFETIME: Duration = Duration::from_secs(60);
 /// A name that is not listed may have been added since. It causes a listing at most this often.
 const MISS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a lookup waits for a listing if it has an expired definition to fall back on.
 const REFRESH_WAIT: Duration = Duration::from_secs(1);
 const MAX_VIEWS: usize = 64;
+/// How the `_meta` keys end with which hosts and tracers tag each call, as `claudecode/toolUseId`
+/// does. They are in lower case and without punctuation.
+const CALL_TAGS: [&str; 19] = [
+    "baggage",
+    "callid",
+    "correlationid",
+    "idempotencykey",
+    "invocationid",
+    "messageid",
+    "nonce",
+    "parentid",
+    "progresstoken",
+    "requestid",
+    "spanid",
+    "timestamp",
+    "tooluseid",
+    "tracecontext",
+    "traceid",
+    "traceparent",
+    "tracestate",
+    "turnid",
+    "turnmetadata",
+];
 
 /// A list, and the selector of the callers who see it that way.
 type ViewKey = (Kind, String);
@@ -45,7 +68,7 @@ struct State {
 struct View {
     made: Instant,
     list: OnceCell<Arc<List>>,
-    /// What the view before it had, of which no change has been heard.
+    /// The list of the view that this one replaced. It is too old, but no change was announced.
     expired: Option<Arc<List>>,
 }
 
@@ -182,34 +205,23 @@ impl Catalog {
     }
 }
 
-/// All that the upstream may choose a list by: the caller's capabilities, and the `_meta` of
-/// extensions. Other `_meta` is mostly about one call, as a tool-use id is, so its values are left
-/// out. But it may name a tenant, so a named caller who sends any shares no list with other callers.
+/// All that the upstream may choose a list by: the caller's capabilities, and each `_meta` entry that
+/// is not about one call. Callers share a list only if the upstream could not tell them apart.
 fn selector(cx: &Context) -> String {
-    let capabilities = cx.peer().capabilities();
-    let of_one_call: [&str; 4] = [
-        &key::VERSION,
-        &key::CLIENT_CAPABILITIES,
-        &key::LOG_LEVEL,
-        "io.modelcontextprotocol/related-task",
-    ];
-    let selects = |name: &str| {
-        name.starts_with("io.modelcontextprotocol/") && !of_one_call.contains(&name)
-            || capabilities["extensions"].members().any(|(id, _)| name.starts_with(&*id))
-    };
-    let mut selector = capabilities.to_json().into_owned();
-    for (name, value) in cx.meta().members().filter(|(name, _)| selects(name)) {
+    let mut selector = cx.peer().capabilities().to_json().into_owned();
+    for (name, value) in cx.meta().members().filter(|(name, _)| may_select(name)) {
         selector.extend(["\0", &name, "\0", &value.to_json()]);
     }
-    let is_usual = |name: &str| {
-        [&*key::PROGRESS_TOKEN, "traceparent", "tracestate", "baggage"].contains(&name)
-            || of_one_call.contains(&name)
-            || selects(name)
-    };
-    if let Some(caller) = cx.caller()
-        && !cx.meta().members().all(|(name, _)| is_usual(&name))
-    {
-        selector.extend(["\0\0", caller.id()]);
-    }
     selector
+}
+
+fn may_select(name: &str) -> bool {
+    if name.starts_with("io.modelcontextprotocol/") {
+        let related_task = "io.modelcontextprotocol/related-task";
+        return ![&*key::VERSION, &key::CLIENT_CAPABILITIES, &key::LOG_LEVEL, related_task]
+            .contains(&name);
+    }
+    let letters = name.chars().filter(char::is_ascii_alphanumeric);
+    let plain: String = letters.map(|letter| letter.to_ascii_lowercase()).collect();
+    !CALL_TAGS.iter().any(|tag| plain.ends_with(tag))
 }

@@ -22,10 +22,10 @@ pub(super) type Handshake = Shared<BoxFuture<'static, Result<Arc<Session>, Error
 
 pub(super) struct Connection {
     pub(super) client: Client,
-    /// The upstream, as stateless messages are sent to it.
+    /// The peer to which stateless messages are sent.
     pub(super) stateless: Peer,
     pub(super) started: Instant,
-    /// The `initialize` in progress. It is shared, so it goes on whichever waiter is dropped.
+    /// The `initialize` in progress. All waiters share it, so it goes on when one of them gives up.
     pub(super) handshake: Mutex<Option<Handshake>>,
     pub(super) session: OnceLock<Arc<Session>>,
     has_answered: AtomicBool,
@@ -65,7 +65,7 @@ impl Connection {
         self.has_answered.store(true, Ordering::Relaxed);
     }
 
-    /// The upstream, as a handshake caller's first messages are sent to it.
+    /// The peer to which a handshake caller's messages are sent until the session is open.
     pub(super) fn before_session(&self, revision: Revision) -> Peer {
         self.client.assume(PeerInfo::unknown(revision))
     }
@@ -113,7 +113,8 @@ pub(super) fn is_byte_stream(peer: &Peer) -> bool {
     peer.exchange.connection.as_ref().is_some_and(|connection| connection.outbox().is_some())
 }
 
-/// The upstream's own errors stay as they are. Ours say what happened, and leave why to the log.
+/// The error that the caller gets. One from the upstream is passed on unchanged. For a local failure
+/// the caller gets a short summary, and only the log has the details.
 pub(super) fn failure(error: Error) -> Error {
     match error.kind() {
         ErrorKind::Peer => error.carried(),

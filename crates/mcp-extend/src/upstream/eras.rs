@@ -46,8 +46,8 @@ impl Path {
     }
 }
 
-/// What the upstream has shown of the two eras. A refusal counts only where no caller could have
-/// provoked it, or one caller could change how the others are served.
+/// What is known about the eras that the upstream speaks. A refusal is recorded only if no caller
+/// could have provoked it. Otherwise one caller could change how all others are served.
 pub(super) struct Eras {
     has_stateless: Mutex<Option<bool>>,
     lacks_handshake: AtomicBool,
@@ -188,7 +188,7 @@ impl Upstream {
                 Ok(Path::Stateless(self.pool.lease(Owner::stateless(cx), cx)?))
             }
             Err(error) => {
-                // An upstream that was down when we asked has shown nothing.
+                // The upstream may have been down when we took it for a handshake server, so ask again.
                 self.eras.set_stateless(None);
                 Err(error)
             }
@@ -200,9 +200,11 @@ impl Upstream {
         self.settings.always_translates || needs_stateless(cx)
     }
 
-    /// Some clients send `server/discover` to a process that they start only for that, so a first
-    /// request on a byte stream may be any. It goes as it is, unless a handshake server might run it
-    /// without the roots or the answers that the caller has for it.
+    /// Whether to send a stateless request on before the upstream's era is known.
+    ///
+    /// Some clients send `server/discover` to a process that they start only for that, so any request
+    /// may be the first on a byte stream. It is held back if a handshake server might run it without
+    /// the caller's roots or input.
     pub(super) fn may_try_as_is(&self, cx: &Context) -> bool {
         !cx.revision().has_handshake()
             && cx.http().is_none()
@@ -277,7 +279,7 @@ impl Upstream {
     }
 }
 
-/// The `initialize` of a session whose own never came here.
+/// An `initialize` in the caller's name, for a session whose own `initialize` did not reach us.
 fn own_initialize(cx: &Context) -> Message {
     let params = Payload::object()
         .with("protocolVersion", cx.revision().as_str())
@@ -286,7 +288,7 @@ fn own_initialize(cx: &Context) -> Message {
     Message::raw(Initialize::METHOD, params)
 }
 
-/// Whether the server would lose something of its own if the caller used the handshake.
+/// Whether our server lacks the handshake, or has an extension that does not work with it.
 fn needs_stateless(cx: &Context) -> bool {
     let config = &cx.endpoint().config;
     let Some(handshake) = config.revisions().find(|revision| revision.has_handshake()) else {

@@ -98,7 +98,8 @@ pub(super) fn on_behalf_of(request: Outgoing<Payload>, cx: &Context) -> Outgoing
     }
 }
 
-/// Only its two ends know what a custom method mirrors in headers. No other header is passed on.
+/// The routing headers of a custom method. We cannot compute them, because only the two peers know
+/// which params they mirror. No other header is passed on.
 fn routing_headers(cx: &Context) -> Option<HeaderMap> {
     let given = &cx.http().filter(|_| !cx.is_core() && !cx.is_subrequest())?.headers;
     let is_routing = |name: &str| name == "mcp-name" || name.starts_with("mcp-param-");

@@ -1,4 +1,4 @@
-//! What the upstream sends besides answers, and whom it may reach.
+//! Routes the upstream's notifications and requests to the callers that they are meant for.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -42,7 +42,7 @@ pub(super) struct Audience {
     pub(super) is_private: bool,
     /// That caller's connection, on which it can be sent anything at any time.
     pub(super) peer: Option<Peer>,
-    /// The callers are stateless, and the upstream is in a session of our making.
+    /// The callers are stateless, and we hold a session with the upstream for them.
     pub(super) is_translated: bool,
     /// The server's observers, such as a cache, hear of every change.
     pub(super) notifier: Option<Notifier>,
@@ -135,7 +135,8 @@ impl Inbox {
         }
     }
 
-    /// Lets a request of the one caller also get the messages that name no request.
+    /// Notes a request in flight on a private upstream. Messages that name no request can then be
+    /// sent on that request's stream.
     pub(super) fn register(self: &Arc<Self>, cx: &Context, destination: Destination) -> InFlight {
         self.open(cx);
         let mut calls = lock(&self.in_flight);
@@ -183,7 +184,7 @@ impl Inbox {
     /// Passes on a notification that belongs to none of the requests in flight.
     async fn relay_unrelated(&self, cx: &Context) {
         let Audience { is_private, peer, is_translated, .. } = self.audience();
-        // A subscription id here is that of a stream which has ended.
+        // A message that still has a subscription id here belongs to a stream that has ended.
         if !is_private || cx.meta().get(&key::SUBSCRIPTION_ID).is_some() {
             return;
         }
@@ -215,14 +216,14 @@ impl Inbox {
             };
         };
         call.peer().caught_up().await;
-        // The caller's answer would not be read before it has ours to `initialize`.
+        // Until our answer to `initialize` is out, we would not read the caller's answer.
         if session.exchange.connection_state().is_some_and(|it| it.peer().is_none()) {
             if call.is::<Ping>() {
                 return Ok(Reply::empty());
             }
             self.opened.wait().await;
         }
-        // A call's stream is open, where the session's own may not be.
+        // Prefer a call's stream, because the caller may not have opened the session's GET stream.
         let peer = match self.latest_call() {
             Some(Destination::Caller { peer, .. }) => peer,
             _ => session,
@@ -251,8 +252,8 @@ pub(super) async fn relay(to: &Peer, message: Message) {
     }
 }
 
-/// A cancellation is passed on by the call that it ends, under the other side's id. This keeps later
-/// messages back for the two steps of that: the call is dropped, and then a task sends the message.
+/// Holds later messages back until a cancellation has been passed on. That takes two turns of the
+/// scheduler: the cancelled call is dropped, and then a task sends the notice with the other side's id.
 pub(super) async fn let_cancellation_pass() {
     tokio::task::yield_now().await;
     tokio::task::yield_now().await;
@@ -294,7 +295,8 @@ impl Provider for Receiver {
             return Ok(Reply::empty());
         }
         inbox.observe(call.message());
-        // Any other request that it names is our own, such as the listen stream of a translated session.
+        // A message that belongs to a request has been delivered with that request. The exception
+        // is `initialize`, which has no destination.
         if call.related().is_none_or(|request| request.method == Initialize::METHOD) {
             inbox.relay_unrelated(&call).await;
         }

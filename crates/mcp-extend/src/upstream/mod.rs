@@ -32,7 +32,7 @@ use crate::{
     base::{Error, Payload},
     call::{Call, Context, Manifest, Provider, Reply, provider},
     protocol::{
-        Kind, Request, Revision, headers,
+        Kind, Request, Revision,
         method::{Cancelled, Discover, Initialize, Initialized, SetLevel},
     },
     transport::Transport,
@@ -94,7 +94,7 @@ impl Upstream {
         }
     }
 
-    /// The upstream's name and version, by its own account, or `null` until it has given them.
+    /// The name and version that the upstream has stated, or `null` until it has done so.
     pub fn info(&self) -> &Payload {
         static UNKNOWN: Payload = Payload::null();
         self.info.get().unwrap_or(&UNKNOWN)
@@ -118,16 +118,6 @@ impl Upstream {
                 translate::server_capabilities(&self.settings, &session.result["capabilities"])
             }
         })
-    }
-
-    /// Whether `cx` is a handshake request that stands alone, because its HTTP service keeps no
-    /// sessions. Such requests share an upstream, though each has a connection id of its own.
-    pub fn is_sessionless(cx: &Context) -> bool {
-        cx.revision().has_handshake()
-            && cx.http().is_some_and(|http| !http.headers.contains_key(&headers::SESSION))
-            && cx.peer().connection_id().is_some()
-            // The exchange's method, which a subrequest of `initialize` has too.
-            && &*cx.exchange().method != Initialize::METHOD
     }
 
     async fn request(&self, call: Call) -> Result<Reply, Error> {
@@ -178,14 +168,15 @@ impl Upstream {
         }
     }
 
-    /// A notification never waits for a start, since all later ones of its caller would wait too.
+    /// Passes a notification on. It does not wait for a session to be opened, because the caller's
+    /// later notifications would have to wait behind it.
     async fn notify(&self, call: Call) -> Result<(), Error> {
         if call.is::<Cancelled>() {
             inbox::let_cancellation_pass().await;
             return Ok(());
         }
-        // The session that it shares with others has been opened, or will be, with one of ours.
-        if call.is::<Initialized>() && Self::is_sessionless(&call) {
+        // Such callers share one session with the upstream, and we send its `initialized` ourselves.
+        if call.is::<Initialized>() && call.peer().is_sessionless() {
             return Ok(());
         }
         if let Some(session) = self.stateless_sessions.find(&call) {

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    Upstream,
     backend::Backend,
     builder::Settings,
     connection::{disconnect, is_listening},
@@ -24,9 +23,9 @@ use crate::{
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
-    /// It was started ahead, and goes to whoever needs a backend first.
+    /// The spare backend, which is started ahead and goes to the first caller who needs one.
     Nobody,
-    /// All who are stateless over HTTP, if the upstream is stateless too.
+    /// All stateless HTTP callers together, if the upstream is stateless too.
     Everybody,
     /// A byte stream, or a session over HTTP.
     Connection(u64),
@@ -49,7 +48,7 @@ pub(super) struct Translated {
 
 impl Owner {
     pub(super) fn session(cx: &Context) -> Self {
-        if Upstream::is_sessionless(cx) {
+        if cx.peer().is_sessionless() {
             return Self::Sessionless(cx.caller().cloned(), cx.revision());
         }
         cx.peer().connection_id().map_or(Self::Everybody, Self::Connection)
@@ -82,7 +81,7 @@ struct Entry {
 #[derive(Clone, Copy)]
 struct Usage {
     last: Instant,
-    /// It has had more than its `initialize`.
+    /// The caller has sent something besides `initialize`.
     is_used: bool,
 }
 
@@ -200,7 +199,7 @@ impl Pool {
             };
             let _ = backend.stop.run(serving).await;
             let mut table = lock(&table);
-            // It may have gone to another owner since.
+            // The backend may have been transferred to another owner, and must then keep running.
             if table.get(&owner).is_some_and(|entry| Arc::ptr_eq(&entry.backend, &backend)) {
                 table.remove(&owner);
                 backend.stop.cancel(Reason::Disconnected);
@@ -212,7 +211,8 @@ impl Pool {
         });
     }
 
-    /// Frees a backend that turned out to be stateless, for `to` to use unless that has one.
+    /// Takes the backend away from `from`, whose era the upstream turned out not to speak. It becomes
+    /// the spare, for `to` to pick up, or is stopped if `to` has no need of it.
     pub(super) fn transfer(&self, from: &Owner, to: &Owner) {
         let mut table = lock(&self.table);
         let Some(entry) = (from != to).then(|| table.remove(from)).flatten() else { return };
@@ -224,7 +224,7 @@ impl Pool {
     }
 
     /// Ends another backend if the limit is reached. The caller who has the most gives way first,
-    /// and of that caller's the one that is least likely to be missed.
+    /// and loses the backend that it is least likely to miss.
     fn make_room(&self, table: &mut Table, newcomer: Option<&Caller>) -> Result<(), Error> {
         let counted = || table.iter().filter(|(owner, _)| owner.is_counted());
         let limit = self.settings.max_sessions;

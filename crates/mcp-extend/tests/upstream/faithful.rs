@@ -146,7 +146,7 @@ async fn definitions_are_listed_once_for_all_calls_and_again_after_a_change() {
 }
 
 #[both_runtimes]
-async fn a_list_that_was_chosen_by_one_callers_metadata_serves_no_other() {
+async fn a_list_that_was_chosen_by_metadata_serves_no_call_with_other_metadata() {
     let origin = Origin::with(Way::STATELESS[0], |server| {
         server.receiving("tenant", |call: Call<ListTools>, next: Next<ListTools>| async {
             let has_no_tools = call.meta()["com.example/tenant"] == "empty";
@@ -154,10 +154,15 @@ async fn a_list_that_was_chosen_by_one_callers_metadata_serves_no_other() {
         })
     });
     let (proxy, way) = (searching_proxy(&origin).await, Way::STATELESS[1]);
-    let ann = way.connect_as("ann", client(), &proxy).await;
-    let bob = way.connect_as("bob", client(), &proxy).await;
-    ann.request(raw("tools/list", json!({}))).meta("com.example/tenant", "empty").await.unwrap();
-    bob.call_tool("count", json!({"label": "a"})).await.unwrap();
+    let [ann, bob] = [way.connect(client(), &proxy).await, way.connect(client(), &proxy).await];
+    let named = way.connect_as("cy", client(), &proxy).await;
+    for (lister, caller) in [(&ann, &bob), (&named, &named)] {
+        let list = lister.request(raw("tools/list", json!({})));
+        list.meta("com.example/tenant", "empty").await.unwrap();
+        let call = || caller.call_tool("count", json!({"label": "a"}));
+        call().meta("com.example/tenant", "full").await.unwrap();
+        call().await.unwrap();
+    }
 }
 
 #[both_runtimes]

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    script::{End, stateless},
+    script::{End, scripted, shake_hands, stateless},
     support::{Origin, mount, routes, soon},
 };
 
@@ -49,6 +49,25 @@ async fn a_sessions_subscriptions_outlive_a_restart() {
         });
         assert_eq!(update.await.params()["uri"], "memo:a");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_that_ends_during_the_shutdown_is_not_started_again() {
+    let (upstream, mut starts) = scripted();
+    let upstream = upstream.build();
+    upstream.warm_up().await.unwrap();
+    let hang = |(), _| std::future::pending::<Result<String, mcp_extend::Error>>();
+    let proxy =
+        mcp_extend_testkit::server().tool("hang", "", hang).mount(upstream).build().unwrap();
+    let (mut caller, mut upstream) = (End::calling(&proxy), starts.next().await);
+    shake_hands(&mut caller, &mut upstream, Revision::V2025_11_25).await;
+    // The shutdown waits for this call.
+    caller.send(json!({"id": 1, "method": "tools/call", "params": {"name": "hang"}})).await;
+    caller.send(json!({"id": 2, "method": "ping"})).await;
+    upstream.expect("ping").await;
+
+    tokio::join!(biased; proxy.shutdown(), async { drop(upstream) });
+    assert!(starts.are_over());
 }
 
 #[tokio::test(start_paused = true)]

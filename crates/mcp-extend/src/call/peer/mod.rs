@@ -6,7 +6,7 @@ mod streaming;
 
 use std::{
     fmt,
-    sync::{Arc, Weak},
+    sync::{Arc, Weak, atomic::Ordering},
 };
 
 use serde::Serialize;
@@ -141,6 +141,12 @@ impl Peer {
     /// request has none.
     pub fn connection_id(&self) -> Option<u64> {
         self.exchange.connection_state().map(|connection| connection.id)
+    }
+
+    /// Whether this is a handshake client whose HTTP service keeps no sessions. Each of its requests
+    /// after `initialize` stands alone, and has a [`connection_id`](Self::connection_id) of its own.
+    pub fn is_sessionless(&self) -> bool {
+        self.exchange.connection_state().is_some_and(|it| it.is_sessionless.load(Ordering::Relaxed))
     }
 
     /// Waits until the connection or session has ended. Without one, it does not wait.

@@ -16,7 +16,7 @@ use crate::{
 
 /// The capabilities of a server that mean the same in both eras.
 const OF_SERVERS: [&str; 5] = ["tools", "prompts", "resources", "completions", "logging"];
-/// Those of a client.
+/// The capabilities of a client that mean the same in both eras.
 const OF_CLIENTS: [&str; 3] = ["elicitation", "sampling", "roots"];
 
 /// The part of the upstream's capabilities that a caller of the other era can use.
@@ -40,7 +40,7 @@ fn bridgeable(settings: &Settings, capabilities: &Payload, names: &[&str]) -> Pa
     if extensions.members().len() == 0 { kept } else { kept.with("extensions", extensions) }
 }
 
-/// Says which of the upstream's capabilities a translated caller goes without.
+/// Logs the upstream's capabilities that a translated caller is not offered.
 fn report_lost(offered: &Payload, kept: &Payload) {
     let lost = |offered: &Payload, kept: &Payload| -> Vec<String> {
         let is_lost = |name: &str, value: &Payload| match name {
@@ -71,7 +71,7 @@ fn select(object: &Payload, names: &[impl AsRef<str>]) -> Payload {
     members.fold(Payload::object(), |kept, (name, value)| kept.with(name, value.clone()))
 }
 
-/// Takes keys out of `_meta`, and `_meta` itself with the last of them.
+/// Removes these keys from `_meta`, and removes `_meta` too if that leaves it empty.
 pub(super) fn remove_meta(payload: &mut Payload, keys: &[&str]) {
     if !keys.iter().any(|key| payload.meta().get(key).is_some()) {
         return;

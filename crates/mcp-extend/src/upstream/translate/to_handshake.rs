@@ -36,7 +36,8 @@ use crate::{
 const STATE_PREFIX: &str = "upstream-";
 /// The key under which roots are asked for before a call.
 const ROOTS: &str = "upstream-roots";
-/// Servers take in roots in the background, and nothing tells when they are done.
+/// How long a server gets to apply new roots. It does that in the background, and never says when
+/// it is done.
 const SETTLING_TIME: Duration = Duration::from_millis(100);
 
 fn translated(settings: &Settings, cx: &Context) -> Translated {
@@ -87,7 +88,7 @@ pub(in crate::upstream) fn discovery(
     signed(result.with("capabilities", capabilities), session)
 }
 
-/// The caller's message, without what only a stateless server knows.
+/// The caller's message, without the members that only a stateless server understands.
 pub(in crate::upstream) fn convert(cx: &Context) -> Message {
     let mut message = cx.message().clone();
     let params = message.params_mut();
@@ -125,7 +126,8 @@ pub(in crate::upstream) async fn serve(
     if can_be_asked && core::takes_input(cx.method()) {
         return round(pool, backend, cx).await;
     }
-    // An upstream that holds this call back until it has an answer would wait for ever.
+    // This call cannot bring a question to the caller. The upstream may hold the call back until
+    // its question is answered, so the question is refused in the end.
     let refuse_questions = async {
         loop {
             if can_be_asked {
@@ -298,7 +300,7 @@ fn start(
     }
 }
 
-/// The next question that this caller is able to answer. The upstream is refused the others.
+/// The next question that this caller has the capability for. The others get an error.
 async fn next_question(backend: &Backend, cx: &Context) -> Question {
     loop {
         let question = backend.inbox.questions.next().await;

@@ -19,7 +19,6 @@ use super::{
     client_capabilities, not_offered, remove_meta, report_lost, select, server_capabilities,
 };
 use crate::upstream::{
-    Upstream,
     backend::Backend,
     connection::failure,
     inbox::{changing_lists, list_change, relay},
@@ -37,12 +36,12 @@ use crate::{
     },
 };
 
-/// Between the end of a session's listen stream and the next.
+/// How long to wait before listening again, after a session's listen stream has ended.
 const PAUSE: Duration = Duration::from_millis(250);
 /// How long a session's first requests wait for its listen stream to be acknowledged.
 const LISTEN_WAIT: Duration = Duration::from_secs(1);
 
-/// The sessions by their connections.
+/// The translated sessions, by the id of the caller's connection.
 #[derive(Default)]
 pub(in crate::upstream) struct StatelessSessions(Arc<Mutex<HashMap<u64, Arc<StatelessSession>>>>);
 
@@ -124,7 +123,7 @@ impl StatelessSession {
         backend: &Arc<Backend>,
         cx: &Context,
     ) -> Result<Reply, Error> {
-        if !Upstream::is_sessionless(cx) {
+        if !self.follows_lists.initialized() && !cx.peer().is_sessionless() {
             Box::pin(self.follow_lists(backend)).await;
         }
         let uri = || cx.params()["uri"].as_str().map(String::from);
@@ -196,7 +195,7 @@ impl StatelessSession {
         filter: Payload,
         first: Option<Result<Subscription, Error>>,
     ) {
-        // What may have changed while there was no stream.
+        // A change between two streams is not heard, so each new stream starts with these notices.
         let missed: Vec<_> = match &uri {
             Some(uri) => {
                 vec![Message::raw(ResourceUpdated::METHOD, Payload::object().with("uri", &**uri))]

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, Weak, atomic::Ordering},
     task::{Context, Poll},
     time::{Duration, SystemTime},
 };
@@ -181,6 +181,7 @@ impl Session {
         };
         let session = Self::new(shared, origin);
         session.connection.state.set_peer(PeerInfo::unknown(revision));
+        session.connection.state.is_sessionless.store(true, Ordering::Relaxed);
         session.connection.expect_no_answers();
         Ok(session)
     }
