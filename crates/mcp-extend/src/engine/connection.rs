@@ -61,12 +61,16 @@ impl Connection {
             let (method, revision) = (message.method(), Revision::LATEST);
             return tracing::warn!(method, "ignored a request: on {revision} a server sends none");
         }
-        let connection = self.clone();
+        let (connection, is_on_response) = (self.clone(), source.response_to.is_some());
         match receive(source, frame, size).await {
             Received::Nothing => {}
             // How the next frame is read depends on its outcome.
             Received::Request(request) if request.call.is::<Initialize>() => {
                 Box::pin(connection.answer(request)).await;
+            }
+            // It must be passed on before the messages that follow it on its stream.
+            Received::Request(request) if is_on_response && self.endpoint.relays() => {
+                task::start_now(connection.answer(request));
             }
             Received::Request(request) => task::launch(connection.answer(request)),
             Received::Batch(batch) => task::launch(async move {

@@ -126,6 +126,11 @@ impl<'a> Source<'a> {
             }
             _ => None,
         };
+        let mut extensions = Extensions::new();
+        // A relay passes the request on with the call whose response brought it.
+        if let (ExchangeKind::ReceivedRequest(_), Some(attempt)) = (&kind, self.response_to) {
+            extensions.insert(attempt.clone());
+        }
         let exchange = Exchange {
             endpoint: self.endpoint.clone(),
             connection: self.connection.map(|connection| connection.clone() as _),
@@ -136,7 +141,7 @@ impl<'a> Source<'a> {
             cancellation: self.endpoint.lifecycle.halted.child(),
             kind,
         };
-        Call::new(Context::new(Peer::new(exchange), message, Extensions::new()))
+        Call::new(Context::new(Peer::new(exchange), message, extensions))
     }
 
     fn into_notification(self, message: Message, request: Option<Arc<Attempt>>) -> Call {

@@ -14,8 +14,8 @@ use super::{
     translate::Questions,
 };
 use crate::{
-    base::{Error, Payload, key, lock},
-    call::{Call, Context, Manifest, Next, Notifier, Peer, Provider, Reply},
+    base::{Cancellation, Error, Payload, key, lock},
+    call::{Attempt, Call, Context, Manifest, Next, Notifier, Peer, Provider, Reply},
     client::Client,
     protocol::{
         Kind, Message, Request, Revision,
@@ -61,8 +61,8 @@ pub(super) enum Destination {
 
 #[derive(Default)]
 struct Calls {
-    /// Oldest first.
-    destinations: BTreeMap<u64, Destination>,
+    /// Oldest first. Each has the cancellation of its call, which identifies the call.
+    destinations: BTreeMap<u64, (Cancellation, Destination)>,
     next_place: u64,
     tokens: HashSet<String>,
 }
@@ -145,13 +145,21 @@ impl Inbox {
         let place = calls.next_place;
         calls.next_place += 1;
         if !cx.is_long_lived() && !cx.is_subrequest() {
-            calls.destinations.insert(place, destination);
+            calls.destinations.insert(place, (cx.cancellation().clone(), destination));
         }
         InFlight { inbox: self.clone(), place, unique_token }
     }
 
     fn latest_call(&self) -> Option<Destination> {
-        lock(&self.in_flight).destinations.last_key_value().map(|(_, it)| it.clone())
+        lock(&self.in_flight).destinations.last_key_value().map(|(_, (_, it))| it.clone())
+    }
+
+    /// The destination of the call on whose HTTP response the upstream has sent `request`.
+    fn call_that_brought(&self, request: &Call) -> Option<Destination> {
+        let attempt = request.extensions().get::<Arc<Attempt>>()?;
+        let cause = attempt.sender.exchange.sent()?.cause.as_ref()?;
+        let calls = lock(&self.in_flight);
+        calls.destinations.values().find(|(call, _)| call.is(cause)).map(|(_, it)| it.clone())
     }
 
     fn observe(&self, message: &Message) {
@@ -215,7 +223,11 @@ impl Inbox {
                 Err(Error::method_not_found(call.method()))
             };
         };
-        call.peer().caught_up().await;
+        // On a call's own stream, the notifications before it have been passed on already.
+        let own_call = self.call_that_brought(call);
+        if own_call.is_none() {
+            call.peer().caught_up().await;
+        }
         // Until our answer to `initialize` is out, we would not read the caller's answer.
         if session.exchange.connection_state().is_some_and(|it| it.peer().is_none()) {
             if call.is::<Ping>() {
@@ -224,7 +236,7 @@ impl Inbox {
             self.opened.wait().await;
         }
         // Prefer a call's stream, because the caller may not have opened the session's GET stream.
-        let peer = match self.latest_call() {
+        let peer = match own_call.or_else(|| self.latest_call()) {
             Some(Destination::Caller { peer, .. }) => peer,
             _ => session,
         };

@@ -43,7 +43,8 @@ use crate::{
 /// The caller's own `server/discover` or `initialize` is passed on, so the two peers choose the
 /// protocol version. Messages are then carried as they are, unchecked and in order, and only their
 /// ids change. A caller in an era that the upstream lacks is translated for, with its roots,
-/// elicitation and sampling.
+/// elicitation and sampling. On a runtime with several threads, a request on a byte stream may be
+/// overtaken by a message that arrives just after it.
 ///
 /// | Caller | Is served by |
 /// | --- | --- |

@@ -1,5 +1,6 @@
 //! Tests of a mounted upstream, between real clients and servers.
 
+mod bridges;
 mod bridging;
 mod conversations;
 mod faithful;
