@@ -75,6 +75,11 @@ impl Remote {
 }
 
 fn tokens_folder() -> anyhow::Result<PathBuf> {
-    let folders = etcetera::choose_base_strategy().context("there is no home folder for tokens")?;
-    Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("mcp-extend").join("tokens"))
+    Ok(state_folder().context("there is no home folder for tokens")?.join("tokens"))
+}
+
+/// Where the command keeps what must outlast it.
+pub(crate) fn state_folder() -> Option<PathBuf> {
+    let folders = etcetera::choose_base_strategy().ok()?;
+    Some(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("mcp-extend"))
 }

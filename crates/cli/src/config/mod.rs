@@ -74,6 +74,7 @@ pub(crate) struct Upstream {
     pub(crate) wait_ms: Option<limits::Millis>,
     pub(crate) limits: LibraryLimits,
     /// Where the owners of the upstream's own tasks are kept: an SQLite file, or a PostgreSQL URL.
+    /// The default is a file in the user's state folder.
     #[schemars(with = "Option<String>")]
     task_owners: Option<Spanned<String>>,
 }
@@ -252,6 +253,11 @@ impl Config {
             source,
             ..Self::default()
         })
+    }
+
+    /// The file that this was read from.
+    pub(crate) fn path(&self) -> &Path {
+        &self.source.path
     }
 
     /// The proxy under its own name, which a single upstream's replaces.

@@ -1,15 +1,17 @@
 //! What stands behind the layers: one upstream, or a gateway to several.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use mcp_extend::{Builder, Provider, Revision, Server};
 use mcp_extend_gateway::{Gateway, GatewayBuilder, Member};
-use mcp_extend_tasks::{PrivateTasks, Storage};
+use mcp_extend_tasks::PrivateTasks;
+use sha2::{Digest, Sha256};
 
 use super::upstream;
 use crate::{
     config::{Config, NamedUpstream},
+    remote::state_folder,
     target::{self, Target},
 };
 
@@ -84,14 +86,13 @@ impl Backend {
         server: Builder<Server>,
         purpose: Purpose,
     ) -> Result<Server> {
-        let owners = config.task_owners.clone().filter(|_| purpose == Purpose::Serve);
         let server = match self {
             Self::Single(target) => {
                 let upstream = upstream::builder(config, *target).transparent().build();
                 upstream.warm_up().await.map_err(target::unreachable)?;
-                server.mount(private(upstream, owners))
+                server.mount(private(upstream, config, purpose))
             }
-            Self::Several(gateway) => server.mount(private(gateway, owners)),
+            Self::Several(gateway) => server.mount(private(gateway, config, purpose)),
         };
         let server = server.build()?;
         server.start().await?;
@@ -110,8 +111,21 @@ impl Backend {
     }
 }
 
-fn private<P: Provider>(provider: P, owners: Option<Storage>) -> PrivateTasks<P> {
-    owners.into_iter().fold(PrivateTasks::new(provider), PrivateTasks::storage)
+fn private<P: Provider>(provider: P, config: &Config, purpose: Purpose) -> PrivateTasks<P> {
+    let tasks = PrivateTasks::new(provider);
+    match (purpose, &config.task_owners, default_task_owners(config)) {
+        (Purpose::Serve, Some(storage), _) => tasks.storage(storage.clone()),
+        (Purpose::Serve, None, Some(file)) => tasks.file_on_demand(file),
+        _ => tasks,
+    }
+}
+
+/// Each configuration has a file of its own, because a name may mean another caller in another one.
+fn default_task_owners(config: &Config) -> Option<PathBuf> {
+    let path = std::path::absolute(config.path()).ok()?;
+    let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
+    let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(state_folder()?.join("task-owners").join(name + ".db"))
 }
 
 fn member(config: &Config, named: &NamedUpstream) -> Result<Member> {

@@ -101,7 +101,19 @@ impl<P: Provider> PrivateTasks<P> {
     #[cfg(feature = "sqlite")]
     #[must_use]
     pub fn storage(mut self, storage: crate::Storage) -> Self {
-        self.stored = Some(stored::StoredOwners(storage));
+        self.stored = Some(stored::StoredOwners::new(storage, false));
+        self
+    }
+
+    /// Like [`storage`](Self::storage), for a provider that may never make a task. The SQLite file
+    /// at `path` is made for the first one, and the server runs even if it cannot be.
+    ///
+    /// It holds only ids of at least 16 bytes. A shorter one may come from a counter, and so be
+    /// given to another caller's task after a restart.
+    #[cfg(feature = "sqlite")]
+    #[must_use]
+    pub fn file_on_demand(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.stored = Some(stored::StoredOwners::new(crate::Storage::sqlite(path), true));
         self
     }
 
@@ -109,10 +121,10 @@ impl<P: Provider> PrivateTasks<P> {
         let Some(task) = TaskKey::new(id, cx) else { return Ok(cx.caller().is_none()) };
         let is_owner = |owners: &Vec<Caller>| cx.caller().is_some_and(|it| owners.contains(it));
         let verdict = lock(&self.owners).by_task.get(&task).map(is_owner);
-        // Both must agree, since the providers of two replicas may choose the same id.
+        // Where the providers of two replicas may choose the same id, both records must agree.
         #[cfg(feature = "sqlite")]
         if let Some(stored) = self.stored.as_ref().filter(|_| !task.is_in_session)
-            && verdict != Some(false)
+            && verdict.is_none_or(|is_owner| is_owner && !stored.is_on_demand)
             && let Some(owner) = stored.get(&task.id).await?
         {
             return Ok(cx.caller().is_some_and(|caller| caller.id() == owner));
@@ -218,7 +230,7 @@ impl<P: Provider> Provider for PrivateTasks<P> {
 
     async fn start(&self) -> Result<(), Error> {
         #[cfg(feature = "sqlite")]
-        if let Some(stored) = &self.stored {
+        if let Some(stored) = self.stored.as_ref().filter(|it| !it.is_on_demand) {
             stored.open().await?;
         }
         self.provider.start().await

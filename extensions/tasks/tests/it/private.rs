@@ -124,7 +124,37 @@ async fn owners_outlast_their_process(storage: Storage) {
 }
 
 mod stored {
-    use super::{Storage, owners_outlast_their_process};
+    use super::*;
+
+    /// Makes a task for Ann, and tells who reaches it before and after a restart.
+    async fn reach_with_a_file_on_demand(path: &std::path::Path, id: usize) -> [[bool; 2]; 2] {
+        let (way, mut reach) = (Way::STATELESS[0], [[false; 2]; 2]);
+        let [before, after] = [(); 2].map(|()| {
+            let private = PrivateTasks::new(Trusting((id - 1).into())).file_on_demand(path);
+            kit::server().mount(private).build().unwrap()
+        });
+        owner(way, "ann", &before).await;
+        for (server, reach) in [before, after].iter().zip(&mut reach) {
+            for (caller, reaches) in ["ann", "bob"].into_iter().zip(reach) {
+                let client = way.connect_as(caller, kit::client(), server).await;
+                let task = ask(&client, "tasks/get", json!({"taskId": id.to_string()})).await;
+                *reaches = task.is_ok();
+            }
+        }
+        reach
+    }
+
+    #[tokio::test]
+    async fn a_file_on_demand_keeps_only_long_ids_and_is_not_needed_to_serve() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, long) = (folder.path().join("owners.db"), 10_usize.pow(15));
+        let (only_ann, nobody) = ([true, false], [false, false]);
+        assert_eq!(reach_with_a_file_on_demand(&path, 1).await, [only_ann, nobody]);
+        assert!(!path.exists());
+        assert_eq!(reach_with_a_file_on_demand(&path, long).await, [only_ann, only_ann]);
+        let impossible = path.join("below-a-file.db");
+        assert_eq!(reach_with_a_file_on_demand(&impossible, long).await, [only_ann, nobody]);
+    }
 
     #[tokio::test]
     async fn sqlite() {
