@@ -20,12 +20,12 @@ use tracing::Instrument;
 use super::{
     codec::Codec,
     convert::{Handling, Instance},
-    peer_loop,
+    footprint, peer_loop,
     router::{ListenStreams, MessageRouter},
     session::{HandlerSession, Lease},
 };
 use crate::{
-    base::{Error, lock},
+    base::{Error, Permit, lock},
     call::{Context, Reply},
     protocol::method::{Initialize, Listen},
 };
@@ -110,6 +110,7 @@ impl<R: Codec> Host<R> {
         session.router().note_arrival(&cx);
         if cx.is_notification() {
             if !peer_loop::is_own_progress(cx.message()) {
+                let _memory = footprint::reserve(cx.params(), cx.exchange(), cx.cancellation())?;
                 let notification = R::notification(cx.message())?;
                 Box::pin(session.main_loop().deliver(notification, extensions(cx))).await;
             }
@@ -158,6 +159,7 @@ struct Work<R: Codec> {
     future: Handling<R>,
     _lease: Lease<R>,
     _counted: TaskTrackerToken,
+    _memory: Option<Permit>,
 }
 
 impl<R: Codec> HandlerCall<R> {
@@ -166,6 +168,7 @@ impl<R: Codec> HandlerCall<R> {
         cx: Context,
         tracker: &TaskTracker,
     ) -> Result<Self, Error> {
+        let _memory = footprint::reserve(cx.params(), cx.exchange(), cx.cancellation())?;
         let (request, meta) = R::request(cx.message())?;
         let (lease, grace) = (session.lease(&cx), cx.endpoint().limits.shutdown_grace);
         // The subrequest of a notification has no id.
@@ -176,7 +179,7 @@ impl<R: Codec> HandlerCall<R> {
 
         let token = context.ct.clone();
         let future = session.handler().clone().handle(request, context);
-        let work = Work { future, _lease: lease, _counted: tracker.token() };
+        let work = Work { future, _lease: lease, _counted: tracker.token(), _memory };
         Ok(Self { work: Some(work), token, grace })
     }
 

@@ -6,6 +6,7 @@
 mod codec;
 mod convert;
 mod description;
+mod footprint;
 mod host;
 mod peer_loop;
 mod role;

@@ -28,6 +28,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{
     codec::{self, Codec},
     convert::Instance,
+    footprint,
     router::{MessageRouter, ServedRequest},
 };
 use crate::{
@@ -182,14 +183,19 @@ impl<R: Codec> Shared<R> {
 
         // `rmcp` keeps the time itself, where the handler asked for a limit.
         let peer = self.router.peer_for_request(served).await?;
+        let reserve =
+            |json: &Payload| footprint::reserve(json, &peer.exchange, &Cancellation::new());
         let mut stream = peer.request(message).progress(false).no_timeout().stream();
         while let Some(mut message) = stream.message().await {
             if is_own_progress(&message) {
                 *message.params.slot(&key::PROGRESS_TOKEN) = token.clone();
+                let _memory = reserve(message.params())?;
                 self.deliver(R::notification(&message)?, Extensions::new()).await;
             }
         }
-        R::result(&method, stream.finish().await?.payload(), is_custom)
+        let result = stream.finish().await?;
+        let _memory = reserve(result.payload())?;
+        R::result(&method, result.payload(), is_custom)
     }
 
     fn notify(self: Arc<Self>, message: Message) -> Sent {

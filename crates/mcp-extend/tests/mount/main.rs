@@ -3,6 +3,7 @@
 
 mod clients;
 mod differential;
+mod footprint;
 mod handlers;
 mod instances;
 mod interop;

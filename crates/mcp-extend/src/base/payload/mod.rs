@@ -2,6 +2,7 @@
 
 mod convert;
 mod edit;
+mod iter;
 mod meta;
 mod ops;
 pub(crate) mod scan;
@@ -255,6 +256,14 @@ impl Payload {
         }
     }
 
+    /// The parts for finding members. An array has none, and is not indexed to learn that.
+    fn object_parts(&self) -> &Parts {
+        match &self.parts {
+            Parts::Unread(cell) if !self.is_array() => self.read(cell),
+            parts => parts,
+        }
+    }
+
     fn read<'a>(&'a self, cell: &'a OnceLock<Box<Parts>>) -> &'a Parts {
         match self.text.as_ref().filter(|_| self.is_object() || self.is_array()) {
             Some(text) => cell.get_or_init(|| Box::new(scan::index(text))),
@@ -277,7 +286,7 @@ impl Payload {
 
     #[inline]
     fn member_list(&self) -> &[Member] {
-        match self.parts() {
+        match self.object_parts() {
             Parts::Object(members) => members,
             Parts::Wide(object) => object.members(),
             _ => &[],
@@ -313,7 +322,7 @@ impl Payload {
 
     /// An object's member.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        match self.parts() {
+        match self.object_parts() {
             Parts::Object(members) => members.iter().find(|it| it.key.is(key)).map(|it| &it.value),
             Parts::Wide(object) => object.get(key),
             _ => None,
@@ -338,7 +347,7 @@ impl Payload {
     }
 
     /// An array's items one by one, with no index of them.
-    pub(crate) fn iter_items(&self) -> impl Iterator<Item = Self> {
+    pub fn iter_items(&self) -> impl Iterator<Item = Self> {
         let text = self.text.as_ref().filter(|_| self.is_array());
         let edited = if text.is_some() { &[] } else { self.items() };
         text.into_iter().flat_map(scan::items).chain(edited.iter().map(Self::share_text))
