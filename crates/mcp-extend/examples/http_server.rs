@@ -24,14 +24,14 @@ async fn main() -> Result<(), BoxError> {
 
     let server =
         Server::builder("team", "1.0").tool("whoami", "Names the caller", whoami).build()?;
-    let mcp = server.http().authenticate(move |request| {
+    let service = server.http().authenticate(move |request| {
         let given = Sha256::digest(request.headers.get("authorization")?);
         (given == expected).then(|| Caller::new("alice"))
     });
-    let app = Router::new().route("/health", get("ok")).route_service("/mcp", mcp);
+    let app = Router::new().route("/health", get("ok")).route_service("/mcp", service.clone());
 
     let listener = TcpListener::bind(address).await?;
     println!("http://{}/mcp", listener.local_addr()?);
-    let drained = server.shutdown_on(tokio::signal::ctrl_c());
-    Ok(axum::serve(listener, app).with_graceful_shutdown(drained).await?)
+    tokio::spawn(server.shutdown_on(tokio::signal::ctrl_c()));
+    Ok(service.serve_app(listener, app).await?)
 }

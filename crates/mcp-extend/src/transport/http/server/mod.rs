@@ -47,20 +47,17 @@ const SMALL_BODY: usize = 8 << 10;
 /// [`Caller`] into the request's extensions.
 ///
 /// ```no_run
-/// # async fn run(server: mcp_extend::Server) -> std::io::Result<()> {
-/// # let signal = async {};
-/// use axum::serve::ListenerExt;
-///
+/// # async fn run(server: mcp_extend::Server) -> Result<(), mcp_extend::BoxError> {
 /// let service = server.http().path("/mcp").allow_host("mcp.example.com");
-/// let app = axum::Router::new().fallback_service(service);
+/// let app = axum::Router::new().fallback_service(service.clone());
 /// let listener = tokio::net::TcpListener::bind("127.0.0.1:8000").await?;
-/// // Without this, streamed messages wait for the client's delayed acknowledgements.
-/// let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-/// axum::serve(listener, app).with_graceful_shutdown(server.shutdown_on(signal)).await
-/// # }
+/// tokio::spawn(server.shutdown_on(tokio::signal::ctrl_c()));
+/// service.serve_app(listener, app).await?;
+/// # Ok(()) }
 /// ```
 ///
-/// [`serve_app`](Self::serve_app) serves such a router too, and also bounds its connections.
+/// [`serve`](Self::serve) and [`serve_app`](Self::serve_app) limit connections and share them out.
+/// Any other HTTP server can run the service too, and its connections are then its own to limit.
 #[derive(Clone)]
 pub struct HttpService(Arc<Shared>);
 
