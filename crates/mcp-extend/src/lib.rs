@@ -92,7 +92,8 @@ pub use rmcp::{self, model};
 pub use self::transport::http;
 pub use self::{
     base::{
-        BoxError, Caller, Cancellation, Error, ErrorKind, Limits, Payload, Reason, Tenant, code,
+        BoxError, Caller, Cancellation, Error, ErrorKind, Limits, Party, Payload, Reason, Tenant,
+        code,
     },
     call::{
         Call, Context, Forward, Handler, InputRequired, Layer, ListenKey, Manifest, Middleware,

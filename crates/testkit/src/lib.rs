@@ -100,6 +100,13 @@ pub async fn serve(service: HttpService) -> String {
     format!("{}/mcp", serve_router(app).await)
 }
 
+/// Serves on loopback, but has the server take every client to be at `address`. Gives the endpoint's URL.
+pub async fn serve_as_if_from(address: &str, server: &Server) -> String {
+    let address: std::net::SocketAddr = address.parse().unwrap();
+    let app = axum::Router::new().route_service("/mcp", server.http());
+    serve_router(app.layer(axum::Extension(address))).await + "/mcp"
+}
+
 /// Serves `app` on loopback until the test ends, and gives its origin.
 pub async fn serve_router(app: axum::Router) -> String {
     let listener =

@@ -3,9 +3,10 @@ use std::time::Duration;
 /// Bounds on what a peer, or a slow consumer, can cost. Change them with
 /// [`Builder::limits`](crate::Builder::limits).
 ///
-/// `calls`, `streams` and `memory` are shared out by [`Caller`](crate::Caller), and among anonymous
-/// callers by session or connection. One caller may use all of a limit while nobody else wants any.
-/// At the limit, the newest calls of whoever holds the most are ended for those who hold less.
+/// `calls`, `streams` and `memory` are shared out by [`Caller`](crate::Caller). Among anonymous
+/// callers they go by IP address, and at one address by session or connection. One caller may use all
+/// of a limit while nobody else wants any. At the limit, the newest calls of whoever holds the most
+/// are ended for those who hold less.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Limits {

@@ -10,6 +10,7 @@ mod limits;
 pub(crate) mod payload;
 mod shares;
 pub(crate) mod task;
+mod tenant;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -22,12 +23,13 @@ pub use self::{
     lifecycle::ShutdownDelay,
     limits::Limits,
     payload::{MetaMut, Payload},
-    shares::Tenant,
+    tenant::{Party, Tenant},
 };
 pub(crate) use self::{
     lifecycle::{Background, Lifecycle, Start},
     payload::key,
     shares::{Permit, Shares},
+    tenant::Machine,
 };
 
 /// No user code runs under our locks, so one that is poisoned still guards sound data.

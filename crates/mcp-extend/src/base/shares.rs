@@ -1,31 +1,18 @@
 //! Divides something scarce among those who compete for it.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
 use foldhash::HashMap;
 
-use crate::base::{Caller, Cancellation, Error, Reason, code, lock};
-
-/// Who a share of something scarce belongs to: a [`Caller`], or else an anonymous session or
-/// connection. See [`Context::tenant`](crate::Context::tenant).
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Tenant {
-    caller: Option<Caller>,
-    connection: Option<u64>,
-}
-
-impl Tenant {
-    /// Anonymous requests whose connection is not known are all one tenant.
-    pub(crate) fn new(caller: Option<&Caller>, connection: Option<u64>) -> Self {
-        Self { caller: caller.cloned(), connection: connection.filter(|_| caller.is_none()) }
-    }
-}
+use crate::base::{Cancellation, Error, Party, Reason, Tenant, code, lock};
 
 /// A limit with max-min fairness. One tenant may use all of it while nobody else wants any. Once it
-/// is reached, the tenant that holds the most gives way to one that holds less, newest permit first.
+/// is reached, the party that holds the most gives way to one that holds less, newest permit first.
+/// The tenants of one party do the same among themselves.
 #[derive(Debug, Clone)]
 pub(crate) struct Shares(Arc<Pool>);
 
@@ -41,14 +28,23 @@ struct Pool {
 struct State {
     total: usize,
     next_serial: u64,
-    tenants: HashMap<Tenant, Holding>,
+    parties: HashMap<Party, Holding>,
 }
 
 #[derive(Debug, Default)]
 struct Holding {
     total: usize,
-    /// By serial number: the amount, and the way to end the work that holds it.
-    permits: BTreeMap<u64, (usize, Cancellation)>,
+    /// By serial number.
+    grants: BTreeMap<u64, Grant>,
+}
+
+#[derive(Debug)]
+struct Grant {
+    amount: usize,
+    /// Which of the party's tenants has it.
+    connection: Option<u64>,
+    /// Ends the work that holds it.
+    holder: Cancellation,
 }
 
 impl Shares {
@@ -77,7 +73,7 @@ impl Shares {
         for work in displaced {
             work.cancel(Reason::Displaced);
         }
-        Ok(Permit { shares: self.clone(), tenant: tenant.clone(), serial })
+        Ok(Permit { shares: self.clone(), party: tenant.party().clone(), serial })
     }
 }
 
@@ -94,44 +90,86 @@ impl State {
         if missing == 0 {
             return Some(Vec::new());
         }
-        let wanted = self.tenants.get(tenant).map_or(0, |holding| holding.total) + amount;
+        let own = self.parties.get_key_value(tenant.party());
+        let wanted = own.map_or(0, |(_, holding)| holding.total) + amount;
         let mut larger: Vec<_> =
-            self.tenants.iter().filter(|(_, holding)| holding.total > wanted).collect();
-        larger.sort_unstable_by_key(|(_, holding)| std::cmp::Reverse(holding.total));
+            self.parties.iter().filter(|(_, holding)| holding.total > wanted).collect();
+        larger.sort_unstable_by_key(|(_, holding)| Reverse(holding.total));
 
         let mut chosen = Vec::new();
-        for (other, holding) in larger {
+        for (party, holding) in larger {
+            if missing == 0 {
+                break;
+            }
             let mut left = holding.total;
-            for (serial, (amount, _)) in holding.permits.iter().rev() {
+            for (serial, grant) in holding.in_order_of_loss(&holding.by_connection(), 0) {
                 if missing == 0 || left <= wanted {
                     break;
                 }
-                (missing, left) = (missing.saturating_sub(*amount), left - amount);
-                chosen.push((other.clone(), *serial));
+                (missing, left) = (missing.saturating_sub(grant.amount), left - grant.amount);
+                chosen.push((party.clone(), serial));
             }
         }
-        let free = |(other, serial)| self.remove(&other, serial);
+        if let Some((party, holding)) = own.filter(|_| missing > 0 && tenant.connection().is_some())
+        {
+            let mut held = holding.by_connection();
+            let wanted = held.get(&tenant.connection()).unwrap_or(&0) + amount;
+            for (serial, grant) in holding.in_order_of_loss(&held, wanted) {
+                let left = held.entry(grant.connection).or_default();
+                if missing > 0 && *left > wanted {
+                    (missing, *left) = (missing.saturating_sub(grant.amount), *left - grant.amount);
+                    chosen.push((party.clone(), serial));
+                }
+            }
+        }
+        let free = |(party, serial)| self.remove(&party, serial);
         (missing == 0).then(|| chosen.into_iter().filter_map(free).collect())
     }
 
     fn add(&mut self, tenant: &Tenant, amount: usize, holder: &Cancellation) -> u64 {
-        let holding = self.tenants.entry(tenant.clone()).or_default();
+        let holding = self.parties.entry(tenant.party().clone()).or_default();
         self.next_serial += 1;
         self.total += amount;
         holding.total += amount;
-        holding.permits.insert(self.next_serial, (amount, holder.clone()));
+        let grant = Grant { amount, connection: tenant.connection(), holder: holder.clone() };
+        holding.grants.insert(self.next_serial, grant);
         self.next_serial
     }
 
-    fn remove(&mut self, tenant: &Tenant, serial: u64) -> Option<Cancellation> {
-        let holding = self.tenants.get_mut(tenant)?;
-        let (amount, holder) = holding.permits.remove(&serial)?;
+    fn remove(&mut self, party: &Party, serial: u64) -> Option<Cancellation> {
+        let holding = self.parties.get_mut(party)?;
+        let Grant { amount, holder, .. } = holding.grants.remove(&serial)?;
         self.total -= amount;
         holding.total -= amount;
-        if holding.permits.is_empty() {
-            self.tenants.remove(tenant);
+        if holding.grants.is_empty() {
+            self.parties.remove(party);
         }
         Some(holder)
+    }
+}
+
+impl Holding {
+    /// How much each of the party's tenants holds.
+    fn by_connection(&self) -> HashMap<Option<u64>, usize> {
+        let mut held = HashMap::default();
+        for grant in self.grants.values() {
+            *held.entry(grant.connection).or_default() += grant.amount;
+        }
+        held
+    }
+
+    /// The grants of the tenants that have `held` more than `floor`: those of the largest first, and
+    /// of these the newest.
+    fn in_order_of_loss(
+        &self,
+        held: &HashMap<Option<u64>, usize>,
+        floor: usize,
+    ) -> Vec<(u64, &Grant)> {
+        let newest_first = self.grants.iter().rev().map(|(serial, grant)| (*serial, grant));
+        let mut grants: Vec<_> =
+            newest_first.filter(|(_, grant)| held[&grant.connection] > floor).collect();
+        grants.sort_by_key(|(_, grant)| Reverse(held[&grant.connection]));
+        grants
     }
 }
 
@@ -139,12 +177,12 @@ impl State {
 #[derive(Debug)]
 pub(crate) struct Permit {
     shares: Shares,
-    tenant: Tenant,
+    party: Party,
     serial: u64,
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        lock(&self.shares.0.state).remove(&self.tenant, self.serial);
+        lock(&self.shares.0.state).remove(&self.party, self.serial);
     }
 }

@@ -204,7 +204,7 @@ impl Context {
     }
 
     /// Whose share this call counts against: its caller, or else its session or connection. Key a
-    /// quota by this, so that anonymous callers do not use up each other's.
+    /// quota by its [`party`](Tenant::party), which a client cannot change by connecting again.
     pub fn tenant(&self) -> Tenant {
         self.exchange().tenant()
     }

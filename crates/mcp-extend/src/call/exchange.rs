@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::rounds::ProgressMark;
 use crate::{
-    base::{Caller, Cancellation, Payload, Tenant, key},
+    base::{Caller, Cancellation, Machine, Payload, Tenant, key},
     call::{Attempt, Channel, Check, ConnectionState, Endpoint, Filter, Outbox},
     protocol::{Message, PeerInfo, core},
 };
@@ -23,6 +23,7 @@ pub(crate) struct Origin {
     pub(crate) http: Option<Arc<http::request::Parts>>,
     /// The TCP connection of a stateless HTTP request, where that is known.
     pub(crate) socket: Option<u64>,
+    pub(crate) machine: Machine,
 }
 
 pub(crate) struct Exchange {
@@ -210,6 +211,7 @@ impl Exchange {
 
     pub(crate) fn tenant(&self) -> Tenant {
         let connection = self.connection_state().map(|connection| connection.id);
-        Tenant::new(self.origin.caller.as_ref(), connection.or(self.origin.socket))
+        let Origin { caller, machine, socket, .. } = &self.origin;
+        Tenant::new(caller.as_ref(), *machine, connection.or(*socket))
     }
 }

@@ -2,17 +2,25 @@
 #![cfg_attr(not(feature = "http-server"), allow(dead_code))]
 
 use std::{
+    future::poll_fn,
     mem,
-    sync::Mutex,
+    sync::{Arc, Mutex, MutexGuard, Weak},
     task::{Context, Poll, Waker},
 };
 
+use rmcp::model::RequestId;
 use tokio::sync::Notify;
 
 use crate::{
-    base::{Error, Reason, lock},
-    protocol::frame::Outbound,
+    base::{CancelOnDrop, Cancellation, Error, Permit, Reason, lock},
+    call::Call,
+    protocol::{Side, frame::Outbound},
 };
+
+/// The limit on streams bounds this much for each well enough, so it skips the memory budget.
+const SMALL_BACKLOG: usize = 8 << 10;
+/// Memory is taken in steps of at least this, so that few messages have to ask for any.
+const MEMORY_STEP: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Framing {
@@ -37,8 +45,26 @@ struct State {
     /// Nobody is reading for now, so waiting for room would be waiting for ever.
     detached: bool,
     reader: Option<Waker>,
-    /// Waits for the reader to catch up.
-    writer: Option<Waker>,
+    /// They wait for the reader to catch up.
+    writers: Vec<Waker>,
+    memory: Option<Box<Memory>>,
+}
+
+/// The buffer's part of a server's memory budget.
+#[derive(Debug)]
+struct Memory {
+    bytes: usize,
+    permits: Vec<Permit>,
+    /// Is cancelled if the memory has to go to another tenant.
+    holder: Cancellation,
+    _stop_watching: CancelOnDrop,
+}
+
+impl State {
+    /// Whether a message would be taken at once: the stream has not begun, or its reader waits.
+    fn is_caught_up(&self) -> bool {
+        (!self.used && !self.detached) || self.closed || self.reader.is_some()
+    }
 }
 
 impl Outbox {
@@ -78,27 +104,96 @@ impl Outbox {
         }
     }
 
-    /// Waits for room and appends. `is_wanted` is asked under the lock, so that a message cannot slip
-    /// in behind its request's result.
-    pub(crate) async fn send(
-        &self,
-        message: Outbound<'_>,
+    /// Waits for room, and appends a response.
+    pub(crate) async fn send(&self, response: Outbound<'_>) -> Result<(), Error> {
+        self.room().await;
+        self.push(response)
+    }
+
+    /// Waits for room, and appends a notification or request. `is_wanted` is asked under the lock, so
+    /// that a message cannot slip in behind its request's result.
+    ///
+    /// On a server, what the reader is not ready for counts against the reader's share of memory.
+    /// Without room there, this waits for the reader. If the memory has to give way, the stream ends
+    /// and `owner` is cancelled.
+    pub(crate) async fn send_message(
+        self: &Arc<Self>,
+        id: Option<&RequestId>,
+        call: &Call,
+        owner: &Cancellation,
         is_wanted: impl FnOnce() -> bool,
     ) -> Result<(), Error> {
         self.room().await;
-        self.push_if(message, is_wanted)
+        loop {
+            {
+                let mut state = lock(&self.state);
+                match self.reserve(&mut state, call, owner) {
+                    Ok(()) => {
+                        return self.append(
+                            state,
+                            Outbound::Message(id, call.message()),
+                            is_wanted,
+                        );
+                    }
+                    Err(refusal) if state.detached => return Err(refusal),
+                    Err(_) => {}
+                }
+            }
+            poll_fn(|cx| self.poll_caught_up(cx)).await;
+        }
     }
 
-    pub(crate) fn push(&self, message: Outbound<'_>) -> Result<(), Error> {
-        self.push_if(message, || true)
+    /// Takes the memory that the buffer needs to hold `call`'s message too.
+    fn reserve(
+        self: &Arc<Self>,
+        state: &mut State,
+        call: &Call,
+        owner: &Cancellation,
+    ) -> Result<(), Error> {
+        let endpoint = &call.exchange().endpoint;
+        if endpoint.side == Side::Client || state.is_caught_up() {
+            return Ok(());
+        }
+        let needed = state.buffer.len() + call.params().size_hint();
+        if needed <= state.memory.as_ref().map_or(0, |memory| memory.bytes).max(SMALL_BACKLOG) {
+            return Ok(());
+        }
+        let memory = state.memory.get_or_insert_with(|| {
+            let holder = Cancellation::new();
+            tokio::spawn(Self::give_way(Arc::downgrade(self), holder.clone(), owner.clone()));
+            let _stop_watching = holder.on_drop(Reason::Cancelled);
+            Box::new(Memory { bytes: 0, permits: Vec::new(), holder, _stop_watching })
+        });
+        let step = (needed - memory.bytes).max(MEMORY_STEP);
+        // Only what we receive has a size limit, so a message that is larger must still find room.
+        let amount = step.min(endpoint.limits.message_size);
+        memory.permits.push(endpoint.memory.take(&call.tenant(), amount, &memory.holder)?);
+        memory.bytes += step;
+        Ok(())
     }
 
-    fn push_if(
+    /// Frees the buffer and ends its stream, once its memory has gone to another tenant.
+    async fn give_way(outbox: Weak<Self>, holder: Cancellation, owner: Cancellation) {
+        if holder.cancelled().await == Reason::Displaced
+            && let Some(outbox) = outbox.upgrade()
+        {
+            outbox.change(|state| {
+                (state.buffer, state.memory, state.closed) = (Vec::new(), None, true)
+            });
+            owner.cancel(Reason::Displaced);
+        }
+    }
+
+    pub(crate) fn push(&self, response: Outbound<'_>) -> Result<(), Error> {
+        self.append(lock(&self.state), response, || true)
+    }
+
+    fn append(
         &self,
+        mut state: MutexGuard<'_, State>,
         message: Outbound<'_>,
         is_wanted: impl FnOnce() -> bool,
     ) -> Result<(), Error> {
-        let mut state = lock(&self.state);
         if state.closed || !is_wanted() {
             return Err(Reason::Disconnected.into());
         }
@@ -127,12 +222,14 @@ impl Outbox {
                 return Poll::Ready(false);
             }
             state.reader = Some(cx.waker().clone());
-            if let Some(writer) = state.writer.take() {
-                writer.wake();
-            }
+            state.writers.drain(..).for_each(Waker::wake);
             return Poll::Pending;
         }
         mem::swap(&mut state.buffer, spare);
+        if let Some(memory) = &mut state.memory {
+            memory.bytes = 0;
+            memory.permits.clear();
+        }
         drop(state);
         if spare.len() >= self.limit {
             self.room.notify_waiters();
@@ -140,13 +237,15 @@ impl Outbox {
         Poll::Ready(true)
     }
 
-    /// Waits until a message would be taken at once: the stream has not begun, or its reader waits.
+    /// Waits until a message would be taken at once, or there is no reader to wait for.
     pub(crate) fn poll_caught_up(&self, cx: &Context<'_>) -> Poll<()> {
         let mut state = lock(&self.state);
-        if !state.used || state.closed || state.reader.is_some() {
+        if state.is_caught_up() || state.detached {
             return Poll::Ready(());
         }
-        state.writer = Some(cx.waker().clone());
+        if !state.writers.iter().any(|writer| writer.will_wake(cx.waker())) {
+            state.writers.push(cx.waker().clone());
+        }
         Poll::Pending
     }
 
@@ -187,9 +286,9 @@ impl Outbox {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let waiting = [state.reader.take(), state.writer.take()];
+        let (reader, writers) = (state.reader.take(), mem::take(&mut state.writers));
         drop(state);
-        for waker in waiting.into_iter().flatten() {
+        for waker in reader.into_iter().chain(writers) {
             waker.wake();
         }
         self.room.notify_waiters();

@@ -173,7 +173,7 @@ impl Context {
     /// Every entry of a kind, as this call would find it listed, through the call's own chain.
     ///
     /// For a call that arrived, these are this side's entries. For one that is leaving they are the
-    /// peer's, asked for as [`Unabridged`] and with the call's `_meta`, capabilities and headers.
+    /// peer's, asked for as [`Unabridged`] and with the call's `_meta`, capabilities and typed map.
     pub async fn list(&self, kind: Kind) -> Result<Vec<Payload>, Error> {
         list(kind, self, |call| async move {
             if self.is_outgoing() { self.ask_peer(call).await } else { self.dispatch(call).await }
@@ -182,12 +182,10 @@ impl Context {
     }
 
     async fn ask_peer(&self, call: Call) -> Result<Reply, Error> {
-        let mut request = self.peer().request(call.message().clone()).extension(Unabridged);
+        let request = self.peer().request(call.message().clone());
+        let mut request = request.extensions(call.extensions().clone()).extension(Unabridged);
         if let Some(capabilities) = self.exchange().sent().and_then(|it| it.capabilities.as_ref()) {
             request = request.capabilities(capabilities.clone());
-        }
-        if let Some(headers) = self.extensions().get::<http::HeaderMap>() {
-            request = request.extension(headers.clone());
         }
         Ok(request.await?.into_inner().into())
     }

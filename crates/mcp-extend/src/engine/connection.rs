@@ -17,7 +17,7 @@ use super::{
     send,
 };
 use crate::{
-    base::{Cancellation, Error, Payload, Reason, Tenant, code, task},
+    base::{Cancellation, Error, Machine, Payload, Reason, Tenant, code, task},
     call::{Attempt, Call, Channel, ConnectionState, Endpoint, Origin, Outbox, Reply},
     engine::{Admitted, Answered, Received, Sink, Source, receive},
     protocol::{
@@ -151,14 +151,14 @@ impl Connection {
         let job = Job::new(
             Box::pin(work),
             self.state.closed.child(),
-            Tenant::new(None, Some(self.state.id)),
+            Tenant::new(None, Machine::default(), Some(self.state.id)),
         );
         self.queue.push(job, &self).await;
     }
 
     async fn respond(&self, response: Outbound<'_>) {
         let sent = match &self.sink {
-            Sink::Stream(outbox) => outbox.send(response, || true).await,
+            Sink::Stream(outbox) => outbox.send(response).await,
             Sink::Post(post) => post.respond(self, response).await,
         };
         if let Err(error) = sent {
@@ -269,7 +269,7 @@ impl Channel for Connection {
     fn notify(self: Arc<Self>, call: &Call) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             match &self.sink {
-                Sink::Stream(outbox) => send::write(outbox, call, None).await,
+                Sink::Stream(outbox) => send::write(outbox, &self.state.closed, call, None).await,
                 Sink::Post(post) => post.notify(&self, call).await,
             }
         })

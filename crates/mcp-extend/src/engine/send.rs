@@ -6,13 +6,13 @@ use rmcp::model::RequestId;
 
 use super::outbound;
 use crate::{
-    base::{Error, Payload, Reason, key, task},
+    base::{Cancellation, Error, Payload, Reason, key, task},
     call::{
-        Attempt, Call, Contract, Direction, Outbox, Reply,
+        Attempt, Call, Contract, Direction, Outbox, ReceivedRequest, Reply,
         handler::{Handled, fail},
     },
     engine::{Connection, Sink},
-    protocol::{core, frame::Outbound, method::Cancelled},
+    protocol::{core, method::Cancelled},
 };
 
 /// The end of the sending chain for a request.
@@ -105,7 +105,7 @@ async fn transmit(
     match &connection.sink {
         Sink::Stream(outbox) => {
             if !write_to_response(call, Some(&attempt.id)).await {
-                write(outbox, call, Some(&attempt.id)).await?;
+                write(outbox, &connection.state.closed, call, Some(&attempt.id)).await?;
             }
             std::future::pending().await
         }
@@ -121,14 +121,18 @@ async fn write_to_response(call: &Call, id: Option<&RequestId>) -> bool {
         .exchange()
         .stream()
         .filter(|(request, _)| request.cancellation.reason().is_none() || !call.is::<Cancelled>());
-    match stream.and_then(|(_, request)| request.outbox.as_ref()) {
-        Some(outbox) => write(outbox, call, id).await.is_ok(),
-        None => false,
+    match stream {
+        Some((request, ReceivedRequest { outbox: Some(outbox), .. })) => {
+            write(outbox, &request.cancellation, call, id).await.is_ok()
+        }
+        _ => false,
     }
 }
 
+/// `owner` ends the request or connection that `outbox` belongs to.
 pub(super) async fn write(
-    outbox: &Outbox,
+    outbox: &Arc<Outbox>,
+    owner: &Cancellation,
     call: &Call,
     id: Option<&RequestId>,
 ) -> Result<(), Error> {
@@ -137,5 +141,5 @@ pub(super) async fn write(
         exchange.endpoint.side.may_initiate(call.revision())
             || exchange.stream().map_or(call.message().is_carried, |(request, _)| request.is_open())
     };
-    outbox.send(Outbound::Message(id, call.message()), may_follow).await
+    outbox.send_message(id, call, owner, may_follow).await
 }

@@ -2,6 +2,7 @@
 #![expect(deprecated, reason = "logging, sampling and roots are deprecated, and still served")]
 
 mod blocking;
+mod budget;
 mod cancellation;
 mod chaos;
 mod child;

@@ -51,7 +51,8 @@ pub struct Options {
     #[schemars(with = "u64", extend("default" = 20_000))]
     pub lease: Duration,
     /// Unfinished tasks for each caller: 100. Anonymous callers share it, and past it a connection
-    /// that holds less than a tenth is served from a reserve of the same size. So too for `max_kept`.
+    /// that holds less than a tenth is served from a reserve of the same size, and an IP address that
+    /// does from another. So too for `max_kept`.
     pub max_running: usize,
     /// Unexpired tasks for each caller, finished or not: 10,000.
     pub max_kept: usize,

@@ -126,6 +126,10 @@ async fn one_anonymous_client_cannot_use_up_the_quota_of_all() {
             clients.push(client);
         }
         assert_eq!(taken, [20, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 0]);
+
+        let elsewhere = kit::serve_as_if_from("192.0.2.1:1", &server).await;
+        let client = client().build().unwrap().connect(kit::transport(&elsewhere)).await.unwrap();
+        client.start_tool("hold", ()).await.unwrap();
     }
 }
 

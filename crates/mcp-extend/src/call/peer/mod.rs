@@ -179,7 +179,8 @@ impl Peer {
 
     fn root(&self) -> Arc<Exchange> {
         let Exchange { endpoint, connection, peer, origin, .. } = &*self.exchange;
-        let origin = Origin { caller: origin.caller.clone(), ..Origin::default() };
+        let origin =
+            Origin { caller: origin.caller.clone(), machine: origin.machine, ..Origin::default() };
         Arc::new(Exchange { origin, ..Exchange::root(endpoint, connection.clone(), peer.clone()) })
     }
 

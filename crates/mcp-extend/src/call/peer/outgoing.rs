@@ -38,6 +38,12 @@ impl<T: Body> Outgoing<T> {
         self
     }
 
+    /// Gives the call this typed map.
+    pub(crate) fn extensions(mut self, extensions: http::Extensions) -> Self {
+        self.options.extensions = extensions;
+        self
+    }
+
     /// Puts a Rust value into this call's local typed map; it has nothing to do with MCP extensions.
     ///
     /// The sending layers read it from [`Context::extensions`](crate::Context::extensions). An

@@ -109,6 +109,8 @@ pub(super) fn sleep_until(expiry: SystemTime) -> tokio::time::Sleep {
 #[derive(Default)]
 pub(super) struct Rights {
     used: HashSet<Right>,
+    /// The latest caller that had exactly those rights.
+    holder: Option<Caller>,
     pub(super) expiry: Option<SystemTime>,
 }
 
@@ -121,14 +123,25 @@ enum Right {
 impl Rights {
     /// Takes note of a request's token. Gives `false` if the session has outlived its rights.
     pub(super) fn renew(&mut self, caller: &Caller) -> bool {
+        // Nearly every request has the rights of the one before it.
+        let has_same_rights = |holder: &Caller| {
+            holder.scopes() == caller.scopes()
+                && holder.claims()["groups"] == caller.claims()["groups"]
+        };
+        if self.holder.as_ref().is_some_and(has_same_rights) {
+            self.expiry = caller.expiry();
+            return true;
+        }
         let scopes = caller.scopes().iter().cloned().map(Right::Scope);
         let groups = caller.claims()["groups"].items().iter().filter_map(Payload::as_str);
         let held: HashSet<_> = scopes.chain(groups.map(|it| Right::Group(it.into()))).collect();
         if self.used.is_subset(&held) {
+            self.holder = Some(caller.clone());
             self.expiry = caller.expiry();
         } else if self.expiry.is_some_and(has_passed) {
             return false;
         } else if !held.is_subset(&self.used) {
+            self.holder = None;
             self.expiry = self.expiry.into_iter().chain(caller.expiry()).min();
         }
         self.used.extend(held);

@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     hash::{BuildHasher, Hash},
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -19,7 +19,7 @@ use tokio::{
 
 use super::sender::Socket;
 use crate::{
-    base::{Caller, Cancellation, Reason},
+    base::{Caller, Cancellation, Machine, Reason},
     call::ConnectionState,
 };
 
@@ -74,14 +74,6 @@ pub(super) fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-/// One host has a whole /64 of IPv6 to choose from.
-fn network(address: IpAddr) -> u128 {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits() & !u128::from(u64::MAX),
-    }
-}
-
 pub(super) struct Connections {
     limit: usize,
     tasks: JoinSet<()>,
@@ -100,7 +92,7 @@ impl Connections {
     {
         let usage = Arc::new(Usage {
             accepted: Instant::now(),
-            owner: hash(network(peer.ip())).into(),
+            owner: hash(Machine::from(peer.ip())).into(),
             was_used: false.into(),
             is_busy: false.into(),
             closing: Cancellation::new(),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::session::Session;
-use crate::base::{Caller, Tenant};
+use crate::base::{Party, Tenant};
 
 /// How many sessions are looked at. Whoever has many of all will have many of these.
 pub(super) const SAMPLE: usize = 128;
@@ -27,19 +27,19 @@ pub(super) enum Activity {
     Attended,
 }
 
-/// Chooses among the sessions of the caller who has the most, counting the `new` one. Anonymous
-/// sessions count as one caller's.
+/// Chooses among the sessions of the caller who has the most, counting the `new` one. The anonymous
+/// sessions of one machine count as one caller's.
 ///
 /// A session that a client is reading goes only for a caller, or an anonymous connection, that would
 /// still have fewer. So whoever opens sessions without end loses their own, or is refused.
 pub(super) fn choose<'a>(sample: &'a [Arc<Session>], new: &Session) -> Option<&'a Arc<Session>> {
-    let mut by_caller: HashMap<Option<&Caller>, usize> = HashMap::default();
+    let mut by_caller: HashMap<&Party, usize> = HashMap::default();
     let mut by_opener: HashMap<&Tenant, usize> = HashMap::default();
     for session in sample.iter().map(|session| &**session).chain([new]) {
-        *by_caller.entry(session.caller.as_ref()).or_default() += 1;
+        *by_caller.entry(session.opener.party()).or_default() += 1;
         *by_opener.entry(&session.opener).or_default() += 1;
     }
-    let held = |it: &Session| (by_caller[&it.caller.as_ref()], by_opener[&it.opener]);
+    let held = |it: &Session| (by_caller[it.opener.party()], by_opener[&it.opener]);
 
     let mut states: Vec<(Activity, Instant)> = sample.iter().map(|it| it.activity()).collect();
     let is_opening = |(activity, since): &(Activity, Instant)| {
@@ -55,12 +55,12 @@ pub(super) fn choose<'a>(sample: &'a [Arc<Session>], new: &Session) -> Option<&'
     let (own_callers, own_openers) = held(new);
     let ranked = sample.iter().zip(states).filter_map(|(session, (activity, since))| {
         let (callers, openers) = held(session);
+        let is_anothers = session.opener.party() != new.opener.party();
         let may_go = match activity {
-            Activity::Attended if session.caller == new.caller => openers > own_openers,
+            Activity::Attended if !is_anothers => openers > own_openers,
             Activity::Attended => callers > own_callers,
             _ => callers >= own_callers,
         };
-        let is_anothers = session.caller != new.caller;
         let openers = if activity == Activity::Attended { openers } else { 0 };
         may_go.then_some((
             (Reverse(callers), is_anothers, activity, Reverse(openers), since),

@@ -45,6 +45,7 @@ pub(super) async fn handle(
         caller: sender.caller.clone(),
         http: Some(parts.clone()),
         socket: sender.socket.id,
+        machine: sender.socket.machine(),
     };
 
     // The body says which era it is of; where it does not, the headers do.
@@ -110,7 +111,7 @@ pub(super) async fn handle(
             })
         }
         (Received::Request(request), Some(session)) if is_initialize => {
-            Box::pin(initialize(shared, request, session)).await
+            Box::pin(initialize(shared, request, session, size)).await
         }
         (Received::Request(request), session) => {
             if session.is_none() {
@@ -179,7 +180,12 @@ fn check_stateless_notification(
     check_method_if_given(parts, message)
 }
 
-async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -> Outcome {
+async fn initialize(
+    shared: &Shared,
+    request: Admitted,
+    session: Arc<Session>,
+    size: usize,
+) -> Outcome {
     task::hand_off().await;
     let mut answered = request.run().await;
     answered.finish(|_| {});
@@ -189,7 +195,9 @@ async fn initialize(shared: &Shared, request: Admitted, session: Arc<Session>) -
     let mut response = whole(shared, StatusCode::OK, &answered);
     if answered.answer.is_ok() && shared.keeps_sessions {
         let reject = |error| Rejection::of_message(answered.exchange.id().cloned(), error);
-        let id = shared.sessions.keep(shared, session).map_err(reject)?;
+        // From here on the session counts the request.
+        answered.memory = [None, None];
+        let id = shared.sessions.keep(shared, session, size).map_err(reject)?;
         response.headers_mut().insert(&headers::SESSION, id);
     }
     Ok(response)

@@ -8,7 +8,7 @@ use super::{
     Shared,
     connections::{Usage, hash},
 };
-use crate::base::{Caller, Tenant};
+use crate::base::{Caller, Machine, Tenant};
 
 /// What is known about a request's connection.
 #[derive(Clone)]
@@ -31,6 +31,10 @@ impl Socket {
         let task = || tokio::task::try_id().filter(|_| parts.version < Version::HTTP_2);
         Self { id: address.map(hash).or_else(|| task().map(hash)), address, usage: None }
     }
+
+    pub(super) fn machine(&self) -> Machine {
+        self.address.map(|address| address.ip().into()).unwrap_or_default()
+    }
 }
 
 /// Who sent a request, as far as that is known.
@@ -46,6 +50,6 @@ impl Sender {
     pub(super) fn tenant(&self, shared: &Shared) -> Tenant {
         let session = self.session.as_ref().filter(|_| self.caller.is_none());
         let session = session.and_then(|id| shared.sessions.connection_id(id));
-        Tenant::new(self.caller.as_ref(), session.or(self.socket.id))
+        Tenant::new(self.caller.as_ref(), self.socket.machine(), session.or(self.socket.id))
     }
 }

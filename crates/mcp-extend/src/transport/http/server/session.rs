@@ -11,12 +11,12 @@ use http::{HeaderValue, StatusCode, request::Parts};
 use tokio::time::Instant;
 
 use super::{
-    Rejection, Shared,
+    Rejection, SMALL_BODY, Shared,
     auth::Rights,
     eviction::{self, Activity},
 };
 use crate::{
-    base::{Caller, Error, Reason, Tenant, code, lock},
+    base::{Caller, Error, Permit, Reason, Tenant, code, lock},
     call::{Channel, Framing, Origin, Outbox},
     engine::{Connection, Sink},
     protocol::{PeerInfo, Revision, headers},
@@ -33,7 +33,7 @@ pub(super) struct Sessions(Arc<Table>);
 pub(super) struct Session {
     pub(super) connection: Arc<Connection>,
     id: HeaderValue,
-    pub(super) caller: Option<Caller>,
+    caller: Option<Caller>,
     /// Its caller, or else the connection that it was opened on.
     pub(super) opener: Tenant,
     attendance: Attendance,
@@ -83,12 +83,17 @@ impl Sessions {
         Some(lock(&self.0).get(id)?.connection.state.id)
     }
 
-    /// Keeps a session that has been initialized, and gives its id.
+    /// Keeps a session that has been initialized, and gives its id. The session holds on to its
+    /// `initialize` for the client's capabilities, so that request's `size` counts as its memory.
     pub(super) fn keep(
         &self,
         shared: &Shared,
         session: Arc<Session>,
+        size: usize,
     ) -> Result<HeaderValue, Error> {
+        let (budget, closed) = (&shared.server.endpoint().memory, &session.connection.state.closed);
+        let memory = (size > SMALL_BODY).then(|| budget.take(&session.opener, size, closed));
+        let memory = memory.transpose()?;
         loop {
             let mut table = lock(&self.0);
             if table.len() < shared.max_sessions {
@@ -109,13 +114,19 @@ impl Sessions {
             Arc::downgrade(&session),
             session.connection.clone(),
             shared.session_timeout,
+            memory,
         ));
         Ok(session.id.clone())
     }
 }
 
 /// Ends a session that has been idle for too long, or whose server shuts down.
-async fn watch(session: Weak<Session>, connection: Arc<Connection>, timeout: Duration) {
+async fn watch(
+    session: Weak<Session>,
+    connection: Arc<Connection>,
+    timeout: Duration,
+    _memory: Option<Permit>,
+) {
     let expiry = async {
         let mut left = timeout;
         while !left.is_zero() {
@@ -154,7 +165,7 @@ impl Session {
         Arc::new(Self {
             connection: Connection::new(endpoint, Sink::Stream(outbox.clone())),
             id,
-            opener: Tenant::new(caller.as_ref(), origin.socket),
+            opener: Tenant::new(caller.as_ref(), origin.machine, origin.socket),
             caller,
             attendance: Attendance::default(),
             outbox,
