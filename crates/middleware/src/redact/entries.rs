@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2, memmem, memrchr};
 use regex::bytes::Regex;
 
-use super::base64::count;
+use super::{base64::count, keys::Key};
 use crate::common::json;
 
 /// The words after which an assignment is still a line of its own.
@@ -24,14 +24,31 @@ pub(super) struct Entry {
     pub(super) needs_quotes: bool,
 }
 
-/// Matches one of the keys, up to the end of the sign that follows it.
-pub(super) struct Keys(Regex);
+pub(super) struct Keys {
+    keys: Vec<Key>,
+    /// Matches one of the keys, up to the end of the sign that follows it.
+    heads: Regex,
+}
 
 impl Keys {
-    pub(super) fn new(keys: &[String]) -> Result<Self, regex::Error> {
-        let names: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
+    pub(super) fn new(keys: &[Key]) -> Result<Self, regex::Error> {
+        let names: Vec<_> = keys.iter().map(Key::pattern).collect();
         let sign = r#"(?:["']\s*|[ \t]*)(?:=>|:=|[:=])|>"#;
-        Regex::new(&format!("(?i)(?:{})(?:{sign})", names.join("|"))).map(Self)
+        let heads = Regex::new(&format!("(?i)(?:{})(?:{sign})", names.join("|")))?;
+        Ok(Self { keys: keys.to_vec(), heads })
+    }
+
+    /// Extends `head` to the start of the name that it is the end of, if a key covers that name.
+    fn whole_head(&self, text: &[u8], head: Range<usize>) -> Option<Range<usize>> {
+        let before = trim_end(&text[..head.start], |byte| is_word(byte) || b"-.".contains(&byte));
+        let start = before.len() + count(&text[before.len()..head.start], |byte| byte == b'-');
+        // In `\npassword` or `%20password` the name is found once the escapes have been undone.
+        if start < head.start && matches!(before.last(), Some(b'\\' | b'%')) {
+            return None;
+        }
+        let is_sign = |byte: u8| byte.is_ascii_whitespace() || b"\"':=>".contains(&byte);
+        let name = String::from_utf8_lossy(trim_end(&text[start..head.end], is_sign));
+        self.keys.iter().any(|key| key.covers(&name)).then_some(start..head.end)
     }
 
     /// Each entry, in order.
@@ -39,9 +56,10 @@ impl Keys {
         let mut at = 0;
         std::iter::from_fn(move || {
             loop {
-                let head = self.0.find_at(text, at)?.range();
+                let head = self.heads.find_at(text, at)?.range();
                 at = head.end;
-                if let Some(entry) = entry(text, head) {
+                if let Some(entry) = self.whole_head(text, head).and_then(|head| entry(text, head))
+                {
                     at = entry.value.end;
                     return Some(entry);
                 }
@@ -58,9 +76,6 @@ fn entry(text: &[u8], head: Range<usize>) -> Option<Entry> {
     let is_member = matches!(key.last(), Some(b'"' | b'\''));
     // Dashes start an option, as in `--password=…`.
     let mut before = trim_end(&text[..head.start], |byte| byte == b'-');
-    if before.last().is_some_and(|byte| is_word(*byte)) {
-        return None;
-    }
     if sign == b">" {
         let value = element_text(text, before, key, head.end)?;
         return Some(Entry { value, is_member: false, needs_quotes: false });

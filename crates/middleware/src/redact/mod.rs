@@ -49,6 +49,7 @@ mod blocks;
 mod compressed;
 mod edit;
 mod entries;
+mod keys;
 mod redactor;
 mod search;
 mod secrets;
@@ -102,11 +103,13 @@ impl Redact {
         self
     }
 
-    /// Redacts the whole value of each key with this name, in any case.
+    /// Redacts the whole value of each key whose name is this one or ends in it, in any case and with
+    /// or without `_` and `-`. So `password` covers `DB_PASSWORD` and `dbPassword`, and `api_key` covers
+    /// `X-Api-Key`. A name of under six letters must be a word of its own there, so `key` spares `monkey`.
     ///
-    /// That is a JSON member, and in text `name=value`, `name: value` or `<name>value</name>`: a line
-    /// of a `.env`, YAML, TOML or INI file, a header, or part of a URL, command or log line. The whole
-    /// name counts, so `password` does not cover `DB_PASSWORD`.
+    /// A key is a JSON member, and in text `name=value`, `name: value` or `<name>value</name>`: a line
+    /// of a `.env`, YAML, TOML or INI file, a header, or part of a URL, command or log line. `token`
+    /// spares `progressToken` and the usual cursors: `pageToken`, `nextToken` and `continuationToken`.
     pub fn key(mut self, name: &str) -> Self {
         self.keys.push(name.to_owned());
         self

@@ -10,8 +10,11 @@ use regex_syntax::{
     hir::{Hir, literal::Extractor},
 };
 
-use super::entries::{Entry, Keys};
-use crate::common::{case::same_name, escape::Escape};
+use super::{
+    entries::{Entry, Keys},
+    keys::Key,
+};
+use crate::common::escape::Escape;
 
 /// A line of a longer literal that has this many bytes is a secret by itself.
 const SHORTEST_SECRET_LINE: usize = 12;
@@ -21,7 +24,7 @@ pub(super) struct Secrets {
     /// A match of a pattern counts only at the start of a word.
     needs_word_start: bool,
     literals: Option<AhoCorasick>,
-    keys: Vec<String>,
+    keys: Vec<Key>,
     keys_in_text: Option<Keys>,
     /// No shorter text holds a secret, in any encoding.
     pub(super) shortest: usize,
@@ -33,19 +36,21 @@ impl Secrets {
         literals: &[&str],
         keys: &[String],
     ) -> Result<Self, SetupError> {
+        let keys: Vec<_> = keys.iter().map(|name| Key::new(name)).collect();
         let regexes = patterns.iter().map(|it| Regex::new(it)).collect::<Result<_, _>>()?;
         let forms: BTreeSet<_> = literals.iter().flat_map(|literal| forms(literal)).collect();
         let lengths = (patterns.iter())
             .map(|it| parse(it).and_then(|hir| hir.properties().minimum_len()).unwrap_or(0))
             .chain(forms.iter().map(Vec::len))
-            .chain(keys.iter().map(|key| key.chars().count() + ":0".len()));
+            .chain(keys.iter().map(|key| key.letters + ":0".len()));
+        let shortest = lengths.min().unwrap_or(usize::MAX);
         Ok(Self {
             patterns: regexes,
             needs_word_start: false,
             literals: (!forms.is_empty()).then(|| AhoCorasick::new(&forms)).transpose()?,
-            keys: keys.to_vec(),
-            keys_in_text: (!keys.is_empty()).then(|| Keys::new(keys)).transpose()?,
-            shortest: lengths.min().unwrap_or(usize::MAX),
+            keys_in_text: (!keys.is_empty()).then(|| Keys::new(&keys)).transpose()?,
+            keys,
+            shortest,
         })
     }
 
@@ -65,7 +70,7 @@ impl Secrets {
     }
 
     pub(super) fn is_key(&self, name: &str) -> bool {
-        self.keys.iter().any(|key| same_name(key, name))
+        self.keys.iter().any(|key| key.covers(name))
     }
 
     pub(super) fn literals(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {

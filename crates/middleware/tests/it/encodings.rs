@@ -70,7 +70,7 @@ async fn only_the_secret_is_taken_from_text() {
         assert_eq!(value(given).await, expected);
     }
     let harmless =
-        r#"Enter a password: it is in my_password: "x", 100%25 \n &lt; aGVsbG8gd29ybGQ="#;
+        r#"Enter a password: it is in my_passwords: "x", 100%25 \n &lt; aGVsbG8gd29ybGQ="#;
     assert_eq!(value(harmless).await, harmless);
 }
 

@@ -45,13 +45,43 @@ fn what_is_no_value_stays() {
     let redactor = rules().redactor().unwrap();
     for harmless in [
         "PASSWORD=\nUSER=a\npassword:\nuser: a",
-        "MY_PASSWORD=a\nold-password: b\npasswords=c",
+        "PASSWORD_FILE=a\nold-passwords: b\npasswords=c",
         "if password == other { password::check() }",
         "Enter a password: it must be long. Usage: login <password> <user>",
         "{\n  \"password\": null,\n  \"label\": \"password:\",\n  \"n\": 1\n}",
         "log {'password': None, 'label': 'password=', 'n': 1}",
     ] {
         assert_eq!(redactor.text(harmless), harmless);
+    }
+}
+
+#[tokio::test]
+async fn a_key_covers_the_names_that_end_in_it() {
+    let rules = || rules().key("token").key("pin").key("error");
+    let covered = "DB_PASSWORD dbPassword old-password db.password PGPASSWORD apiKey X-Api-Key \
+                   OPENAI_API_KEY accessToken GITHUB_TOKEN JWTToken oauth2token SIM_PIN";
+    let spared = "progressToken maxTokens max_tokens nextPageToken next_page_token token_type \
+                  passwordPolicy spin SPIN";
+    let names =
+        covered.split(' ').map(|it| (it, "*")).chain(spared.split(' ').map(|it| (it, "a1")));
+    for (name, value) in names {
+        let forms = |value: &str| {
+            let texts = [
+                format!("A=1\n{name}={value}\nB=2"),
+                format!("db:\n  {name}: {value}\n  user: c"),
+                format!("GET /?{name}={value}&user=c"),
+                format!("GET /?q=a%20{name}%3D{value}"),
+                format!("run --{name}={value} --user=c"),
+                format!("<{name}>{value}</{name}>"),
+                format!("log {}", json!({name: value, "n": 1})),
+                format!("log {}", json!({"file": format!("A=1\n{name}={value}\nB=2")})),
+            ];
+            json!({"isError": false, "structuredContent": {name: value, "texts": texts}})
+        };
+        let result = through(rules(), &forms("a1").to_string()).await;
+        for member in ["isError", "structuredContent"] {
+            assert_eq!(result[member].decode::<Value>().unwrap(), forms(value)[member], "{name}");
+        }
     }
 }
 
