@@ -68,7 +68,8 @@ async fn an_audit_log_that_is_not_read_refuses_calls_and_lets_the_proxy_end() {
         start(r#"layer = [{ use = "audit", payloads = true }]"#, "true").await;
     let client = proxy.connect("any").await.unwrap();
     for text in ["x".repeat(1 << 20), "short".to_owned()] {
-        assert_eq!(say(&client, &text).await.unwrap_err().message(), "Internal error");
+        let refusal = say(&client, &text).await.unwrap_err();
+        assert!(refusal.message().contains("nothing reads the server's audit log"), "{refusal}");
     }
     terminate(&proxy);
     assert!(soon(proxy.child.wait()).await.unwrap().success());

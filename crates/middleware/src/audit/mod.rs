@@ -59,7 +59,7 @@ use std::{
     time::Duration,
 };
 
-use mcp_extend::{Call, Error, Middleware, Next, Reply};
+use mcp_extend::{Call, Error, Middleware, Next, Reply, code};
 use mcp_extend_tasks::TaskContext;
 use tokio::time::Instant;
 
@@ -209,7 +209,15 @@ impl Middleware for Audit {
 }
 
 fn refusal(Unwritten { cause, .. }: Unwritten) -> Error {
-    Error::internal(format!("cannot write the audit log: {cause}")).refused_by("audit", "log")
+    tracing::error!(%cause, "a call was refused, since the audit log cannot be written");
+    // The caller is told too, since the log of the process may be just as stuck.
+    let message = match cause.kind() {
+        io::ErrorKind::TimedOut => {
+            "Refused, since nothing reads the server's audit log. Read it, or have it written to a file"
+        }
+        _ => "Refused, since the server's audit log cannot be written",
+    };
+    Error::new(code::INTERNAL_ERROR, message).refused_by("audit", "log")
 }
 
 impl fmt::Debug for Audit {

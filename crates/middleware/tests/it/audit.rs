@@ -298,6 +298,7 @@ async fn a_log_that_nobody_reads_refuses_calls_and_blocks_no_thread() {
     let client = PIPE.connect(client(), &tools().receiving("audit", audit).build().unwrap()).await;
     let error = client.call_tool("quick", json!({"text": "x".repeat(1 << 20)})).await.unwrap_err();
     assert_eq!(error.code(), code::INTERNAL_ERROR);
+    assert!(error.message().contains("nothing reads the server's audit log"), "{error}");
     client.list_tools().await.unwrap();
 }
 
