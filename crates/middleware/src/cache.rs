@@ -158,7 +158,7 @@ impl Results {
     fn key(&self, call: &Call) -> Key {
         let mut print = Fingerprint::new(call, self.changes.generation(call.method()), |_| false);
         print.add("method", call.method());
-        for (name, value) in call.params().members().filter(|(name, _)| name != "_meta") {
+        for (name, value) in call.params().iter_members().filter(|(name, _)| name != "_meta") {
             print.add("param", &*name).add("value", &*value.to_json());
         }
         print.finish()

@@ -4,17 +4,16 @@ use mcp_extend::Payload;
 
 use super::{
     path::{self, Links, SEPARATORS, fold_path, is_absolute, is_within},
-    pattern::{Fit, covers, fold, is_regex, is_same_key, matches},
+    pattern::{Fit, LONGEST_TEXT, covers, fold, is_regex, is_same_key, matches},
 };
-use crate::common::json;
 
 /// Up to here, a float holds every integer.
 const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
 
 /// What an argument must be for a [`Rule`](super::Rule) to match.
 ///
-/// A value that is missing, of another type, or open to several readings never gains from a
-/// condition: a rule that allows does not match it, and one that denies does.
+/// A value that is missing, of another type, open to several readings, or a text of more than 64 KiB
+/// never gains from a condition: a rule that allows does not match it, and one that denies does.
 ///
 /// ```
 /// use mcp_extend_middleware::access::{Condition, Rule};
@@ -74,6 +73,9 @@ impl Condition {
     }
 
     pub(super) fn fit(&self, value: &Payload, links: Links) -> Fit {
+        if value.is_string() && value.json_len() > LONGEST_TEXT {
+            return Fit::Unsure;
+        }
         match &self.0 {
             Test::Under(folders) => {
                 value.as_str().map_or(Fit::Unsure, |path| under(folders, &path, links))
@@ -136,8 +138,8 @@ pub(super) fn member(object: &Payload, name: &str, fit: impl Fn(&Payload) -> Fit
     if object.get(name).is_none() {
         return Fit::Unsure;
     }
-    let alike = object.members().filter(|(key, _)| is_same_key(key, name));
-    Fit::unanimous(alike.map(|(_, value)| fit(value)))
+    let alike = object.iter_members().filter(|(key, _)| is_same_key(key, name));
+    Fit::unanimous(alike.map(|(_, value)| fit(&value)))
 }
 
 /// Takes one item at a time, since an index of a long list is many times its size.
@@ -145,9 +147,7 @@ fn each(list: &Payload, fit: impl Fn(&Payload) -> Fit) -> Fit {
     if !list.is_array() {
         return Fit::Unsure;
     }
-    let text = list.to_json();
-    let items = json::items(text.as_bytes(), 0).map(|range| Payload::parse(&text[range]));
-    Fit::unanimous(items.map(|item| item.map_or(Fit::Unsure, |item| fit(&item))))
+    Fit::unanimous(list.iter_items().map(|item| fit(&item)))
 }
 
 fn under(folders: &[String], path: &str, links: Links) -> Fit {

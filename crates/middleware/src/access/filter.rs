@@ -36,12 +36,12 @@ impl View<'_> {
             return None;
         }
         let mut replacements = HashMap::new();
-        for (key, member) in value.members().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
+        for (key, member) in value.iter_members().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
             let listed = Kind::all().find(|kind| kind.list_key() == key);
             let replacement = match listed {
-                Some(kind) if member.is_array() => self.filtered_list(kind, member),
-                _ if key == "content" || key == "messages" => self.filtered_content(member),
-                _ => self.filtered_within(member),
+                Some(kind) if member.is_array() => self.filtered_list(kind, &member),
+                _ if key == "content" || key == "messages" => self.filtered_content(&member),
+                _ => self.filtered_within(&member),
             };
             replacements.extend(replacement.map(|it| (key, it)));
         }

@@ -1,14 +1,18 @@
 //! The layers that put the rules into both chains.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
 
 use mcp_extend::{
-    Call, Error, Kind, Middleware, Next, Payload, Reply,
+    Call, Context, Error, Kind, Middleware, Next, Payload, Reply,
     method::{Complete, Listen, ReadResource},
 };
 
 use super::{
     approval::Approvals,
+    request::refused,
     rule::Rule,
     unmatched::Unmatched,
     view::{Policy, Verdict, View},
@@ -19,6 +23,8 @@ pub(super) struct Shared {
     pub(super) policy: Policy,
     pub(super) approvals: Approvals,
     pub(super) unmatched: Mutex<Unmatched>,
+    /// Some layer stands between [`Answers`] and the outer [`Guard`].
+    pub(super) has_layers_outside: AtomicBool,
 }
 
 impl Shared {
@@ -47,6 +53,59 @@ impl Shared {
     }
 }
 
+/// Gives the number of the rule that wants the request approved, if one does.
+async fn check_request(
+    shared: &Arc<Shared>,
+    view: &View<'_>,
+    call: &Call,
+) -> Result<Option<usize>, Error> {
+    if !view.may_block(call.params()) {
+        return view.check_request(call);
+    }
+    let (shared, call) = (shared.clone(), call.clone());
+    let check = move || shared.policy.view(call.caller()).check_request(&call);
+    tokio::task::spawn_blocking(check).await.map_err(Error::internal)?
+}
+
+/// What the checks of a result need to know of its request.
+struct Asked {
+    listed: Option<Kind>,
+    is_read: bool,
+    /// The params of a completion.
+    completion: Option<Payload>,
+}
+
+impl Asked {
+    fn by(cx: &Context) -> Self {
+        let completion = cx.is::<Complete>().then(|| cx.params().clone());
+        Self { listed: Kind::listed_by(cx.method()), is_read: cx.is::<ReadResource>(), completion }
+    }
+
+    /// `reply` without the denied.
+    fn screen(self, shared: &Shared, view: &View<'_>, mut reply: Reply) -> Result<Reply, Error> {
+        shared.check_input_requests(view, &reply)?;
+        if let Some(kind) = self.listed {
+            shared.warn_of_unmatched(kind, &reply);
+        }
+        if self.is_read {
+            view.check_contents(&reply)?;
+        }
+        if let Some(filtered) = view.filtered(&reply) {
+            *reply.payload_mut() = filtered;
+        }
+        if let Some(params) = self.completion {
+            view.hide_completions(&params, reply.payload_mut());
+        }
+        let gets_hint = (self.listed.is_some() || self.is_read) && reply.is_complete();
+        if (gets_hint || reply.get("cacheScope").is_some())
+            && shared.policy.rules.iter().any(Rule::depends_on_caller)
+        {
+            reply.payload_mut().set("cacheScope", "private");
+        }
+        Ok(reply)
+    }
+}
+
 /// Stands around what the client sends.
 pub(super) struct Guard(pub(super) Arc<Shared>);
 
@@ -54,43 +113,58 @@ impl Middleware for Guard {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
         let Self(shared) = self;
         let view = shared.policy.view(call.caller());
-        let asking_rule = if view.may_block(call.params()) {
-            let (shared, call) = (shared.clone(), call.clone());
-            let check = move || shared.policy.view(call.caller()).check_request(&call);
-            tokio::task::spawn_blocking(check).await.map_err(Error::internal)??
-        } else {
-            view.check_request(&call)?
-        };
+        let screened = call.extensions_mut().remove::<Screened>();
+        let asking_rule = check_request(shared, &view, &call).await?;
         if call.is::<Listen>() {
             view.narrow_listen(call.params_mut());
         }
-        let completion = call.is::<Complete>().then(|| call.params().clone());
-        let (listed, is_read) = (Kind::listed_by(call.method()), call.is::<ReadResource>());
-
-        let mut reply = match asking_rule {
+        let asked = Asked::by(&call);
+        let reply = match asking_rule {
             Some(rule) => Box::pin(shared.approvals.run(call, next, rule)).await?,
             None => next.run(call).await?,
         };
-        shared.check_input_requests(&view, &reply)?;
-        if let Some(kind) = listed {
-            shared.warn_of_unmatched(kind, &reply);
-        }
-        if is_read {
-            view.check_contents(&reply)?;
-        }
-        if let Some(filtered) = view.filtered(&reply) {
-            *reply.payload_mut() = filtered;
-        }
-        if let Some(params) = completion {
-            view.hide_completions(&params, reply.payload_mut());
-        }
-        let gets_hint = (listed.is_some() || is_read) && reply.is_complete();
-        if (gets_hint || reply.get("cacheScope").is_some())
-            && shared.policy.rules.iter().any(Rule::depends_on_caller)
-        {
-            reply.payload_mut().set("cacheScope", "private");
+        let reply = asked.screen(shared, &view, reply)?;
+        if let Some(Screened(flag)) = screened {
+            flag.store(true, Ordering::Relaxed);
         }
         Ok(reply)
+    }
+}
+
+/// In a call's typed map. It is set once a [`Guard`] has let a result of the call pass.
+#[derive(Clone, Default)]
+struct Screened(Arc<AtomicBool>);
+
+/// Applies the rules where a layer further out than the [`Guard`] answers by itself. The guard itself
+/// stands where it was added, so that an audit log or a rate limit can see its refusals.
+pub(super) struct Answers(pub(super) Arc<Shared>);
+
+impl Answers {
+    async fn watch(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        let (Self(shared), original, screened) = (self, call.clone(), Screened::default());
+        call.extensions_mut().insert(screened.clone());
+        let reply = next.run(call).await?;
+        if screened.0.load(Ordering::Relaxed) {
+            return Ok(reply);
+        }
+        let view = shared.policy.view(original.caller());
+        match check_request(shared, &view, &original).await? {
+            Some(rule) if !reply.is_input_required() => {
+                let error = Error::invalid_params("This call was answered before it was approved");
+                Err(refused(error, Some(rule)))
+            }
+            _ => Asked::by(&original).screen(shared, &view, reply),
+        }
+    }
+}
+
+impl Middleware for Answers {
+    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        if self.0.has_layers_outside.load(Ordering::Relaxed) && !call.is_notification() {
+            self.watch(call, next).await
+        } else {
+            next.run(call).await
+        }
     }
 }
 

@@ -56,8 +56,8 @@
 //!
 //! Requests are checked twice: where the extension is added (`mcp-extend/access#outer`), and
 //! innermost (`#inner`), so a layer that renames or edits a call cannot carry it past the rules or
-//! an approval. Add it before layers that answer by themselves. What the server sends passes
-//! `#messages`, on the other chain.
+//! an approval. If a layer further out answers by itself, as a cache does, the outermost `#answers`
+//! applies the rules to that answer. What the server sends passes `#messages`, on the other chain.
 
 mod approval;
 mod condition;
@@ -73,13 +73,15 @@ mod unmatched;
 mod uri;
 mod view;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, atomic::Ordering};
 
-use mcp_extend::{Client, Error, Extension, Kind, Layer, Payload, Server, Setup, SetupError};
+use mcp_extend::{
+    Client, Config, Error, Extension, Kind, Layer, Payload, Server, Setup, SetupError,
+};
 
 use self::{
     approval::Approvals,
-    layers::{Guard, Messages, Shared},
+    layers::{Answers, Guard, Messages, Shared},
     path::Links,
     rule::Effect,
     tickets::{Ledger, Tickets},
@@ -168,7 +170,21 @@ impl Access {
         let tickets = Tickets::new(record.unwrap_or_default(), ledger);
         policy.check()?;
         let unmatched = Mutex::new(Unmatched::new(&policy.rules));
-        Ok(Arc::new(Shared { policy, approvals: Approvals::new(tickets), unmatched }))
+        let approvals = Approvals::new(tickets);
+        Ok(Arc::new(Shared { policy, approvals, unmatched, has_layers_outside: true.into() }))
+    }
+}
+
+/// Spares calls the work of `#answers` where no other layer of its `chain` comes before `#outer`.
+fn note_order(
+    shared: Arc<Shared>,
+    chain: fn(&Config) -> &[String],
+) -> impl FnOnce(&Config) -> Result<(), SetupError> {
+    move |config| {
+        let pair = ["answers", "outer"].map(|name| format!("{ID}#{name}"));
+        let is_adjacent = chain(config).windows(2).any(|names| names == pair);
+        shared.has_layers_outside.store(!is_adjacent, Ordering::Relaxed);
+        Ok(())
     }
 }
 
@@ -178,6 +194,8 @@ impl Extension<Server> for Access {
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
         let shared = self.checked()?;
         setup
+            .check(note_order(shared.clone(), Config::receiving))
+            .receiving("answers", Layer::new(Answers(shared.clone())).outermost())
             .receiving("outer", Guard(shared.clone()))
             .receiving("inner", Layer::new(Guard(shared.clone())).last())
             .sending("messages", Messages(shared));
@@ -196,6 +214,8 @@ impl Extension<Client> for Access {
         }
         let shared = self.checked()?;
         setup
+            .check(note_order(shared.clone(), Config::sending))
+            .sending("answers", Layer::new(Answers(shared.clone())).outermost())
             .sending("outer", Guard(shared.clone()))
             .sending("inner", Layer::new(Guard(shared.clone())).last())
             .receiving("messages", Messages(shared));

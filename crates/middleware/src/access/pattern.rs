@@ -6,6 +6,10 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::common::case;
 
+/// The longest name, URI or argument that is compared with a rule. Each way to read one is a copy of
+/// it, so a longer one would take many times its size.
+pub(super) const LONGEST_TEXT: usize = 64 << 10;
+
 /// Whether a value is what a rule describes. A rule that allows needs `Yes`; for one that denies,
 /// `Unsure` is enough.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,13 +1,16 @@
 //! Finds the tools, prompts and resources that a request names, and refuses the denied.
 
+use std::borrow::Cow;
+
 use mcp_extend::{Context, Error, Kind, Payload, method::CallTool};
 
 use super::{
     path::Links,
-    pattern::{Fit, fold, is_same_key},
+    pattern::{Fit, LONGEST_TEXT, fold, is_same_key},
     rule::Rule,
     view::{Verdict, View},
 };
+use crate::common::observe::clip;
 
 /// The members in which requests name a tool or prompt.
 const NAMING_KEYS: [&str; 4] = ["name", "tool", "toolName", "promptName"];
@@ -49,25 +52,28 @@ impl View<'_> {
         let members = NAMING_KEYS.into_iter().zip(kinds);
         let mut asking_rule = None;
         for (key, kind) in members.filter_map(|(key, kind)| Some((key, kind?))) {
-            for name in strings(params, key) {
-                match self.call(kind, &name, params) {
-                    // The person is shown `name`, so no other spelling may stand for it.
-                    Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == *name => {
-                        asking_rule = Some(number);
-                    }
-                    verdict => self.enforce(verdict, || self.denial(kind, &name))?,
+            check_strings(params, key, |name| match self.call(kind, name, params) {
+                // The person is shown `name`, so no other spelling may stand for it.
+                Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == name => {
+                    asking_rule = Some(number);
+                    Ok(())
                 }
-            }
+                verdict => self.enforce(verdict, || self.denial(kind, name)),
+            })?;
         }
-        for uri in strings(params, "uri").chain(strings(params, "uris")) {
-            let verdict = self.resource(&uri, self.policy.links);
-            self.enforce(verdict, || Error::resource_not_found(&uri))?;
+        for key in ["uri", "uris"] {
+            check_strings(params, key, |uri| {
+                let shown = &uri[..uri.floor_char_boundary(LONGEST_TEXT)];
+                self.enforce(self.resource(uri, self.policy.links), || {
+                    Error::resource_not_found(shown)
+                })
+            })?;
         }
         for reference in like(params, "ref") {
             for (key, kind) in [("name", Kind::Prompt), ("uri", Kind::Template)] {
-                for id in strings(reference, key) {
-                    self.enforce(self.entry(kind, &id), || self.denial(kind, &id))?;
-                }
+                check_strings(&reference, key, |id| {
+                    self.enforce(self.entry(kind, id), || self.denial(kind, id))
+                })?;
             }
         }
         Ok(asking_rule)
@@ -77,7 +83,10 @@ impl View<'_> {
     pub(super) fn may_block(&self, params: &Payload) -> bool {
         let reads_paths = |rule: &&Rule| rule.arguments.iter().any(|(_, it)| it.reads_paths());
         let is_named = |rule: &Rule| {
-            NAMING_KEYS.iter().flat_map(|key| strings(params, key)).any(|name| {
+            NAMING_KEYS.iter().flat_map(|key| like(params, key)).any(|value| {
+                let Some(name) = value.as_str().filter(|it| it.len() <= LONGEST_TEXT) else {
+                    return value.is_array();
+                };
                 let folded = fold(&name);
                 rule.tools.iter().chain(&rule.prompts).any(|it| it.fit(&name, &folded) != Fit::No)
             })
@@ -97,7 +106,8 @@ impl View<'_> {
 
     /// What the caller cannot see does not exist. For the rest, they are told what was wrong.
     fn denial(&self, kind: Kind, id: &str) -> Error {
-        Error::invalid_params(match self.entry(kind, id) {
+        let (verdict, id) = (self.entry(kind, id), clip(id));
+        Error::invalid_params(match verdict {
             Verdict::Deny(_) => format!("Unknown {kind}: {id}"),
             _ => format!(
                 "The access rules do not allow the {kind} {id} with these arguments. \
@@ -108,14 +118,23 @@ impl View<'_> {
 }
 
 /// The members that some JSON decoder takes for `key`, as Go's takes `Name` for `name`.
-pub(super) fn like<'a>(object: &'a Payload, key: &'a str) -> impl Iterator<Item = &'a Payload> {
-    object.members().filter(move |(name, _)| is_same_key(name, key)).map(|(_, value)| value)
-}
-
-/// The strings under `key`, alone or in a list.
-fn strings<'a>(
+pub(super) fn like<'a>(
     object: &'a Payload,
     key: &'a str,
-) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
-    like(object, key).flat_map(|it| it.items().iter().chain([it])).filter_map(Payload::as_str)
+) -> impl Iterator<Item = Cow<'a, Payload>> {
+    object.iter_members().filter(move |(name, _)| is_same_key(name, key)).map(|(_, value)| value)
+}
+
+/// Checks each string under `key`, alone or in a list.
+fn check_strings(
+    object: &Payload,
+    key: &str,
+    mut check: impl FnMut(&str) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut check = |value: &Payload| value.as_str().map_or(Ok(()), |text| check(&text));
+    for value in like(object, key) {
+        value.iter_items().try_for_each(|item| check(&item))?;
+        check(&value)?;
+    }
+    Ok(())
 }

@@ -7,11 +7,8 @@ use url::{Position, Url};
 
 use super::{
     path::{self, SEPARATORS, climbs, fold_path},
-    pattern::{Fit, covers, matches},
+    pattern::{Fit, LONGEST_TEXT, covers, matches},
 };
-
-/// Each reading is a copy, so a longer URI would take many times its size.
-const LONGEST: usize = 64 << 10;
 
 /// A URI or a pattern, as it is written and as a URL parser has it.
 #[derive(Debug, Clone)]
@@ -31,7 +28,7 @@ struct Reading {
 impl Uri {
     /// `None` where servers differ too much on what it names.
     pub(super) fn read(text: &str) -> Option<Self> {
-        if text.len() > LONGEST {
+        if text.len() > LONGEST_TEXT {
             return None;
         }
         let (text, mut loose) = (text.trim(), Vec::new());

@@ -4,7 +4,7 @@ use mcp_extend::{Caller, Kind, Payload};
 
 use super::{
     path::Links,
-    pattern::{Fit, Pattern, fold},
+    pattern::{Fit, LONGEST_TEXT, Pattern, fold},
     rule::{Effect, Rule},
     uri::{self, Uri},
 };
@@ -107,6 +107,9 @@ impl View<'_> {
 
     /// `is_harmless` says that the method needs no rule, even where the default is to deny.
     pub(super) fn method(&self, method: &str, is_harmless: bool) -> Verdict {
+        if method.len() > LONGEST_TEXT {
+            return Verdict::Deny(None);
+        }
         let allows_rest = self.policy.allows_rest || is_harmless || UNDERSTOOD.contains(&method);
         let folded = fold(method);
         self.decide(allows_rest, |rule| fit(&rule.methods, method, &folded))
@@ -124,6 +127,9 @@ impl View<'_> {
     }
 
     fn by_name(&self, kind: Kind, name: &str, arguments: impl Fn(&Rule) -> Fit) -> Verdict {
+        if name.len() > LONGEST_TEXT {
+            return Verdict::Deny(None);
+        }
         let folded = fold(name);
         self.decide(self.policy.allows_rest, |rule| {
             let patterns = if kind == Kind::Tool { &rule.tools } else { &rule.prompts };

@@ -80,7 +80,7 @@ impl Fingerprint {
             print.add("authority", http.uri.authority().map_or("", |it| it.as_str()));
             print.add("path", http.uri.path_and_query().map_or("", |it| it.as_str()));
         }
-        for (key, value) in cx.meta().members() {
+        for (key, value) in cx.meta().iter_members() {
             if !(INCIDENTAL_META.contains(&&*key) || is_ignored(&key)) {
                 print.add("meta", &*key).add("=", &*value.to_json());
             }

@@ -9,8 +9,6 @@ pub(crate) mod fingerprint;
 pub(crate) mod json;
 pub(crate) mod notes;
 pub(crate) mod observe;
-#[cfg(any(feature = "concurrency-limit", feature = "rate-limit"))]
-pub(crate) mod origin;
 #[cfg(any(feature = "metrics", feature = "trace"))]
 pub(crate) mod otel;
 pub(crate) mod readable;

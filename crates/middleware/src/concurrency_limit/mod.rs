@@ -13,8 +13,9 @@
 //! # Ok::<(), mcp_extend::BuildError>(())
 //! ```
 //!
-//! Callers take turns at the free slots, and anonymous ones by session or connection. When the queue
-//! is full, the newest request of whoever has the most in it fails with [`code::OVERLOADED`].
+//! Callers take turns at the free slots, and anonymous ones by IP address and then by session or
+//! connection. When the queue is full, the newest request of whoever has the most in it fails with
+//! [`code::OVERLOADED`].
 //!
 //! These take no slot: notifications, `ping`, `initialize` and `server/discover`; long-lived
 //! requests, which [`Limits::streams`](mcp_extend::Limits::streams) bounds; and subrequests and
@@ -27,11 +28,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use mcp_extend::{Call, Error, Middleware, Next, Reply, Tenant, code};
+use mcp_extend::{Call, Error, Middleware, Next, Party, Reply, Tenant, code};
 use tokio::sync::oneshot;
 
 use self::pool::Pool;
-use crate::common::{is_ordinary, lock, origin::Origin};
+use crate::common::{is_ordinary, lock};
 
 /// The layer. Clones share their slots. See the [module](self).
 #[derive(Debug, Clone)]
@@ -42,7 +43,7 @@ pub struct ConcurrencyLimit {
     per_caller: bool,
     exempt: HashSet<String>,
     /// Only those with a request here, so it is no larger than their number.
-    pools: Arc<Mutex<HashMap<Option<Origin>, Pool>>>,
+    pools: Arc<Mutex<HashMap<Option<Party>, Pool>>>,
 }
 
 impl ConcurrencyLimit {
@@ -82,16 +83,16 @@ impl ConcurrencyLimit {
         if self.slots == 0 {
             return None;
         }
-        let origin = self.per_caller.then(|| Origin::of(call));
+        let party = self.per_caller.then(|| call.tenant().party().clone());
         let mut pools = lock(&self.pools);
-        let pool = pools.entry(origin.clone()).or_default();
+        let pool = pools.entry(party.clone()).or_default();
         let waiting = if pool.try_run(self.slots) {
             None
         } else {
             let tenant = call.tenant();
             Some(Waiting { turn: pool.join(&tenant, self.queue)?, tenant })
         };
-        Some(Place { limit: self, origin, waiting })
+        Some(Place { limit: self, party, waiting })
     }
 
     fn refusal(&self) -> Error {
@@ -104,7 +105,7 @@ impl ConcurrencyLimit {
 /// A request's place in a pool, which is given up on drop.
 struct Place<'a> {
     limit: &'a ConcurrencyLimit,
-    origin: Option<Origin>,
+    party: Option<Party>,
     /// `None` once it runs.
     waiting: Option<Waiting>,
 }
@@ -117,7 +118,7 @@ struct Waiting {
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut pools = lock(&self.limit.pools);
-        let Some(pool) = pools.get_mut(&self.origin) else { return };
+        let Some(pool) = pools.get_mut(&self.party) else { return };
         if let Some(Waiting { tenant, mut turn }) = self.waiting.take()
             // It may have been given a slot since it last looked.
             && turn.try_recv().is_err()
@@ -127,7 +128,7 @@ impl Drop for Place<'_> {
         }
         pool.release();
         if pool.is_idle() {
-            pools.remove(&self.origin);
+            pools.remove(&self.party);
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Slots, and a queue in which tenants take turns.
+//! Slots, and a queue in which parties take turns, and the tenants of each.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
-use mcp_extend::Tenant;
+use mcp_extend::{Party, Tenant};
 use tokio::sync::oneshot;
 
 #[derive(Debug, Default)]
@@ -28,16 +28,17 @@ impl Pool {
         is_free
     }
 
-    /// Joins a queue of at most `length` requests. If it is full, the longest line loses its newest,
-    /// unless the tenant's own would then be longer.
+    /// Joins a queue of at most `length` requests. If it is full, another request must give way.
     pub(super) fn join(&mut self, tenant: &Tenant, length: usize) -> Option<oneshot::Receiver<()>> {
-        let own = self.lines.iter().position(|line| line.tenant == *tenant);
         if self.waiting >= length {
-            let wanted = own.map_or(0, |index| self.lines[index].requests.len()) + 1;
-            let longest = self.lines.iter_mut().max_by_key(|line| line.requests.len());
-            longest.filter(|line| line.requests.len() > wanted)?.requests.pop_back();
+            let index = self.line_to_shorten(tenant)?;
+            self.lines[index].requests.pop_back();
             self.waiting -= 1;
+            if self.lines[index].requests.is_empty() {
+                self.lines.remove(index);
+            }
         }
+        let own = self.lines.iter().position(|line| line.tenant == *tenant);
         let (request, turn) = oneshot::channel();
         match own {
             Some(index) => self.lines[index].requests.push_back(request),
@@ -47,6 +48,26 @@ impl Pool {
         }
         self.waiting += 1;
         Some(turn)
+    }
+
+    /// The longest line of the party that has the most waiting, or else of the newcomer's own party.
+    /// None gives way to a newcomer who would then have more.
+    fn line_to_shorten(&self, newcomer: &Tenant) -> Option<usize> {
+        let mut by_party: HashMap<&Party, usize> = HashMap::new();
+        for line in &self.lines {
+            *by_party.entry(line.tenant.party()).or_default() += line.requests.len();
+        }
+        let longest_of = |party: &Party| {
+            let lines = self.lines.iter().enumerate().filter(|(_, it)| it.tenant.party() == party);
+            lines.max_by_key(|(_, line)| line.requests.len())
+        };
+        let (largest, most) = by_party.iter().max_by_key(|(_, waiting)| **waiting)?;
+        if *most > by_party.get(newcomer.party()).unwrap_or(&0) + 1 {
+            return longest_of(largest).map(|(index, _)| index);
+        }
+        let own = self.lines.iter().find(|line| line.tenant == *newcomer);
+        let (index, longest) = longest_of(newcomer.party())?;
+        (longest.requests.len() > own.map_or(0, |line| line.requests.len()) + 1).then_some(index)
     }
 
     /// Takes the requests of a tenant out of the queue that no longer wait for their turn.
@@ -66,6 +87,8 @@ impl Pool {
         while let Some(mut line) = self.lines.pop_front() {
             let request = line.requests.pop_front();
             self.waiting -= 1;
+            // The turn was that of the whole party, so its other lines go to the back too.
+            self.lines.make_contiguous().sort_by_key(|it| it.tenant.party() == line.tenant.party());
             if !line.requests.is_empty() {
                 self.lines.push_back(line);
             }

@@ -19,6 +19,7 @@ use crate::common::{
     changes::Changes,
     fingerprint::{Fingerprint, is_call_tag},
     lock,
+    observe::clip,
 };
 
 /// Tells one version of a file from the next.
@@ -142,12 +143,14 @@ impl Calls {
 impl Middleware for Calls {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
         // Some JSON decoders take `Name` for `name`.
-        let names = call.params().members().filter(|(key, _)| same_name(key, "name"));
-        let names: Vec<_> = names.filter_map(|(_, name)| name.as_str()).collect();
-        let [name] = &names[..] else {
+        let names = call.params().iter_members().filter(|(key, _)| same_name(key, "name"));
+        let names: Vec<_> = names.map(|(_, name)| name).collect();
+        let name = names.first().filter(|_| names.len() == 1).and_then(|name| name.as_str());
+        let Some(name) = name else {
             return Err(Error::invalid_params("A call must have one `name`, which is a string"));
         };
-        if !self.is_pinned(&call, name).await? {
+        if !self.is_pinned(&call, &name).await? {
+            let name = clip(&name);
             let text = format!("Unknown tool: {name}, or one whose definition is not pinned");
             return Err(Error::invalid_params(text).refused_by("pins", "not pinned"));
         }

@@ -11,7 +11,7 @@ const MAX_AWAITING_INPUT: u32 = 1024;
 /// The most calls that are held back from one tenant for the others.
 const MAX_HELD_BACK: u32 = 32;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Quota {
     calls: u32,
     /// The time in which the allowance grows by one call.
@@ -54,6 +54,14 @@ impl Allowance {
             contested_until: now,
             awaiting_input: 0,
         }
+    }
+
+    /// This allowance under another quota, with as many of its calls spent.
+    pub(super) fn under(&self, quota: Quota, now: Instant) -> Self {
+        let spent = (self.whole_at - now).as_nanos().div_ceil(self.quota.interval.as_nanos());
+        let spent = u32::try_from(spent).unwrap_or(u32::MAX).min(quota.calls);
+        let whole_at = now + quota.interval * spent;
+        Self { whole_at, awaiting_input: self.awaiting_input, ..Self::new(quota, now) }
     }
 
     pub(super) fn is_whole(&self, now: Instant) -> bool {

@@ -33,11 +33,11 @@ use std::{
     time::Duration,
 };
 
-use mcp_extend::{Call, Error, Middleware, Next, Payload, Reply, code};
+use mcp_extend::{Call, Error, Middleware, Next, Party, Payload, Reply, code};
 use tokio::time::Instant;
 
 use self::allowance::{Allowance, Quota};
-use crate::common::{is_input_round, is_nested, is_upkeep, lock, origin::Origin};
+use crate::common::{is_input_round, is_nested, is_upkeep, lock};
 
 /// The layer. Clones share their allowances. See the [module](self).
 #[derive(Debug, Clone)]
@@ -73,6 +73,17 @@ impl RateLimit {
         self.max_callers = callers;
         self
     }
+
+    /// Takes over from the limit that this one replaces, so that no caller gets a new allowance by
+    /// that. Where a rate has changed, the calls that a caller has spent count against the new one.
+    /// Call it after [`method`](Self::method).
+    pub fn replacing(mut self, earlier: &Self) -> Self {
+        take_over(&mut self.default, &earlier.default);
+        for (method, rate) in &mut self.methods {
+            take_over(rate, earlier.methods.get(method).unwrap_or(&None));
+        }
+        self
+    }
 }
 
 impl Middleware for RateLimit {
@@ -85,11 +96,12 @@ impl Middleware for RateLimit {
             || Error::new(code::OVERLOADED, "Rate limit exceeded").refused_by("rate-limit", rule);
         let Some(table) = rate else { return Err(refusal()) };
 
-        let (origin, tenant) = (Origin::of(&call), call.caller().is_none().then(|| call.tenant()));
+        let (tenant, is_anonymous) = (call.tenant(), call.caller().is_none());
         let continues = call.is_continuation() || (call.is_outgoing() && is_input_round(&call));
         let spent = {
             let (mut table, now) = (lock(table), Instant::now());
-            let allowance = table.allowance(&origin, self.max_callers, now);
+            let allowance = table.allowance(tenant.party(), self.max_callers, now);
+            let tenant = is_anonymous.then(|| tenant.clone());
             if continues && allowance.take_input() { Ok(()) } else { allowance.spend(tenant, now) }
         };
         if let Err(wait) = spent {
@@ -98,7 +110,7 @@ impl Middleware for RateLimit {
         }
         let reply = next.run(call).await?;
         if reply.is_input_required() {
-            lock(table).allowance(&origin, self.max_callers, Instant::now()).await_input();
+            lock(table).allowance(tenant.party(), self.max_callers, Instant::now()).await_input();
         }
         Ok(reply)
     }
@@ -117,19 +129,33 @@ fn rate(calls: u32, period: Duration) -> Rate {
     })))
 }
 
+fn take_over(rate: &mut Rate, earlier: &Rate) {
+    let (Some(table), Some(earlier)) = (rate, earlier) else { return };
+    let quota = lock(table).quota;
+    let (old, now) = (lock(earlier), Instant::now());
+    *table = if old.quota == quota {
+        earlier.clone()
+    } else {
+        let convert = |allowance: &Allowance| allowance.under(quota, now);
+        let callers = old.callers.iter().map(|(party, it)| (party.clone(), convert(it))).collect();
+        let newcomers = old.newcomers.as_ref().map(convert);
+        Arc::new(Mutex::new(Table { quota, callers, newcomers, swept: None }))
+    };
+}
+
 /// The allowances of all callers for one rate.
 #[derive(Debug)]
 struct Table {
     quota: Quota,
-    callers: HashMap<Origin, Allowance>,
+    callers: HashMap<Party, Allowance>,
     newcomers: Option<Allowance>,
     swept: Option<Instant>,
 }
 
 impl Table {
-    fn allowance(&mut self, origin: &Origin, max_callers: usize, now: Instant) -> &mut Allowance {
+    fn allowance(&mut self, party: &Party, max_callers: usize, now: Instant) -> &mut Allowance {
         let has_room =
-            |table: &Self| table.callers.len() < max_callers || table.callers.contains_key(origin);
+            |table: &Self| table.callers.len() < max_callers || table.callers.contains_key(party);
         // A sweep reads the whole table, so a flood of newcomers gets one a second.
         if !has_room(self) && self.swept.is_none_or(|swept| now - swept >= Duration::from_secs(1)) {
             self.callers.retain(|_, allowance| !allowance.is_whole(now));
@@ -137,7 +163,7 @@ impl Table {
         }
         let quota = self.quota;
         if has_room(self) {
-            self.callers.entry(origin.clone()).or_insert_with(|| Allowance::new(quota, now))
+            self.callers.entry(party.clone()).or_insert_with(|| Allowance::new(quota, now))
         } else {
             self.newcomers.get_or_insert_with(|| Allowance::new(quota, now))
         }

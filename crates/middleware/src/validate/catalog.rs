@@ -2,12 +2,12 @@
 //! same list share one copy.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
-use mcp_extend::{Context, Error, Kind, Payload};
+use mcp_extend::{Call, Error, Kind, Next, Payload, Reply, Request, method::ListTools};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
@@ -60,6 +60,15 @@ struct Listing {
     is_confirmed: bool,
 }
 
+/// In the typed map of a list that is made for a check. It collects the tools as they pass the layer
+/// that checks, before any layer further out can rename them.
+#[derive(Clone)]
+struct Seen {
+    /// The address of that layer's `Catalogs`. A mounted server may have such a layer too.
+    by: usize,
+    tools: Arc<Mutex<Vec<Payload>>>,
+}
+
 pub(super) struct Catalogs {
     views: Cache<Key, Arc<View>>,
     /// By their digests.
@@ -84,15 +93,12 @@ impl Catalogs {
 
     /// The caller's tools. `doubted` is a catalog by which the call would be refused; in its place
     /// they are listed afresh, unless that has just been tried in vain.
-    pub(super) async fn get(
-        &self,
-        cx: &Context,
-        doubted: Option<&Catalog>,
-    ) -> Result<Listed, Error> {
+    pub(super) async fn get(&self, cx: &Call, doubted: Option<&Catalog>) -> Result<Listed, Error> {
         let is_per_call = |name: &str| {
             is_call_tag(name) || self.per_call.iter().any(|it| it.eq_ignore_ascii_case(name))
         };
-        let key = Fingerprint::new(cx, self.changes.generation(cx.method()), is_per_call).finish();
+        let generation = self.changes.generation(ListTools::METHOD);
+        let key = Fingerprint::new(cx, generation, is_per_call).finish();
         let view = self.views.get_with(key, Arc::default);
         let is_doubted = |catalog: &Catalog| doubted.is_some_and(|it| it.digest == catalog.digest);
         let remembered = || {
@@ -109,7 +115,7 @@ impl Catalogs {
         if let Some(listed) = remembered() {
             return Ok(listed);
         }
-        let catalog = self.intern(&Box::pin(cx.list(Kind::Tool)).await?);
+        let catalog = self.intern(&Box::pin(self.list(cx)).await?);
         *lock(&view.latest) = Some(Listing {
             catalog: Arc::downgrade(&catalog),
             time: Instant::now(),
@@ -118,14 +124,38 @@ impl Catalogs {
         Ok(Listed { catalog, is_fresh: true })
     }
 
+    /// The tools as this layer's place in the chain has them, and then those that others add.
+    async fn list(&self, call: &Call) -> Result<Vec<Payload>, Error> {
+        let (seen, mut probe) = (Seen { by: self.address(), tools: Arc::default() }, call.clone());
+        probe.extensions_mut().insert(seen.clone());
+        let listed = probe.list(Kind::Tool).await?;
+        let seen = std::mem::take(&mut *lock(&seen.tools));
+        let mut names = HashSet::new();
+        let is_new = |tool: &Payload| names.insert(tool["name"].as_str().map(String::from));
+        Ok(seen.into_iter().chain(listed).filter(is_new).collect())
+    }
+
+    /// Stands around `tools/list`.
+    pub(super) async fn observe(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        let seen = call.extensions().get::<Seen>().filter(|it| it.by == self.address()).cloned();
+        let reply = next.run(call).await?;
+        if let Some(seen) = seen {
+            lock(&seen.tools).extend_from_slice(reply["tools"].items());
+        }
+        Ok(reply)
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     /// A list that is known already keeps its compiled schemas.
     fn intern(&self, listed: &[Payload]) -> Arc<Catalog> {
         let hasher =
             listed.iter().fold(Sha256::new(), |it, tool| it.chain_update(&*tool.to_json()));
         let digest = hasher.finalize().into();
         self.catalogs.get_with(digest, || {
-            // In reverse, so that of two with one name the first stays.
-            let tools = listed.iter().rev().filter_map(|tool| {
+            let tools = listed.iter().filter_map(|tool| {
                 let output = Some(&tool["outputSchema"]).filter(|schema| !schema.is_null());
                 let input = Schema::new(&tool["inputSchema"]);
                 Some((

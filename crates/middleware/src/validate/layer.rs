@@ -1,23 +1,28 @@
 //! The layers that put the checks into both chains.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use mcp_extend::{Call, Context, Error, Middleware, Next, Payload, Reply, method::CallTool};
+use mcp_extend::{
+    Call, Context, Error, Middleware, Next, Payload, Reply,
+    method::{CallTool, ListTools, Listen},
+};
 
 use super::{
     Validate,
     catalog::{Catalog, Catalogs},
-    tasks::{GET_TASK, Owner, TASK_CHANGED, Tasks, task_id},
+    tasks::{Expected, Owner, TASK_CHANGED, TaskRecord, task_id},
 };
 use crate::common::{case::same_name, changes::Changes, notes::Notes, observe::clip, tool_error};
 
 const LAYER: &str = "validate";
 
-/// Stands around tool calls, and the requests for their tasks' results.
-pub(super) struct Calls {
+pub(super) struct Shared {
     pub(super) options: Validate,
     pub(super) catalogs: Catalogs,
-    pub(super) tasks: Arc<Tasks>,
+    pub(super) changes: Changes,
+    pub(super) tasks: TaskRecord,
+    /// Whether this is a server with the Tasks extension. The build sets it.
+    pub(super) makes_tasks: OnceLock<bool>,
 }
 
 enum Refusal {
@@ -26,7 +31,7 @@ enum Refusal {
     Misfit(&'static str, String),
 }
 
-impl Calls {
+impl Shared {
     fn check_call(&self, catalog: &Catalog, name: &str, cx: &Context) -> Result<(), Refusal> {
         let Some(tool) = catalog.tools.get(name) else {
             // A server may take another spelling for a listed tool's name.
@@ -54,7 +59,7 @@ impl Calls {
     }
 
     async fn call_tool(&self, call: Call, next: Next) -> Result<Reply, Error> {
-        check_spelling(call.params())?;
+        check_spelling(call.params(), &["name", "arguments"])?;
         let name = call.params()["name"].as_str().unwrap_or_default();
         let mut listed = self.catalogs.get(&call, None).await?;
         let mut verdict = self.check_call(&listed.catalog, &name, &call);
@@ -79,7 +84,7 @@ impl Calls {
         let (owner, checked) = (Owner::of(&call), schema.map(|schema| (schema, call.clone())));
         let reply = next.run(call).await?;
         if let Some(id) = task_id(&reply) {
-            self.tasks.insert(&owner, &id, schema.cloned());
+            self.tasks.insert(&owner, Some(&id), Expected::Tool(schema.cloned()));
             return Ok(reply);
         }
         let Some((schema, call)) = checked.filter(|_| reply.is_complete()) else {
@@ -96,59 +101,40 @@ impl Calls {
             _ => Ok(refuse(&call, "outputSchema", text)),
         }
     }
-
-    async fn read_task(&self, call: Call, next: Next) -> Result<Reply, Error> {
-        let Some(schema) = self.tasks.schema(&call) else { return next.run(call).await };
-        let mut reply = next.run(call.clone()).await?;
-        // `tasks/get` gives the task, and `tasks/result` the result itself.
-        let pointer = if call.method() == GET_TASK { "/result" } else { "" };
-        if let Some(Err(text)) = reply.pointer(pointer).map(|result| schema.check_result(result))
-            && let Some(result) = reply.payload_mut().pointer_mut(pointer)
-        {
-            withhold(result, refuse(&call, "outputSchema", text));
-        }
-        Ok(reply)
-    }
 }
+
+/// Stands around tool calls, their list, and the requests for their tasks' results.
+pub(super) struct Calls(pub(super) Arc<Shared>);
 
 impl Middleware for Calls {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        let Self(shared) = self;
         if call.is::<CallTool>() {
-            self.call_tool(call, next).await
+            shared.call_tool(call, next).await
+        } else if call.is::<ListTools>() {
+            shared.catalogs.observe(call, next).await
+        } else if call.is::<Listen>() {
+            shared.listen(call, next).await
         } else {
-            self.read_task(call, next).await
+            shared.read_task(call, next).await
         }
     }
 }
 
 /// Stands around what the server sends: changes to the tools, and to tasks.
-pub(super) struct Notifications {
-    pub(super) changes: Changes,
-    pub(super) tasks: Arc<Tasks>,
-}
+pub(super) struct Notifications(pub(super) Arc<Shared>);
 
 impl Middleware for Notifications {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        self.changes.note(call.method());
-        if call.method() == TASK_CHANGED
-            && let Some(schema) = self.tasks.schema(&call)
-            && let Some(Err(text)) = call.params().get("result").map(|it| schema.check_result(it))
-        {
-            withhold(call.params_mut().entry("result"), tool_error(text));
+        self.0.changes.note(call.method());
+        if call.method() == TASK_CHANGED {
+            self.0.check_announced(&mut call);
         }
         next.run(call).await
     }
 }
 
-/// Puts a refusal in the place of a task's result. Its `_meta` may name the task, so it stays.
-fn withhold(result: &mut Payload, refusal: Reply) {
-    result.remove("structuredContent");
-    for (key, value) in refusal.members() {
-        result.set(&key, value.clone());
-    }
-}
-
-fn refuse(cx: &Context, rule: &str, text: String) -> Reply {
+pub(super) fn refuse(cx: &Context, rule: &str, text: String) -> Reply {
     if let Some(notes) = Notes::of(cx) {
         notes.refused_by(LAYER, rule);
     }
@@ -156,10 +142,10 @@ fn refuse(cx: &Context, rule: &str, text: String) -> Reply {
 }
 
 /// A decoder that ignores case could act on `Arguments`, while `arguments` was checked.
-fn check_spelling(params: &Payload) -> Result<(), Error> {
-    for (key, _) in params.members() {
+pub(super) fn check_spelling(params: &Payload, names: &[&str]) -> Result<(), Error> {
+    for (key, _) in params.iter_members() {
         let is_misspelt = |name: &&str| key != **name && same_name(&key, name);
-        if let Some(name) = ["name", "arguments"].into_iter().find(is_misspelt) {
+        if let Some(name) = names.iter().copied().find(is_misspelt) {
             let error = Error::invalid_params(format!("`{key}` must be spelled `{name}`"));
             return Err(error.refused_by(LAYER, "spelling"));
         }

@@ -3,7 +3,7 @@
 //!
 //! It suits a server or proxy whose tools do not check for themselves, and a client that does not
 //! trust its server. It is an extension, since it also watches for changes to the tools. It is not
-//! advertised. It goes by the list that the caller sees, so add it before any layer that renames tools.
+//! advertised. It can stand anywhere, since it goes by the list as that passes its own place.
 //!
 //! ```
 //! use mcp_extend::Server;
@@ -28,6 +28,10 @@
 //! They are remembered until the tools change or for a [short time](Validate::remember), and read
 //! afresh before a call is refused, at most once a second. The dialect is JSON Schema 2020-12 unless
 //! `$schema` names another, and `format` is only an annotation in it.
+//!
+//! The layer remembers which tool each task is from. A task that it does not know, as after a restart,
+//! could be from any, so its result is withheld unless it fits the output schema of every listed tool
+//! that has one. The tasks of a server's own Tasks extension are checked before they are stored.
 
 mod budget;
 mod catalog;
@@ -35,19 +39,27 @@ mod document;
 mod graph;
 mod instance;
 mod layer;
+mod results;
 mod schema;
 mod spelling;
 mod tasks;
 mod value;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use mcp_extend::{Client, Extension, Layer, Server, Setup, SetupError, method::CallTool};
+use mcp_extend::{
+    Client, Extension, Layer, Server, Setup, SetupError,
+    method::{CallTool, ListTools, Listen},
+};
 
+pub use self::tasks::TaskRecord;
 use self::{
     catalog::Catalogs,
-    layer::{Calls, Notifications},
-    tasks::{GET_TASK, TASK_RESULT, Tasks},
+    layer::{Calls, Notifications, Shared},
+    tasks::{GET_TASK, TASK_RESULT, TASKS_EXTENSION},
 };
 use crate::common::changes::Changes;
 
@@ -62,6 +74,7 @@ pub struct Validate {
     unlisted: bool,
     remember: Duration,
     per_call: Vec<String>,
+    record: Option<TaskRecord>,
 }
 
 impl Validate {
@@ -73,6 +86,7 @@ impl Validate {
             unlisted: false,
             remember: Duration::from_secs(10),
             per_call: Vec::new(),
+            record: None,
         }
     }
 
@@ -111,15 +125,26 @@ impl Validate {
         self
     }
 
-    /// The layers around what the client sends, and around what the server sends.
-    fn layers(self, changes: Changes) -> (Layer, Layer) {
-        let catalogs = Catalogs::new(changes.clone(), self.remember, self.per_call.clone());
-        let tasks = Arc::new(Tasks::new());
-        let calls = Layer::new(Calls { options: self, catalogs, tasks: tasks.clone() });
-        let calls = calls.only::<CallTool>().only_named(GET_TASK).only_named(TASK_RESULT);
-        // Before any layer that could hold a notification back.
-        (calls, Layer::new(Notifications { changes, tasks }).outermost())
+    /// Shares `record` with the layer that this one replaces, so that the tasks which began under that
+    /// one are still checked against the schema of their own tool.
+    pub fn keep_tasks_in(mut self, record: &TaskRecord) -> Self {
+        self.record = Some(record.clone());
+        self
     }
+
+    fn into_shared(mut self, changes: Changes) -> Arc<Shared> {
+        let catalogs = Catalogs::new(changes.clone(), self.remember, self.per_call.clone());
+        let tasks = self.record.take().unwrap_or_default();
+        Arc::new(Shared { options: self, catalogs, changes, tasks, makes_tasks: OnceLock::new() })
+    }
+}
+
+/// The layers around what the client sends, and around what the server sends.
+fn layers(shared: Arc<Shared>) -> (Layer, Layer) {
+    let calls = Layer::new(Calls(shared.clone())).only::<CallTool>().only::<ListTools>();
+    let calls = calls.only::<Listen>().only_named(GET_TASK).only_named(TASK_RESULT);
+    // Before any layer that could hold a notification back.
+    (calls, Layer::new(Notifications(shared)).outermost())
 }
 
 impl Default for Validate {
@@ -132,8 +157,12 @@ impl Extension<Server> for Validate {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        let (calls, notifications) = self.layers(Changes::published_by(setup));
-        setup.receiving("calls", calls).sending("changes", notifications);
+        let shared = self.into_shared(Changes::published_by(setup));
+        let (calls, notifications) = layers(shared.clone());
+        setup.receiving("calls", calls).sending("changes", notifications).check(move |config| {
+            shared.makes_tasks.get_or_init(|| config.extensions().any(|id| id == TASKS_EXTENSION));
+            Ok(())
+        });
         Ok(())
     }
 }
@@ -142,7 +171,7 @@ impl Extension<Client> for Validate {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
-        let (calls, notifications) = self.layers(Changes::default());
+        let (calls, notifications) = layers(self.into_shared(Changes::default()));
         setup.sending("calls", calls).receiving("changes", notifications);
         Ok(())
     }

@@ -1,14 +1,15 @@
 //! The tool calls that became tasks further in, as at an upstream server. Their results come later,
 //! by other methods, which do not name the tool.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
-use mcp_extend::{Caller, Context, Reply};
+use mcp_extend::{Caller, Context, Payload, Reply};
 use moka::{policy::EvictionPolicy, sync::Cache};
 
-use super::schema::Schema;
+use super::{catalog::Catalog, schema::Schema};
 use crate::common::fingerprint::{Fingerprint, Key};
 
+pub(super) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub(super) const GET_TASK: &str = "tasks/get";
 pub(super) const TASK_CHANGED: &str = "notifications/tasks";
 /// Only in 2025-11-25.
@@ -17,27 +18,64 @@ pub(super) const TASK_RESULT: &str = "tasks/result";
 const MAX_TASKS: u64 = 100_000;
 const IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// The output schema of each task's tool.
-pub(super) struct Tasks(Cache<Key, Arc<Schema>>);
+/// What the result of a task must fit.
+#[derive(Clone)]
+pub(super) enum Expected {
+    /// The output schema of its tool, if that has one.
+    Tool(Option<Arc<Schema>>),
+    /// Its tool is not known, so the output schema of every tool.
+    AnyTool(Arc<[Arc<Schema>]>),
+    /// No tool is known that it could be from.
+    Nothing,
+}
 
-impl Tasks {
-    pub(super) fn new() -> Self {
+impl Expected {
+    pub(super) fn any_of(catalog: &Catalog) -> Self {
+        Self::AnyTool(catalog.tools.values().filter_map(|tool| tool.output.clone()).collect())
+    }
+
+    pub(super) fn check(&self, result: &Payload) -> Result<(), String> {
+        let fits = match self {
+            Self::Tool(schema) => {
+                return schema.as_ref().map_or(Ok(()), |it| it.check_result(result));
+            }
+            Self::AnyTool(schemas) => schemas.iter().all(|it| it.check_result(result).is_ok()),
+            Self::Nothing => result.is_null() || result["isError"].as_bool() == Some(true),
+        };
+        fits.then_some(()).ok_or_else(|| {
+            "The task has ended, but its result cannot be checked against its output schema: \
+             it is no longer known which tool the task is from"
+                .to_owned()
+        })
+    }
+}
+
+/// Which tool each task is from. Clones are handles to the same record. See
+/// [`Validate::keep_tasks_in`](super::Validate::keep_tasks_in).
+#[derive(Clone)]
+pub struct TaskRecord(Cache<Key, Expected>);
+
+impl Default for TaskRecord {
+    fn default() -> Self {
         let tasks = Cache::builder().max_capacity(MAX_TASKS).time_to_idle(IDLE);
         Self(tasks.eviction_policy(EvictionPolicy::lru()).build())
     }
+}
 
-    /// Notes a new task, with the output schema of its tool if that has one.
-    pub(super) fn insert(&self, owner: &Owner, id: &str, schema: Option<Arc<Schema>>) {
-        match schema {
-            Some(schema) => self.0.insert(owner.key(id), schema),
-            // The id may have been used before.
-            None => self.0.invalidate(&owner.key(id)),
-        }
+impl fmt::Debug for TaskRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskRecord").finish_non_exhaustive()
+    }
+}
+
+impl TaskRecord {
+    /// Notes what is expected of one task, or with no `id` of all the owner's that are not known.
+    pub(super) fn insert(&self, owner: &Owner, id: Option<&str>, expected: Expected) {
+        self.0.insert(owner.key(id), expected);
     }
 
-    /// The schema for the task that this message is about.
-    pub(super) fn schema(&self, cx: &Context) -> Option<Arc<Schema>> {
-        self.0.get(&Owner::of(cx).key(&cx.params()["taskId"].as_str()?))
+    pub(super) fn get(&self, owner: &Owner, id: Option<&str>) -> Option<Expected> {
+        self.0.get(&owner.key(id))
     }
 }
 
@@ -54,9 +92,12 @@ impl Owner {
         Self { caller: cx.caller().cloned(), session }
     }
 
-    fn key(&self, id: &str) -> Key {
+    fn key(&self, id: Option<&str>) -> Key {
         let mut print = Fingerprint::default();
-        print.add("task", id).add("caller", self.caller.as_ref().map_or("", Caller::id));
+        print.add("caller", self.caller.as_ref().map_or("", Caller::id));
+        if let Some(id) = id {
+            print.add("task", id);
+        }
         if let Some(session) = self.session {
             print.add("session", session.to_le_bytes());
         }
@@ -70,7 +111,8 @@ pub(super) fn task_id(reply: &Reply) -> Option<Cow<'_, str>> {
         return reply["taskId"].as_str();
     }
     // In 2025-11-25 the task stands in the place of a result.
-    let has_result =
-        || reply.get("structuredContent").is_some() || !reply["content"].items().is_empty();
+    let has_result = || {
+        reply.get("structuredContent").is_some() || reply["content"].iter_items().next().is_some()
+    };
     reply.get("task")?["taskId"].as_str().filter(|_| !has_result())
 }

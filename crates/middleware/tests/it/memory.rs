@@ -1,21 +1,24 @@
 //! A message takes at most four times its size on its way through all layers, whatever its shape.
 
-use std::{alloc::System, env, process::Command, time::Duration};
+use std::{alloc::System, env, path::Path, process::Command, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cap::Cap;
-use mcp_extend::{Call, Error, Layer, Next, Payload, Reply, Server};
+use mcp_extend::{Call, Error, ErrorKind, Layer, Next, Payload, Reply, Server};
 use mcp_extend_middleware::{
-    access::{Access, Rule},
+    access::{Access, Condition, Rule},
     audit::Audit,
     cache::Cache,
     concurrency_limit::ConcurrencyLimit,
     metrics::Metrics,
+    pins::{Lock, Pins},
     rate_limit::RateLimit,
     redact::Redact,
     retry::Retry,
     size_limit::SizeLimit,
+    spans::Spans,
     timeout::Timeout,
+    tower::Tower,
     trace::Trace,
     validate::Validate,
 };
@@ -45,13 +48,30 @@ fn shapes() -> Vec<String> {
         text(format!("[{},\"hunter2\"]", list(&|_| "0".into()))),
         text(format!("{} hunter%32", r"a \\n %20 &amp; ".repeat(SIZE / 18))),
         text(BASE64_STANDARD.encode(file)),
+        text(format!("\"/srv/{}\0\"", r"ΐ%ff\../".repeat(SIZE / 10))),
     ]
 }
 
-fn guarded(log: &tempfile::NamedTempFile) -> Server {
+/// Reads every shape as a path, a text and a list, and refuses none.
+fn rules() -> Access {
+    let path = || Condition::matches(["*/.env"]).and(Condition::under(["/srv"]));
+    let any = path().and(Condition::one_of(["a"])).and(Condition::each(path()));
+    let any = any.and(Condition::member("00000", path()));
+    Access::allow_by_default()
+        .rule(Rule::deny().tool("x").resource("file:///x"))
+        .rule(Rule::allow().tool("t").argument("structuredContent", any))
+        .rule(
+            Rule::deny()
+                .tool("t")
+                .argument("content", Condition::each(path()))
+                .argument("n", Condition::one_of([1])),
+        )
+}
+
+fn guarded(folder: &Path) -> Server {
     let limit = |call: Call, next: Next| async move {
         // The message is in memory already. Reading its outline is the library's cost, not a layer's.
-        assert!(call.params()["arguments"]["content"].is_array());
+        let _ = (&call.params()["arguments"]["content"], &call.meta()["a"]);
         let room = call.params().json_len() * 3 + SLACK;
         if call.params().json_len() > SIZE / 2 {
             HEAP.set_limit(HEAP.allocated() + room).unwrap();
@@ -73,13 +93,21 @@ fn guarded(log: &tempfile::NamedTempFile) -> Server {
         {"name": "t", "inputSchema": input, "outputSchema": value},
         {"name": "closed", "inputSchema": {"properties": {"structuredContent": closed}}},
     ]});
+    let listed: Lock = Payload::from(tools["tools"].clone()).items().iter().cloned().collect();
+    listed.write(folder.join("lock")).unwrap();
+    let stack = tower::ServiceBuilder::new().load_shed().concurrency_limit(8);
     server()
-        .receiving("limit", Layer::new(limit).only_named("tools/call").first())
+        .receiving(
+            "limit",
+            Layer::new(limit).only_named("tools/call").only_named("resources/read").first(),
+        )
+        .receiving("spans", Spans::new())
         .receiving("trace", Trace::new())
         .receiving("metrics", Metrics::new())
-        .receiving("audit", Audit::to_file(log).unwrap().payloads(true))
+        .receiving("audit", Audit::to_file(folder.join("log")).unwrap().payloads(true))
         .receiving("rate", RateLimit::per_second(1000))
-        .extension(Access::allow_by_default().rule(Rule::deny().tool("x").resource("file:///x")))
+        .extension(rules())
+        .extension(Pins::new(folder.join("lock")))
         .extension(Redact::new().literal("hunter2").key("password"))
         .extension(Cache::new())
         .extension(Validate::new())
@@ -87,6 +115,7 @@ fn guarded(log: &tempfile::NamedTempFile) -> Server {
         .receiving("timeout", Timeout::new(Duration::from_secs(3600)))
         .receiving("slots", ConcurrencyLimit::new(1))
         .receiving("size", SizeLimit::new(SIZE * 2))
+        .receiving("tower", Tower::new(stack))
         .receiving("echo", Layer::new(echo).only_named("tools/call").last())
         .mount(Upstream(move |call: &Call| {
             Ok(if call.method() == "tools/list" { tools.clone() } else { Value::Null })
@@ -107,16 +136,33 @@ fn a_message_takes_at_most_four_times_its_size() {
         return;
     }
     block_on(async {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let client = PIPE.connect(client(), &guarded(&log)).await;
+        let folder = tempfile::tempdir().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(std::io::sink).finish();
+        let _spans = tracing_subscriber::util::SubscriberInitExt::set_default(subscriber);
+        let client = PIPE.connect(client(), &guarded(folder.path())).await;
         // The first call compiles the schemas.
         for shape in ["[1]".to_owned()].into_iter().chain(shapes()) {
             println!("{shape:.40}");
-            let arguments = format!(r#"{{"content":[],"structuredContent":{shape}}}"#);
+            let arguments = format!(r#"{{"content":[],"n":0,"structuredContent":{shape}}}"#);
             let arguments = Payload::parse(&arguments).unwrap();
             for (tool, is_error) in [("t", None), ("closed", Some(true))] {
                 let result = client.call_tool(tool, &arguments).await.unwrap();
                 assert_eq!(result.is_error, is_error, "{:.400}", result.payload());
+            }
+            // The layers read the params themselves too.
+            let members = shape.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
+            let mut places =
+                ["name", "uri", "uris"].map(|key| format!(r#""{key}":{shape}"#)).to_vec();
+            places.extend(members.map(|it| format!(r#""name":"t",{it}"#)));
+            places.extend(members.map(|it| format!(r#""name":"t","arguments":{{"n":0,{it}}}"#)));
+            places.extend(members.map(|it| format!(r#""name":"t","_meta":{{{it}}}"#)));
+            for (place, method) in
+                places.iter().flat_map(|it| [(it, "tools/call"), (it, "resources/read")])
+            {
+                println!("{method} {place:.40}");
+                let params = Payload::parse(&format!("{{{place}}}")).unwrap();
+                let outcome = client.call_named::<Payload>(method, params).await;
+                assert!(outcome.is_ok() || outcome.is_err_and(|it| it.kind() == ErrorKind::Peer));
             }
         }
     });

@@ -1,11 +1,10 @@
 //! How the limits treat callers who compete, and above all anonymous ones.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
-use axum::extract::Request;
 use mcp_extend::{Call, Client, Error, Layer, Next, Server, code};
 use mcp_extend_middleware::{concurrency_limit::ConcurrencyLimit, rate_limit::RateLimit};
-use mcp_extend_testkit::{serve_router, transport};
+use mcp_extend_testkit::{serve_as_if_from, transport};
 use tokio::{sync::mpsc, task::JoinHandle, time::advance};
 
 use crate::support::*;
@@ -14,24 +13,18 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 /// An anonymous client on loopback, which the server takes to be at `address`.
 async fn connect_from(address: &str, server: &Server) -> Client {
-    let address = SocketAddr::new(address.parse().unwrap(), 1);
-    let locate = move |mut request: Request| async move {
-        request.extensions_mut().insert(address);
-        request
-    };
-    let app = axum::Router::new().route_service("/mcp", server.http());
-    let origin = serve_router(app.layer(axum::middleware::map_request(locate))).await;
-    client().build().unwrap().connect(transport(&format!("{origin}/mcp"))).await.unwrap()
+    let url = serve_as_if_from(address, server).await;
+    client().build().unwrap().connect(transport(&url)).await.unwrap()
 }
 
 /// Each address, and whether it is another machine than all before it.
 const ADDRESSES: [(&str, bool); 6] = [
-    ("192.0.2.1", true),
-    ("::ffff:192.0.2.1", false),
-    ("2001:db8::1", true),
-    ("2001:db8::2", false),
-    ("127.0.0.1", true),
-    ("127.0.0.2", false),
+    ("192.0.2.1:1", true),
+    ("[::ffff:192.0.2.1]:1", false),
+    ("[2001:db8::1]:1", true),
+    ("[2001:db8::2]:1", false),
+    ("127.0.0.1:1", true),
+    ("127.0.0.2:1", false),
 ];
 
 #[tokio::test]
@@ -127,5 +120,49 @@ async fn a_full_queue_makes_room_for_another_caller_whose_turn_comes_early() {
             assert_eq!(started.recv().await, Some(expected));
         }
         call(&greedy, "quick").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn many_connections_of_one_machine_get_one_turn_and_give_way_in_a_full_queue() {
+    let (numbers, mut seen) = mpsc::unbounded_channel();
+    let report = |offset: i64| {
+        let numbers = numbers.clone();
+        Layer::new(move |call: Call, next: Next| {
+            if let Some(number) = call.params()["arguments"]["n"].as_i64() {
+                numbers.send(number + offset).unwrap();
+            }
+            next.run(call)
+        })
+    };
+    let server = tools().receiving("arrived", report(0));
+    let server = server.receiving("c", ConcurrencyLimit::new(1).queue(3));
+    let server = server.receiving("started", report(100)).build().unwrap();
+    let first = connect_from("192.0.2.1:1", &server).await;
+    let running = occupy(&first).await;
+    let mut calls = Vec::new();
+    for (n, address) in
+        ["192.0.2.1:2", "192.0.2.1:3", "192.0.2.1:4", "192.0.2.2:1"].iter().enumerate()
+    {
+        let client = connect_from(address, &server).await;
+        let params = json!({"name": "quick", "arguments": {"n": n}});
+        calls.push(tokio::spawn(async move { ask(&client, "tools/call", params).await }));
+        seen.recv().await.unwrap();
+    }
+    assert_eq!(calls.remove(2).await.unwrap().unwrap_err().code(), code::OVERLOADED);
+    drop(running);
+    for expected in [100, 103, 101] {
+        assert_eq!(seen.recv().await, Some(expected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_replaces_another_gives_no_new_allowance() {
+    let named = |calls| RateLimit::per_second(1).method("tools/call", calls, HOUR);
+    let mut limit = named(2);
+    for (next, served) in [(2, 2), (5, 0), (1, 3), (1, 0)] {
+        let server = tools().receiving("r", limit.clone()).build().unwrap();
+        assert_eq!(flood(&PIPE.connect(client(), &server).await).await, served);
+        limit = named(next).replacing(&limit);
     }
 }

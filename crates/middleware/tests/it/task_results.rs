@@ -1,7 +1,8 @@
 //! Validation of the results of tasks that an upstream server makes.
 
-use mcp_extend::{Call, Context, Message, Payload, Server, method::CallTool};
-use mcp_extend_middleware::validate::Validate;
+use mcp_extend::{Call, Client, Context, Message, Payload, Server, method::CallTool};
+use mcp_extend_middleware::validate::{TaskRecord, Validate};
+use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
 
 use crate::support::*;
 
@@ -12,7 +13,7 @@ fn result(id: &Payload) -> Value {
 }
 
 /// Each call becomes the task that its `id` names.
-fn upstream() -> Server {
+fn upstream(validate: Validate) -> Server {
     let provider = Upstream(|call: &Call| {
         let (id, has_handshake) =
             (&call.params()["arguments"]["id"], call.revision().has_handshake());
@@ -34,7 +35,7 @@ fn upstream() -> Server {
         let task = params.clone().with("result", result(&params["taskId"]));
         cx.peer().send(Message::raw("notifications/tasks", task)).await
     };
-    let server = server().extension(Validate::new()).on_named_request("x/announce", announce);
+    let server = server().extension(validate).on_named_request("x/announce", announce);
     let server = server.extension_with("com.example/tasks", |setup| {
         setup.advertise(()).result_type::<CallTool>("task");
         Ok(())
@@ -42,27 +43,88 @@ fn upstream() -> Server {
     server.mount(provider).build().unwrap()
 }
 
+async fn connect(way: Way, server: &Server) -> Client {
+    let client = client().extension_with("com.example/tasks", |setup| {
+        setup.advertise(()).result_type::<CallTool>("task");
+        Ok(())
+    });
+    way.connect(client, server).await
+}
+
+async fn start(client: &Client, tool: &str, id: &str) {
+    let params = json!({"name": tool, "arguments": {"id": id}, "task": {}});
+    let handle = ask(client, "tools/call", params).await.unwrap();
+    assert!(handle.get("isError").is_none(), "{handle}");
+}
+
+async fn announced(client: &Client, id: &str) -> Payload {
+    let mut stream = client.call_named::<Payload>("x/announce", json!({"taskId": id})).stream();
+    stream.message().await.unwrap().params()["result"].clone()
+}
+
+async fn is_delivered(client: &Client, id: &str) -> bool {
+    let task = ask(client, "tasks/get", json!({"taskId": id})).await.unwrap();
+    task["result"].get("structuredContent").is_some()
+}
+
+#[tokio::test]
+async fn the_result_of_an_unknown_task_must_fit_every_tool() {
+    for way in Way::ALL {
+        let client = connect(way, &upstream(Validate::new())).await;
+        assert!(is_delivered(&client, "9").await && !is_delivered(&client, "10").await);
+        let result = ask(&client, "tasks/result", json!({"taskId": "10"})).await.unwrap();
+        assert!(result.to_json().contains("no longer known which tool"), "{result}");
+
+        start(&client, "free", "11").await;
+        assert!(ask(&client, "tasks/get", json!({"taskId": "11", "TaskID": "10"})).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_task_is_announced_only_with_a_result_that_could_be_checked() {
+    let client = connect(Way::STATELESS[1], &upstream(Validate::new())).await;
+    assert!(announced(&client, "9").await.get("isError").is_some());
+    let _listening = client.listen(json!({"taskIds": ["9", "10"]})).await.unwrap();
+    assert!(announced(&client, "9").await.get("isError").is_none());
+    assert!(announced(&client, "10").await.get("isError").is_some());
+}
+
+#[tokio::test]
+async fn a_layer_that_replaces_another_knows_its_tasks() {
+    let record = TaskRecord::default();
+    let server = || upstream(Validate::new().keep_tasks_in(&record));
+    start(&connect(PIPE, &server()).await, "free", "10").await;
+    assert!(is_delivered(&connect(PIPE, &server()).await, "10").await);
+}
+
+#[tokio::test]
+async fn a_servers_own_tasks_need_no_record() {
+    let folder = tempfile::tempdir().unwrap();
+    let tasks = Tasks::sqlite(folder.path().join("tasks.db")).tool("quick", Mode::Optional);
+    let typed = |(), _| async {
+        Ok(mcp_extend::rmcp::Json(std::collections::BTreeMap::from([("n".to_owned(), 1)])))
+    };
+    let server = tools().tool("typed", "", typed).extension(Validate::new()).extension(tasks);
+    let client = PIPE.connect(client().extension(TasksHost), &server.build().unwrap()).await;
+    let Started::Task(task) = client.start_tool("quick", ()).await.unwrap() else {
+        panic!("the call is not a task")
+    };
+    assert_ne!(task.result().await.unwrap().is_error, Some(true));
+}
+
 #[tokio::test]
 async fn a_result_is_checked_however_its_task_delivers_it() {
     for way in Way::ALL {
-        let client = client().extension_with("com.example/tasks", |setup| {
-            setup.advertise(()).result_type::<CallTool>("task");
-            Ok(())
-        });
-        let client = way.connect(client, &upstream()).await;
+        let client = connect(way, &upstream(Validate::new())).await;
         for (tool, id, fits) in [("t", "9", true), ("t", "10", false), ("free", "10", true)] {
-            let params = json!({"name": tool, "arguments": {"id": id}, "task": {}});
-            let handle = ask(&client, "tools/call", params).await.unwrap();
-            assert!(handle.get("isError").is_none(), "{handle}");
-
+            start(&client, tool, id).await;
             let task = json!({"taskId": id});
             let mut results = vec![
                 ask(&client, "tasks/get", task.clone()).await.unwrap()["result"].clone(),
-                ask(&client, "tasks/result", task.clone()).await.unwrap(),
+                ask(&client, "tasks/result", task).await.unwrap(),
             ];
             if way.http {
-                let mut stream = client.call_named::<Payload>("x/announce", task).stream();
-                results.push(stream.message().await.unwrap().params()["result"].clone());
+                results.push(announced(&client, id).await);
             }
             for result in results {
                 assert_eq!(result.get("structuredContent").is_some(), fits, "{result}");

@@ -252,3 +252,41 @@ async fn a_pattern_that_backtracks_without_end_refuses_the_call() {
     let text = faults(&client, json!({"s": format!("{}b", "a".repeat(200))})).await;
     assert!(text.starts_with("Invalid arguments"), "{text}");
 }
+
+#[tokio::test]
+async fn a_layer_that_renames_tools_may_stand_on_either_side() {
+    let swapped = |name: &Payload| if *name == "strict" { "lax" } else { "strict" };
+    let swap = move |mut call: Call, next: mcp_extend::Next| async move {
+        if let Some(name) = call.params_mut().get_mut("name") {
+            *name = swapped(name).into();
+        }
+        let mut reply = next.run(call).await?;
+        let tools = reply.payload_mut().get_mut("tools").and_then(Payload::items_mut);
+        for tool in tools.into_iter().flatten() {
+            tool.set("name", swapped(&tool["name"]));
+        }
+        Ok::<_, mcp_extend::Error>(reply)
+    };
+    let upstream = || {
+        server().mount(Upstream(|call: &Call| {
+            Ok(match call.method() {
+                "tools/list" => json!({"tools": [
+                    {"name": "strict", "inputSchema": {"required": ["n"]}},
+                    {"name": "lax", "inputSchema": {}},
+                ]}),
+                "tools/call" => json!({"content": []}),
+                _ => Value::Null,
+            })
+        }))
+    };
+    for (client, server) in [
+        (client(), upstream().receiving("swap", swap).extension(Validate::new())),
+        (client(), upstream().extension(Validate::new()).receiving("swap", swap)),
+        (client().sending("swap", swap).extension(Validate::new()), upstream()),
+        (client().extension(Validate::new()).sending("swap", swap), upstream()),
+    ] {
+        let client = PIPE.connect(client, &server.build().unwrap()).await;
+        assert!(call(&client, "strict").await.unwrap().get("isError").is_none());
+        assert!(call(&client, "lax").await.unwrap().get("isError").is_some());
+    }
+}

@@ -255,3 +255,45 @@ async fn a_name_in_either_unicode_form_gets_one_answer() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_layer_further_out_that_answers_by_itself_is_no_way_past_the_rules() {
+    let answer = |call: Call, _: Next| async move {
+        let tools = ["open", "secret"].map(|name| json!({"name": name, "inputSchema": {}}));
+        let is_call = call.is::<CallTool>();
+        mcp_extend::Reply::new(if is_call {
+            json!({"content": []})
+        } else {
+            json!({"tools": tools})
+        })
+    };
+    let answer = Layer::new(answer).only::<CallTool>().only_named("tools/list");
+    let asking = || rules().rule(Rule::ask().tool("risky"));
+    let guarded = generous().receiving("answer", answer.clone()).extension(asking());
+    let guarding = client().sending("answer", answer).extension(rules());
+    for (client, server, risky) in [(client(), guarded, false), (guarding, generous(), true)] {
+        let client = PIPE.connect(client, &server.build().unwrap()).await;
+        let listed = ask(&client, "tools/list", json!({})).await.unwrap();
+        assert_eq!(column(&listed["tools"], "name"), ["open"]);
+        for (tool, is_served) in [("open", true), ("secret", false), ("risky", risky)] {
+            assert_eq!(call(&client, tool).await.is_ok(), is_served, "{tool}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_text_that_is_too_long_to_compare_gains_from_no_rule() {
+    let draft = || mcp_extend_middleware::access::Condition::matches(["draft *"]);
+    let access = Access::deny_by_default()
+        .rule(Rule::allow().tool("only_drafts").argument("text", draft()))
+        .rule(Rule::deny().tool("no_drafts").argument("text", draft()))
+        .rule(Rule::allow().tool("no_drafts"));
+    let client = PIPE.connect(client(), &generous().extension(access).build().unwrap()).await;
+    for (tool, start) in [("only_drafts", "draft"), ("no_drafts", "final")] {
+        for (length, is_served) in [(60 << 10, true), (70 << 10, false)] {
+            let text = format!("{start} {}", "x".repeat(length));
+            let params = json!({"name": tool, "arguments": {"text": text}});
+            assert_eq!(ask(&client, "tools/call", params).await.is_ok(), is_served, "{tool}");
+        }
+    }
+}

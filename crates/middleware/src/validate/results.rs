@@ -1,0 +1,77 @@
+//! The checks of the results that tasks deliver.
+
+use mcp_extend::{Call, Context, Error, Next, Payload, Reply};
+
+use super::{
+    layer::{Shared, check_spelling, refuse},
+    tasks::{Expected, GET_TASK, Owner},
+};
+use crate::common::tool_error;
+
+impl Shared {
+    /// Whether this message may be about a task whose result has not been checked. The Tasks extension
+    /// runs the chain around its own, so their results have passed us before they are stored.
+    fn checks_tasks(&self, cx: &Context) -> bool {
+        let is_own = self.makes_tasks.get() == Some(&true) && !cx.revision().has_handshake();
+        self.options.results && !is_own
+    }
+
+    fn known(&self, cx: &Context, id: &Payload) -> Option<Expected> {
+        self.tasks.get(&Owner::of(cx), Some(&id.as_str()?))
+    }
+
+    /// Stands around `tasks/get` and `tasks/result`.
+    pub(super) async fn read_task(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        if !self.checks_tasks(&call) {
+            return next.run(call).await;
+        }
+        check_spelling(call.params(), &["taskId"])?;
+        let mut reply = next.run(call.clone()).await?;
+        // `tasks/get` gives the task, and `tasks/result` the result itself.
+        let pointer = if call.method() == GET_TASK { "/result" } else { "" };
+        let Some(result) = reply.pointer(pointer) else { return Ok(reply) };
+        let expected = match self.known(&call, &call.params()["taskId"]) {
+            Some(expected) => expected,
+            None => Expected::any_of(&self.catalogs.get(&call, None).await?.catalog),
+        };
+        if let Err(text) = expected.check(result)
+            && let Some(result) = reply.payload_mut().pointer_mut(pointer)
+        {
+            withhold(result, refuse(&call, "outputSchema", text));
+        }
+        Ok(reply)
+    }
+
+    /// Stands around `subscriptions/listen`. No list can be asked for in the course of a notification,
+    /// so that is done here for the tasks that are not known.
+    pub(super) async fn listen(&self, call: Call, next: Next) -> Result<Reply, Error> {
+        let is_unknown = |id| self.known(&call, &id).is_none();
+        if self.checks_tasks(&call)
+            && call.params()["notifications"]["taskIds"].iter_items().any(is_unknown)
+        {
+            let listed = self.catalogs.get(&call, None).await?;
+            self.tasks.insert(&Owner::of(&call), None, Expected::any_of(&listed.catalog));
+        }
+        next.run(call).await
+    }
+
+    /// Withholds the result in a notification about a task, unless it fits.
+    pub(super) fn check_announced(&self, call: &mut Call) {
+        let Some(result) = call.params().get("result").filter(|_| self.checks_tasks(call)) else {
+            return;
+        };
+        let expected = self.known(call, &call.params()["taskId"]);
+        let expected = expected.or_else(|| self.tasks.get(&Owner::of(call), None));
+        if let Err(text) = expected.unwrap_or(Expected::Nothing).check(result) {
+            withhold(call.params_mut().entry("result"), tool_error(text));
+        }
+    }
+}
+
+/// Puts a refusal in the place of a task's result. Its `_meta` may name the task, so it stays.
+fn withhold(result: &mut Payload, refusal: Reply) {
+    result.remove("structuredContent");
+    for (key, value) in refusal.members() {
+        result.set(&key, value.clone());
+    }
+}
