@@ -31,12 +31,13 @@ pub fn liveness(path: impl Into<String>) -> Route {
 
 /// A reader for an OpenTelemetry meter provider, and the route at which Prometheus scrapes it.
 ///
-/// Metrics name the tools that are in use, so the route is guarded as the MCP endpoint is.
+/// Metrics show which tools all callers use, so every authenticated caller gets 403. This suits a
+/// server without authentication; any other names its scraper with [`prometheus_for`].
 pub fn prometheus(path: impl Into<String>) -> Result<(PrometheusExporter, Route), Error> {
-    prometheus_for(path, |_| true)
+    prometheus_for(path, |caller| caller.is_none())
 }
 
-/// [`prometheus`](prometheus()), for only those callers whom `admits` accepts. The others get 403.
+/// [`prometheus`](prometheus()), for those callers whom `admits` accepts. The others get 403.
 pub fn prometheus_for(
     path: impl Into<String>,
     admits: impl Fn(Option<&Caller>) -> bool + Send + Sync + 'static,

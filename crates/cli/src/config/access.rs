@@ -171,7 +171,7 @@ impl Access {
             access =
                 access.rule(rule.build(place).with_context(|| format!("access rule {number}"))?);
         }
-        access = access.keep_approvals_in(&place.config.approvals);
+        access = access.keep_approvals_in(&place.config.lasting.approvals);
         Ok(access.with(self.follow_links, access::Access::follow_links))
     }
 }

@@ -100,6 +100,11 @@ impl Section for RateLimit {
             .with(&self.methods, |layer, (method, rate)| {
                 layer.method(method, rate.calls, rate.period_ms.into())
             });
+        let mut running = place.config.lasting.rate_limits.borrow_mut();
+        let layer = layer.with(running.get(place.name), rate_limit::RateLimit::replacing);
+        if !place.is_trial {
+            running.insert(place.name.to_owned(), layer.clone());
+        }
         Ok(server.receiving(place.name, layer))
     }
 }

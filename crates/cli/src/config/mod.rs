@@ -25,7 +25,9 @@ use anyhow::Context;
 use mcp_extend::{
     Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
 };
-use mcp_extend_middleware::{access::ApprovalRecord, audit::Audit};
+use mcp_extend_middleware::{
+    access::ApprovalRecord, audit::Audit, rate_limit::RateLimit, validate::TaskRecord,
+};
 use mcp_extend_tasks::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -57,10 +59,18 @@ pub(crate) struct Config {
     pub(crate) task_owners: Option<Storage>,
     /// The audit logs that its layers have opened.
     pub(crate) audits: RefCell<Vec<Audit>>,
-    /// A reload hands this on, so that a question that is open can still be answered.
-    pub(crate) approvals: ApprovalRecord,
+    pub(crate) lasting: Lasting,
     layers: Vec<Layer>,
     source: Source,
+}
+
+/// What the layers know, which a reload hands on to those that replace them.
+#[derive(Clone, Default)]
+pub(crate) struct Lasting {
+    approvals: ApprovalRecord,
+    tasks: TaskRecord,
+    /// By the names of their layers.
+    rate_limits: RefCell<BTreeMap<String, RateLimit>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -91,7 +101,7 @@ pub(crate) struct Http {
     pub(crate) max_sessions: Option<NonZeroUsize>,
     /// With `false`, handshake clients get no session, so that any replica can take any request.
     pub(crate) sessions: Option<bool>,
-    /// The only callers who may read `/metrics`.
+    /// The callers who may read `/metrics`. Where callers are authenticated, no others may.
     #[schemars(with = "Option<Vec<String>>")]
     pub(crate) metrics_callers: Option<Vec<Spanned<String>>>,
     /// Each with its token.

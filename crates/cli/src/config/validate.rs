@@ -22,8 +22,9 @@ pub(super) struct Validate {
 }
 
 impl Section for Validate {
-    fn add(&self, server: Builder<Server>, _: &Place<'_>) -> Result<Builder<Server>> {
+    fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
         let validate = validate::Validate::new()
+            .keep_tasks_in(&place.config.lasting.tasks)
             .with(self.arguments, validate::Validate::arguments)
             .with(self.results, validate::Validate::results)
             .with(self.unlisted, validate::Validate::unlisted)

@@ -24,12 +24,12 @@ pub(super) fn check_address(address: SocketAddr, settings: &Http) -> anyhow::Res
     Ok(())
 }
 
-/// Tells who may read `/metrics`, of those who may use the proxy.
+/// Tells who may read `/metrics`, of those who may use the proxy. They show which tools others use.
 pub(super) fn metrics_readers(settings: &Http) -> impl Fn(Option<&Caller>) -> bool + use<> {
     let names = settings.metrics_callers.clone();
     move |caller| {
         let is_named = |name: &str| caller.is_some_and(|caller| caller.id() == name);
-        names.as_ref().is_none_or(|names| names.iter().any(|name| is_named(name.get_ref())))
+        caller.is_none() || names.iter().flatten().any(|name| is_named(name.get_ref()))
     }
 }
 

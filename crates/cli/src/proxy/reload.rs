@@ -9,13 +9,18 @@ use mcp_extend_middleware::audit::Audit;
 use tokio::sync::watch;
 
 use super::{http::Callers, revocation::Revocation};
-use crate::{config::Config, signal::Hangups, terminal};
+use crate::{
+    config::{Config, Lasting},
+    signal::Hangups,
+    terminal,
+};
 
 pub(super) struct Reloader {
     path: PathBuf,
     policy: Reloadable,
     callers: watch::Sender<Callers>,
     audits: watch::Sender<Vec<Audit>>,
+    lasting: Lasting,
 }
 
 impl Reloader {
@@ -30,6 +35,7 @@ impl Reloader {
             policy,
             callers,
             audits: watch::Sender::new(config.audits.take()),
+            lasting: config.lasting.clone(),
         })
     }
 
@@ -57,7 +63,7 @@ impl Reloader {
     }
 
     /// Never ends.
-    pub(super) async fn run(&self, running: &Config, mut hangups: Hangups) {
+    pub(super) async fn run(mut self, running: &Config, mut hangups: Hangups) {
         loop {
             hangups.next().await;
             terminal::eprint(match self.reload(running).await {
@@ -67,10 +73,10 @@ impl Reloader {
         }
     }
 
-    async fn reload(&self, running: &Config) -> Result<()> {
+    async fn reload(&mut self, running: &Config) -> Result<()> {
         let mut config = Config::load(&self.path)?;
         config.secrets.extend(running.secrets.iter().cloned());
-        config.approvals = running.approvals.clone();
+        config.lasting = self.lasting.clone();
         config.check_replaces(running)?;
         config.check()?;
         let log_policy = config.log_policy()?;
@@ -78,6 +84,7 @@ impl Reloader {
         terminal::set_log_policy(log_policy);
         self.audits.send_replace(config.audits.take());
         self.callers.send_replace(config.http.callers);
+        self.lasting = config.lasting;
         Ok(())
     }
 }

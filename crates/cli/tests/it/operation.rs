@@ -30,8 +30,9 @@ fn access(effect: &str) -> String {
 }
 
 #[tokio::test]
-async fn anybody_gets_health_and_only_callers_get_metrics() {
-    let folder = configured("callers.ann = 'ANN'\n[[layer]]\nuse = 'metrics'");
+async fn anybody_gets_health_and_only_a_scraper_gets_metrics() {
+    let config = "callers.ann = 'ANN'\nhttp.metrics_callers = ['ann']\n[[layer]]\nuse = 'metrics'";
+    let folder = configured(config);
     let mut proxy = proxy_command(folder.path());
     proxy.envs([("ANN", "a"), ("OTEL_METRICS_EXPORTER", "prometheus")]);
     let proxy = Proxy::start(&mut proxy, &["--url", &serve(origin()).await]).await;
@@ -47,7 +48,7 @@ async fn anybody_gets_health_and_only_callers_get_metrics() {
 }
 
 #[tokio::test]
-async fn metrics_can_be_kept_to_some_callers() {
+async fn metrics_are_kept_from_callers_who_are_not_named() {
     let config = |name: &str| {
         configured(format!(
             "callers = {{ ann = 'ANN', bob = 'BOB' }}\nhttp.metrics_callers = ['{name}']\n\
@@ -61,6 +62,11 @@ async fn metrics_can_be_kept_to_some_callers() {
         let request = testkit::http_client().get(proxy.url.replace("/mcp", "/metrics"));
         assert_eq!(request.bearer_auth(token).send().await.unwrap().status(), status);
     }
+    let unnamed = configured("callers.ann = 'ANN'\n[[layer]]\nuse = 'metrics'");
+    let proxy = Proxy::start(proxy_command(unnamed.path()).envs(variables), &["--url", &url]).await;
+    let request = testkit::http_client().get(proxy.url.replace("/mcp", "/metrics"));
+    assert_eq!(request.bearer_auth("a").send().await.unwrap().status(), 403);
+
     let ran = run(proxy_command(misspelt.path()).envs(variables).arg("--check")).await;
     assert!(ran.stderr.contains("proxy.toml:2: this name is not in [callers]"), "{ran:?}");
 }
@@ -128,6 +134,21 @@ async fn a_reload_reaches_open_sessions_and_a_bad_file_changes_nothing() {
     }
     reload(&mut proxy, folder.path(), &format!("{ann}{}", access("deny"))).await;
     assert!(say(&session, "hi").await.is_err());
+}
+
+#[tokio::test]
+async fn a_reload_gives_nobody_a_new_allowance() {
+    let limit = |calls| {
+        format!("layer = [{{ use = 'rate-limit', calls = {calls}, period_ms = 3_600_000 }}]")
+    };
+    let (folder, url) = (configured(limit(1)), serve(origin()).await);
+    let mut proxy = Proxy::start(&mut proxy_command(folder.path()), &["--url", &url]).await;
+    let client = proxy.connect("any").await.unwrap();
+    say(&client, "hi").await.unwrap();
+    for (calls, is_served) in [(1, false), (2, true), (2, false)] {
+        reload(&mut proxy, folder.path(), &limit(calls)).await;
+        assert_eq!(say(&client, "hi").await.is_ok(), is_served, "{calls}");
+    }
 }
 
 #[tokio::test]
