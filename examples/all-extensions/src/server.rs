@@ -67,7 +67,7 @@ pub fn desk(on: &[Part], folder: &Path) -> Result<Builder<Server>, BoxError> {
     };
 
     if let Some(events) = events {
-        events.define(Definition::new(&CLOSED, "A ticket was closed"))?;
+        events.define(Definition::new(&CLOSED, "A ticket was closed").public())?;
         server = server.extension(events);
     }
     if on.contains(&Part::Interceptors) {

@@ -77,7 +77,7 @@ pub async fn events(meter: Meter) -> Outcome {
     let (folder, mut cases) = (tempfile::tempdir()?, Vec::new());
     for streams in [10, 100, 1000] {
         let events = Events::new(Storage::sqlite(folder.path().join(format!("{streams}.db"))));
-        events.define(Definition::new(&NOTE, "A note"))?;
+        events.define(Definition::new(&NOTE, "A note").public())?;
         let pair =
             connect(rig::server().extension(events.clone()), rig::client().extension(EventsHost))
                 .await?;

@@ -43,11 +43,13 @@ struct Hooks<A, D> {
 /// An event type as a server offers it, for [`Events::define`](super::Events::define). Its schemas
 /// come from its types.
 ///
-/// As it is made, anyone who can call the server gets every event, by any mode.
+/// It must say who gets its events: with [`authorize`](Self::authorize), [`filter`](Self::filter) or
+/// [`public`](Self::public).
 #[must_use]
 pub struct Definition<A, D> {
     descriptor: Descriptor,
     hooks: Hooks<A, D>,
+    is_public: bool,
     fault: Option<Error>,
 }
 
@@ -71,7 +73,7 @@ where
             meta: None,
         };
         let hooks = Hooks { filter: None, transform: None, authorize: None };
-        Self { descriptor, hooks, fault: None }
+        Self { descriptor, hooks, is_public: false, fault: None }
     }
 
     /// Offers only these modes.
@@ -80,8 +82,14 @@ where
         self
     }
 
-    /// Gives a subscriber only the events that pass. It runs for each subscriber and event, so it
-    /// must be quick.
+    /// Says that anyone who can call the server may have every event.
+    pub fn public(mut self) -> Self {
+        self.is_public = true;
+        self
+    }
+
+    /// Gives a subscriber only the events that pass, such as those of its own
+    /// [`caller`](Subscriber::caller). It runs for each subscriber and event, so it must be quick.
     pub fn filter(
         mut self,
         filter: impl Fn(&Subscriber<A>, &D) -> bool + Send + Sync + 'static,
@@ -135,7 +143,7 @@ where
     }
 
     pub(super) fn compile(self, has_webhooks: bool) -> Result<Defined, Error> {
-        let Self { mut descriptor, hooks, fault } = self;
+        let Self { mut descriptor, hooks, is_public, fault } = self;
         descriptor.delivery.retain(|mode| has_webhooks || *mode != Mode::Webhook);
         let name = descriptor.name.clone();
         let refuse = |cause: String| {
@@ -156,6 +164,13 @@ where
         }
         if let Some(cause) = fault.or(Rules::check_param_headers(&descriptor.input_schema).err()) {
             return Err(refuse(cause.to_string()));
+        }
+        if !is_public && hooks.authorize.is_none() && hooks.filter.is_none() {
+            return Err(refuse(
+                "it does not say who gets its events; add `.authorize(…)` or `.filter(…)`, \
+                 or `.public()` if every caller may have them all"
+                    .into(),
+            ));
         }
         let compile = |which: &str, schema| {
             Schema::compile(schema)

@@ -10,6 +10,7 @@ use crate::support::*;
 pub(crate) fn untyped(name: &str, input: Value, payload: Value) -> Definition<Payload, Payload> {
     let object = |properties| json!({"type": "object", "properties": properties});
     Definition::new(&EventType::named(name), "")
+        .public()
         .input_schema(object(input))
         .payload_schema(object(payload))
 }
@@ -21,7 +22,7 @@ async fn it_is_advertised_under_extensions_and_lists_its_types_in_pages() {
         assert_eq!(json!(rig.client.extension(ID)), json!({"listChanged": true}));
         assert!(rig.client.capabilities().get("events").is_none());
 
-        let bare = Definition::new(&EventType::<(), Payload>::new("żółć"), "No arguments");
+        let bare = Definition::new(&EventType::<(), Payload>::new("żółć"), "No arguments").public();
         rig.events
             .define(bare.modes(&[Mode::Poll]).meta("com.example/tier", 2).meta("x", 1))
             .unwrap();
@@ -145,6 +146,8 @@ fn a_bad_definition_or_setting_is_refused_with_its_cause() {
     let refused = |definition| events.define(definition).unwrap_err().to_string();
     let plain = |name| untyped(name, json!({}), json!({}));
 
+    let for_nobody = Definition::new(&EventType::named("a"), "");
+    assert!(refused(for_nobody).contains("does not say who gets its events"));
     assert!(refused(plain("")).contains("a name is 1 to 256 bytes"));
     assert!(refused(plain("a").modes(&[Mode::Webhook])).contains("Settings::webhooks"));
     assert!(
