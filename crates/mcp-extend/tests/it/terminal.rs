@@ -13,7 +13,8 @@ use crate::support::client;
 const SERVER: &str = r#"stty -echo </dev/tty && echo "password?" >/dev/tty && read word </dev/tty
 [ "$word" = sesame ] || exit 1; stty echo </dev/tty; read request
 echo '{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'
-cat >/dev/null"#;
+eval "${AT_END-cat >/dev/null}"
+"#;
 
 /// Connects to the server, and then asks a question of its own.
 #[tokio::test]
@@ -70,4 +71,13 @@ async fn a_prompt_that_nobody_could_answer_fails_at_once() {
         let shown = on_a_terminal(line, &[]).await;
         assert!(shown.contains("the server ended before it answered"), "{shown}");
     }
+}
+
+#[tokio::test]
+async fn a_child_that_has_prompted_does_not_outlive_a_killed_host() {
+    // `cat` ends when all who have its pipe open have ended, among them the child's `sleep`.
+    let line = r#"export AT_END='trap "" TERM; sleep 600 & kill -s KILL $PPID; wait'
+        host 2>&1 | cat; echo ended"#;
+    let shown = on_a_terminal(line, &[("password?", "sesame\n")]).await;
+    assert!(shown.contains("ended") && !shown.contains("test result"), "{shown}");
 }

@@ -128,3 +128,15 @@ async fn nothing_for_this_machine_goes_to_a_web_proxy() {
     assert!(report.contains("2 passed; 0 failed"), "{report}");
     assert_eq!(proxy.records().to_issuer, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_token_request_follows_no_redirect_to_another_origin() {
+    let (world, other) = (World::new().await, World::new().await);
+    let redirect = axum::response::Redirect::temporary(&format!("{}/token", other.issuer()));
+    let endpoint = mcp_extend_testkit::serve_router(axum::Router::new().fallback(redirect)).await;
+    world.records().token_endpoint = Some(endpoint);
+    for oauth in [user(), service(&world)] {
+        assert_eq!(world.connect(oauth).await.unwrap_err().kind(), ErrorKind::Unauthorized);
+    }
+    assert_eq!(other.records().to_issuer, [""; 0]);
+}

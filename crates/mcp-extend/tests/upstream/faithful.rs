@@ -13,7 +13,7 @@ use mcp_extend_testkit::{Way, both_runtimes, client, server};
 use serde_json::json;
 
 use crate::{
-    script::{between, shake_hands, stateless},
+    script::{between, initialize, initialized, shake_hands, stateless},
     support::{Origin, counted, host, raw, routes, soon},
 };
 
@@ -275,4 +275,42 @@ async fn a_listen_stream_that_the_upstream_cancels_ends_the_same_way_for_the_cal
     caller.send(stateless(8, "tools/list", json!({}), &json!({}))).await;
     upstream.answer("tools/list", json!({})).await;
     assert_eq!(caller.receive().await["id"], 8);
+}
+
+#[tokio::test]
+async fn the_tasks_of_2025_11_25_are_advertised_and_work() {
+    let revision = Revision::V2025_11_25;
+    let (mut caller, mut upstream, _) = between(|proxy| proxy).await;
+    let mut opening = initialized(revision);
+    opening["capabilities"]["tasks"] = json!({"requests": {"tools": {"call": {}}}});
+    caller.send(initialize(revision)).await;
+    upstream.answer("initialize", opening.clone()).await;
+    assert_eq!(caller.receive().await["result"], opening);
+
+    let task = json!({"taskId": "t", "status": "working"});
+    for (method, params, result) in [
+        ("tools/call", json!({"name": "job", "task": {"ttl": 5}}), json!({"task": task})),
+        ("tasks/get", json!({"taskId": "t"}), task.clone()),
+        ("tasks/result", json!({"taskId": "t"}), json!({"content": []})),
+    ] {
+        caller.send(json!({"id": 1, "method": method, "params": params})).await;
+        assert_eq!(upstream.answer(method, result.clone()).await["params"], params);
+        assert_eq!(caller.receive().await["result"], result);
+    }
+}
+
+#[tokio::test]
+async fn only_headers_to_check_cause_a_listing_and_its_failure_fails_no_call() {
+    let origin = Origin::with(Way::STATELESS[0], |server| {
+        let fail = async |_: Call<ListTools>, _: Next<ListTools>| Err(Error::new(7, "No"));
+        server.receiving("fail", fail)
+    });
+    let client = Way::STATELESS[1].connect(client(), &origin.proxy().await).await;
+    let call = || client.call_tool("count", json!({"label": "a"}));
+    call().await.unwrap();
+    assert_eq!(origin.methods(), ["server/discover", "server/discover", "tools/call"]);
+
+    let header = ("mcp-param-label".parse().unwrap(), http::HeaderValue::from_static("a"));
+    call().extension(<http::HeaderMap>::from_iter([header])).await.unwrap();
+    assert_eq!(origin.methods()[3..], ["tools/list", "tools/call"]);
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    script::{End, scripted, shake_hands, stateless},
+    script::{End, between, initialized, scripted, shake_hands, stateless},
     support::{Origin, mount, routes, soon},
 };
 
@@ -116,5 +116,29 @@ async fn requests_without_a_session_share_one_upstream() {
         assert!(origin.starts() <= 2, "{:?}", origin.methods());
         assert!(origin.received("notifications/initialized").len() <= 1);
         assert!(origin.received("subscriptions/listen").is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_restarted_upstream_gets_the_sessions_log_level_and_subscriptions() {
+    let (revision, (mut caller, mut upstream, mut starts)) =
+        (Revision::V2025_11_25, between(|proxy| proxy).await);
+    shake_hands(&mut caller, &mut upstream, revision).await;
+    let settings = [
+        ("logging/setLevel", json!({"level": "error"})),
+        ("resources/subscribe", json!({"uri": "a:b"})),
+    ];
+    for (method, params) in &settings {
+        caller.send(json!({"id": 1, "method": method, "params": params})).await;
+        upstream.answer(method, json!({})).await;
+        caller.receive().await;
+    }
+
+    drop(upstream);
+    let mut upstream = starts.next().await;
+    upstream.answer("initialize", initialized(revision)).await;
+    upstream.expect("notifications/initialized").await;
+    for (method, params) in settings {
+        assert_eq!(upstream.answer(method, json!({})).await["params"], params);
     }
 }

@@ -98,3 +98,20 @@ async fn a_subscription_that_cannot_be_restored_ends_with_an_error() {
         ErrorKind::Cancelled(Reason::Disconnected)
     );
 }
+
+#[both_runtimes]
+async fn a_proxy_restores_its_callers_settings_when_the_upstream_forgets_the_session() {
+    let mock = Mock::new(|_| None).await;
+    let url = mock.url.clone();
+    let upstream = mcp_extend::Upstream::builder(move || transport(&url)).build();
+    let client = connect(&server().mount(upstream).build().unwrap()).await.unwrap();
+    client.set_log_level(model::LoggingLevel::Error).await.unwrap();
+    let _changes = client.listen(json!({"resourceSubscriptions": ["a://kept"]})).await.unwrap();
+
+    mock.forget_sessions();
+    work(&client).await.unwrap();
+    assert_eq!(
+        mock.posted_in("s2"),
+        ["notifications/initialized", "logging/setLevel", "resources/subscribe", "work"]
+    );
+}

@@ -153,3 +153,20 @@ async fn a_token_for_another_host_over_plain_http_is_warned_of() {
     connect(named.bearer("token")).await.unwrap();
     assert!(log().contains("unencrypted") && log().contains("mcp.test"), "{}", log());
 }
+
+#[both_runtimes]
+async fn a_header_mismatch_that_no_definition_explains_is_not_repeated() {
+    let mock = Mock::new(|seen| {
+        let error = json!({"code": -32020, "message": "Mcp-Name differs"});
+        let error = axum::Json(json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": error}));
+        Some(match &*seen.method {
+            "server/discover" => seen.discovered(),
+            "tools/list" => seen.reply(json!({"tools": [{"name": "t", "inputSchema": {}}]})),
+            _ => (StatusCode::BAD_REQUEST, error).into_response(),
+        })
+    })
+    .await;
+    let error = mock.connect().await.unwrap().call_tool("t", ()).await.unwrap_err();
+    assert_eq!(error.message(), "Mcp-Name differs");
+    assert_eq!((mock.all("tools/list").len(), mock.all("tools/call").len()), (1, 1));
+}

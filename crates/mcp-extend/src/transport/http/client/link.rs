@@ -243,10 +243,12 @@ impl HttpLink {
         attempt: &Arc<Attempt>,
     ) -> Result<Payload, Error> {
         let mut outcome = self.round_trip(connection, call, attempt).await;
-        // A tool's mirrored arguments are known only from its definition.
+        // A tool's mirrored arguments are known only from its definition. If it has none, the
+        // mismatch is about something else, and would only be repeated.
         if outcome.as_ref().is_err_and(|error| error.code() == code::HEADER_MISMATCH)
             && call.is::<CallTool>()
             && Box::pin(call.list(Kind::Tool)).await.is_ok()
+            && self.mirrors.has_any_for(call)
         {
             outcome = Box::pin(self.round_trip(connection, call, attempt)).await;
         }

@@ -44,6 +44,11 @@ impl Mirrors {
         });
     }
 
+    /// Whether the tool that `cx` calls is known to mirror an argument.
+    pub(super) fn has_any_for(&self, cx: &Context) -> bool {
+        cx.params()["name"].as_str().is_some_and(|tool| lock(&self.0).contains_key(&*tool))
+    }
+
     pub(super) fn write(&self, cx: &Context, out: &mut HeaderMap) -> Result<(), Error> {
         let contract = cx.endpoint().contract(cx.revision(), cx.method());
         let method = match contract.core {
