@@ -113,9 +113,15 @@ impl View<'_> {
 
     /// Fails a read of which nothing may be seen.
     pub(super) fn check_contents(&self, result: &Payload) -> Result<(), Error> {
-        let contents = result["contents"].items();
-        let first = contents.first().and_then(|item| item["uri"].as_str());
-        let Some(uri) = first.filter(|_| contents.iter().all(|it| self.points_at_denied(it)))
+        if !self.restricts(Kind::Resource) {
+            return Ok(());
+        }
+        let mut contents = result["contents"].iter_items();
+        let Some(first) = contents.next().filter(|it| self.points_at_denied(it)) else {
+            return Ok(());
+        };
+        let Some(uri) =
+            first["uri"].as_str().filter(|_| contents.all(|it| self.points_at_denied(&it)))
         else {
             return Ok(());
         };
@@ -157,7 +163,7 @@ impl View<'_> {
 /// Makes a tool's result an error if nothing of its content is left, or its structured content
 /// had to go. That repeats the content, by the protocol's advice.
 fn fail_if_incomplete(original: &Payload, result: &mut Payload) {
-    let pairs = || original["content"].items().iter().zip(result["content"].items());
+    let pairs = || original["content"].iter_items().zip(result["content"].iter_items());
     let is_empty = pairs().all(|(_, block)| block["text"] == NOTICE);
     let lost_body = pairs().any(|(old, new)| old["type"] == "resource" && new["type"] == "text");
     let lost_structure = (is_empty || lost_body) && result.remove("structuredContent").is_some();
@@ -187,9 +193,16 @@ fn replace_items(
     list: &Payload,
     replace: impl Fn(&Payload) -> Option<Option<Payload>>,
 ) -> Option<Payload> {
-    let mut items = list.items().iter();
+    let mut items = list.iter_items();
     let (index, first) =
-        items.by_ref().enumerate().find_map(|(index, item)| Some((index, replace(item)?)))?;
-    let rest = items.filter_map(|item| replace(item).unwrap_or_else(|| Some(item.clone())));
-    Some(list.items()[..index].iter().cloned().chain(first).chain(rest).collect())
+        items.by_ref().enumerate().find_map(|(index, item)| Some((index, replace(&item)?)))?;
+    let rest = items.filter_map(|item| replace(&item).unwrap_or(Some(item)));
+    // As text, since a list of many small items would take many times its size.
+    let mut text = String::with_capacity(list.json_len() + NOTICE.len() * 2);
+    for item in list.iter_items().take(index).chain(first).chain(rest) {
+        text.extend([if text.is_empty() { "[" } else { "," }, &item.to_json()]);
+    }
+    text += if text.is_empty() { "[]" } else { "]" };
+    // A list that cannot be read again is withheld whole.
+    Some(Payload::parse(&text).unwrap_or_else(|_| Vec::new().into()))
 }

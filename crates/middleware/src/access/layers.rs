@@ -30,7 +30,7 @@ pub(super) struct Shared {
 impl Shared {
     /// Refuses a result or a task's state if it holds a request that a rule denies.
     fn check_input_requests(&self, view: &View<'_>, value: &Payload) -> Result<(), Error> {
-        let requests = value["inputRequests"].members().map(|(_, request)| request);
+        let requests = value["inputRequests"].iter_members().map(|(_, request)| request);
         for request in requests.filter(|it| !self.approvals.is_own_question(&it["params"])) {
             let method = request["method"].as_str().unwrap_or_default();
             view.enforce(view.method(&method, true), || {

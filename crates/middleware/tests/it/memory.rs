@@ -149,6 +149,16 @@ fn a_message_takes_at_most_four_times_its_size() {
                 let result = client.call_tool(tool, &arguments).await.unwrap();
                 assert_eq!(result.is_error, is_error, "{:.400}", result.payload());
             }
+            // Access rules read through a result for what they deny, and copy the list that holds it.
+            if let Some(items) = shape.strip_prefix('[') {
+                let denied = r#"{"type":"resource_link","name":"x","uri":"file:///x"}"#;
+                let result = format!(
+                    r#"{{"content":[],"n":0,"structuredContent":1,"x":[{denied},{items}}}"#
+                );
+                let result = client.call_tool("t", Payload::parse(&result).unwrap()).await.unwrap();
+                let count = |list: &Payload| list.iter_items().count();
+                assert_eq!(count(&result.payload()["x"]), count(&Payload::parse(&shape).unwrap()));
+            }
             // The layers read the params themselves too.
             let members = shape.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
             let mut places =
