@@ -4,7 +4,7 @@ use http::HeaderMap;
 use mcp_extend::{Context, Unabridged};
 use sha2::{Digest, Sha256};
 
-/// What differs from one request to the next and selects nothing. All else is taken to matter.
+/// The `_meta` keys and headers that select nothing, by their definitions. All else is taken to matter.
 const INCIDENTAL_META: [&str; 5] = [
     "progressToken",
     "traceparent",
@@ -23,7 +23,8 @@ const INCIDENTAL_HEADERS: [&str; 7] = [
 ];
 
 /// How the names end under which hosts, tracers and load balancers tag each call, in lower case and
-/// without punctuation.
+/// without punctuation. These are guesses, which do for finding a tool's definition. A cached result may
+/// depend on a `timestamp` or `messageId`, so they are not among the incidental names.
 const CALL_TAGS: [&str; 22] = [
     "amzcfid",
     "azureref",
