@@ -1,6 +1,7 @@
 //! The layers that bound or spare work.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     num::{NonZeroU64, NonZeroUsize},
     time::Duration,
@@ -22,6 +23,24 @@ impl From<Millis> for Duration {
     fn from(Millis(millis): Millis) -> Self {
         Self::from_millis(millis.get())
     }
+}
+
+/// The limits of one kind that are in force, by the names of their layers.
+pub(super) type InForce<L> = RefCell<BTreeMap<String, L>>;
+
+/// Has `layer` take over from the one of its name, and puts it in that one's place.
+fn take_over<L: Clone>(
+    layer: L,
+    replace: fn(L, &L) -> L,
+    all: &InForce<L>,
+    place: &Place<'_>,
+) -> L {
+    let mut all = all.borrow_mut();
+    let layer = layer.with(all.get(place.name), replace);
+    if !place.is_trial {
+        all.insert(place.name.to_owned(), layer.clone());
+    }
+    layer
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,6 +91,8 @@ impl Section for ConcurrencyLimit {
         use concurrency_limit::ConcurrencyLimit as Layer;
         let layer = if self.per_caller { Layer::per_caller } else { Layer::new }(self.slots);
         let layer = layer.with(self.queue, Layer::queue).with(&self.exempt, Layer::exempt);
+        let layer =
+            take_over(layer, Layer::replacing, &place.config.lasting.concurrency_limits, place);
         Ok(server.receiving(place.name, layer))
     }
 }
@@ -100,11 +121,8 @@ impl Section for RateLimit {
             .with(&self.methods, |layer, (method, rate)| {
                 layer.method(method, rate.calls, rate.period_ms.into())
             });
-        let mut running = place.config.lasting.rate_limits.borrow_mut();
-        let layer = layer.with(running.get(place.name), rate_limit::RateLimit::replacing);
-        if !place.is_trial {
-            running.insert(place.name.to_owned(), layer.clone());
-        }
+        let in_force = &place.config.lasting.rate_limits;
+        let layer = take_over(layer, rate_limit::RateLimit::replacing, in_force, place);
         Ok(server.receiving(place.name, layer))
     }
 }

@@ -26,7 +26,8 @@ use mcp_extend::{
     Builder, Call, Caller, Error, Manifest, Payload, Provider, Reply, Revision, Server,
 };
 use mcp_extend_middleware::{
-    access::ApprovalRecord, audit::Audit, rate_limit::RateLimit, validate::TaskRecord,
+    access::ApprovalRecord, audit::Audit, concurrency_limit::ConcurrencyLimit,
+    rate_limit::RateLimit, validate::TaskRecord,
 };
 use mcp_extend_tasks::Storage;
 use schemars::JsonSchema;
@@ -69,8 +70,8 @@ pub(crate) struct Config {
 pub(crate) struct Lasting {
     approvals: ApprovalRecord,
     tasks: TaskRecord,
-    /// By the names of their layers.
-    rate_limits: RefCell<BTreeMap<String, RateLimit>>,
+    rate_limits: limits::InForce<RateLimit>,
+    concurrency_limits: limits::InForce<ConcurrencyLimit>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

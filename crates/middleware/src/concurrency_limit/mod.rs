@@ -78,6 +78,15 @@ impl ConcurrencyLimit {
         self
     }
 
+    /// Takes over from the limit that this one replaces. If that has the same slots, its requests go on
+    /// counting against them.
+    pub fn replacing(mut self, earlier: &Self) -> Self {
+        if (self.slots, self.per_caller) == (earlier.slots, earlier.per_caller) {
+            self.pools = earlier.pools.clone();
+        }
+        self
+    }
+
     /// A slot, or else a place in the queue.
     fn enter(&self, call: &Call) -> Option<Place<'_>> {
         if self.slots == 0 {

@@ -166,3 +166,15 @@ async fn a_limit_that_replaces_another_gives_no_new_allowance() {
         limit = named(next).replacing(&limit);
     }
 }
+
+#[tokio::test]
+async fn a_limit_that_replaces_another_gives_no_new_slots() {
+    let limit = || ConcurrencyLimit::new(1).queue(0);
+    let connect =
+        async |limit| PIPE.connect(client(), &tools().receiving("c", limit).build().unwrap()).await;
+    let earlier = limit();
+    let (before, after) =
+        (connect(earlier.clone()).await, connect(limit().replacing(&earlier)).await);
+    let _running = occupy(&before).await;
+    assert_eq!(call(&after, "quick").await.unwrap_err().code(), code::OVERLOADED);
+}
