@@ -72,11 +72,12 @@ impl Line {
         self.json(key, json);
     }
 
-    /// Frees the memory of the payload, and names it in its place.
+    /// Frees the memory of a finished line's payload, and names it in its place.
     pub(super) fn omit_payload(&mut self) {
         if let Some((key, start)) = self.payload.take() {
             self.text = self.text[..start].to_owned();
             self.text("omitted", key);
+            self.finish();
         }
     }
 
@@ -84,7 +85,11 @@ impl Line {
         self.text.len()
     }
 
-    pub(super) fn finish(self) -> String {
-        self.text + "}\n"
+    pub(super) fn finish(&mut self) {
+        self.text.push_str("}\n");
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        self.text.as_bytes()
     }
 }

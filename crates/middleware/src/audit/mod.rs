@@ -86,6 +86,8 @@ pub struct Audit {
 struct Shared {
     log: Log,
     calls: AtomicU64,
+    /// Has a token for each request in flight, but for the long-lived ones.
+    in_flight: Arc<()>,
     failed_authentications: Mutex<Throttle>,
 }
 
@@ -98,8 +100,9 @@ struct Throttle {
 
 impl Audit {
     fn new(destination: Destination) -> Self {
-        let (calls, failed_authentications) = Default::default();
-        let shared = Shared { log: Log::new(destination), calls, failed_authentications };
+        let (calls, in_flight, failed_authentications) = Default::default();
+        let log = Log::new(destination);
+        let shared = Shared { log, calls, in_flight, failed_authentications };
         Self { shared: Arc::new(shared), payloads: false, notifications: true }
     }
 
@@ -163,21 +166,27 @@ impl Audit {
 
 impl Middleware for Audit {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        let Shared { log, calls, in_flight, .. } = &*self.shared;
+        let token = (!call.is_notification() && !call.is_long_lived()).then(|| in_flight.clone());
+        let has_company = || Arc::strong_count(in_flight) > 1 + usize::from(token.is_some());
         if call.is_notification() && !self.notifications {
+            // It must not overtake a request that has let others add their lines.
+            if has_company() {
+                log::yield_in_order().await;
+            }
             return next.run(call).await;
         }
-        let Shared { log, calls, .. } = &*self.shared;
         let record = Record::new(&call, calls.fetch_add(1, Ordering::Relaxed) + 1, self.payloads);
         let start = log.write(record.start(&call), IfUnwritten::Drop);
         if call.is_notification() {
-            start.wait().await.map_err(refusal)?;
+            start.wait(has_company()).await.map_err(refusal)?;
             return next.run(call).await;
         }
         let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
         let task = call.watch_task();
         let (has_start, mut end) = (AtomicBool::new(true), None);
         let serve = async {
-            if let Err(unwritten) = start.wait().await {
+            if let Err(unwritten) = start.wait(has_company()).await {
                 has_start.store(unwritten.is_owed, Ordering::Relaxed);
                 return Err(refusal(unwritten));
             }
@@ -200,7 +209,7 @@ impl Middleware for Audit {
         .await;
         // The work is done, so withholding its result would only lose it.
         if let Some(end) = end
-            && let Err(Unwritten { cause, is_owed: false }) = end.wait().await
+            && let Err(Unwritten { cause, is_owed: false }) = end.wait(has_company()).await
         {
             tracing::error!(%cause, "the end of a call is missing from the audit log");
         }

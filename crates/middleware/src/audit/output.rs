@@ -3,16 +3,21 @@
 use std::{
     collections::VecDeque,
     fs::{self, File, Metadata, OpenOptions},
-    io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write},
+    io::{self, ErrorKind, IoSlice, IsTerminal, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
+
+use tokio::sync::oneshot;
 
 use super::line::Line;
 
 /// How much waits in memory for the log to work again, before lines wait without their payloads.
 /// No call starts meanwhile, so only the calls in flight have lines to add.
 pub(super) const MAX_BACKLOG: usize = 4 << 20;
+
+const MOST_LINES_AT_ONCE: usize = 256;
 
 /// What becomes of a line that cannot be written now.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,9 +29,16 @@ pub(super) enum IfUnwritten {
 }
 
 pub(super) struct Unwritten {
-    pub(super) cause: io::Error,
+    pub(super) cause: Arc<io::Error>,
     /// The line will be written when the log works again.
     pub(super) is_owed: bool,
+}
+
+/// A finished line, and the way to tell how writing it has ended.
+pub(super) struct Job {
+    pub(super) line: Line,
+    pub(super) policy: IfUnwritten,
+    pub(super) done: oneshot::Sender<Result<(), Unwritten>>,
 }
 
 pub(super) enum Destination {
@@ -36,7 +48,7 @@ pub(super) enum Destination {
 
 pub(super) struct Output {
     destination: Destination,
-    owed: VecDeque<String>,
+    owed: VecDeque<Line>,
     owed_bytes: usize,
     /// How much of the first owed line has been written.
     written: usize,
@@ -47,49 +59,67 @@ impl Output {
         Self { destination, owed: VecDeque::new(), owed_bytes: 0, written: 0 }
     }
 
-    pub(super) fn write(&mut self, mut line: Line, policy: IfUnwritten) -> Result<(), Unwritten> {
-        let is_kept = policy == IfUnwritten::Keep;
-        if !self.owed.is_empty()
-            && let Err(cause) = self.write_owed()
-        {
-            if is_kept {
-                if self.owed_bytes + line.len() > MAX_BACKLOG {
-                    line.omit_payload();
-                }
-                self.owe(line);
-            }
-            return Err(Unwritten { cause, is_owed: is_kept });
+    /// Writes the lines that are owed and then these, and tells each job how that has ended.
+    pub(super) fn write(&mut self, jobs: Vec<Job>) {
+        let mut waiting = Vec::with_capacity(jobs.len());
+        for Job { line, policy, done } in jobs {
+            self.owe(line);
+            waiting.push((policy, done));
+        }
+        let failure = self.write_owed().err().map(Arc::new);
+        let left = waiting.len().min(self.owed.len());
+        let unwritten = waiting.split_off(waiting.len() - left);
+        // The failure is that of a later line, unless it came as they were all flushed.
+        let unflushed = failure.as_ref().filter(|_| left == 0);
+        for (_, done) in waiting {
+            let owed =
+                |cause: &Arc<io::Error>| Err(Unwritten { cause: cause.clone(), is_owed: true });
+            let _ = done.send(unflushed.map_or(Ok(()), owed));
+        }
+        let Some(cause) = failure else { return };
+        let lines = self.owed.split_off(self.owed.len() - left);
+        self.owed_bytes -= lines.iter().map(Line::len).sum::<usize>();
+        for (line, (policy, done)) in lines.into_iter().zip(unwritten) {
+            let is_owed = self.keep_for_later(line, policy);
+            let _ = done.send(Err(Unwritten { cause: cause.clone(), is_owed }));
+        }
+    }
+
+    /// Takes a line that has failed, and tells whether it is kept.
+    fn keep_for_later(&mut self, mut line: Line, policy: IfUnwritten) -> bool {
+        // A line that was begun is always finished, or the next would be glued to it.
+        let is_begun = self.owed.is_empty() && self.written > 0;
+        if policy == IfUnwritten::Drop && !is_begun {
+            return false;
+        }
+        if !self.owed.is_empty() && self.owed_bytes + line.len() > MAX_BACKLOG {
+            line.omit_payload();
         }
         self.owe(line);
-        self.write_owed().map_err(|cause| {
-            // A line that was begun is always finished, or the next would be glued to it.
-            let is_owed = is_kept || self.written > 0 || self.owed.is_empty();
-            if !is_owed {
-                self.owed.clear();
-                self.owed_bytes = 0;
-            }
-            Unwritten { cause, is_owed }
-        })
+        true
     }
 
     fn owe(&mut self, line: Line) {
-        let text = line.finish();
-        self.owed_bytes += text.len();
-        self.owed.push_back(text);
+        self.owed_bytes += line.len();
+        self.owed.push_back(line);
     }
 
     fn write_owed(&mut self) -> io::Result<()> {
-        let writer: &mut dyn Write = match &mut self.destination {
-            Destination::Other(writer) => writer,
+        // A pipe keeps only short writes apart from those of other processes.
+        let (writer, lines_at_once): (&mut dyn Write, _) = match &mut self.destination {
+            Destination::Other(writer) => (writer, 1),
             Destination::File(log) => {
                 if log.follow_rotation()? {
                     self.written = 0;
                 }
-                &mut log.file
+                (&mut log.file, if log.opened.is_file() { MOST_LINES_AT_ONCE } else { 1 })
             }
         };
-        while let Some(line) = self.owed.front() {
-            match writer.write(&line.as_bytes()[self.written..]) {
+        while !self.owed.is_empty() {
+            let lines = self.owed.iter().take(lines_at_once);
+            let mut slices: Vec<_> = lines.map(|line| IoSlice::new(line.as_bytes())).collect();
+            slices[0].advance(self.written);
+            match writer.write_vectored(&slices) {
                 Ok(0) => return Err(ErrorKind::WriteZero.into()),
                 Ok(count) => self.written += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -99,10 +129,9 @@ impl Output {
                 }
                 Err(error) => return Err(error),
             }
-            if self.written == line.len() {
+            while let Some(line) = self.owed.pop_front_if(|line| line.len() <= self.written) {
                 self.owed_bytes -= line.len();
-                self.written = 0;
-                self.owed.pop_front();
+                self.written -= line.len();
             }
         }
         writer.flush()

@@ -1,19 +1,14 @@
 //! The thread that writes to a log whose reader may keep it waiting.
 
 use std::{
-    future::poll_fn,
     io, mem,
     sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
-    task::Poll,
     time::{Duration, Instant},
 };
 
 use tokio::{sync::oneshot, time::timeout};
 
-use super::{
-    line::Line,
-    output::{IfUnwritten, MAX_BACKLOG, Output, Unwritten},
-};
+use super::output::{IfUnwritten, Job, MAX_BACKLOG, Output, Unwritten};
 use crate::common::lock;
 
 /// How long a line may wait to be written before calls are refused.
@@ -43,12 +38,6 @@ struct Queue {
     is_closed: bool,
 }
 
-struct Job {
-    line: Line,
-    policy: IfUnwritten,
-    done: oneshot::Sender<Result<(), Unwritten>>,
-}
-
 impl Writer {
     pub(super) fn start(output: Output) -> Self {
         let (shared, (finish, finished)) = (Arc::<Shared>::default(), mpsc::channel());
@@ -61,30 +50,33 @@ impl Writer {
         Self { shared, finished: finished.into() }
     }
 
-    pub(super) fn queue(
-        &self,
-        mut line: Line,
-        policy: IfUnwritten,
-    ) -> Result<Queued<'_>, Unwritten> {
+    /// The job is written once the thread is [woken](Self::wake).
+    pub(super) fn queue(&self, mut job: Job) -> Result<(), Unwritten> {
         let mut queue = lock(&self.shared.queue);
         if queue.is_closed {
             return Err(ended());
         }
         let is_stalled = queue.busy_since.is_some_and(|it| it.elapsed() >= STALLED_AFTER);
         // No call starts meanwhile, so the queue grows only by the ends of those that have.
-        if is_stalled && policy == IfUnwritten::Drop {
+        if is_stalled && job.policy == IfUnwritten::Drop {
             return Err(stalled(false));
         }
-        if is_stalled && queue.bytes + line.len() > MAX_BACKLOG {
-            line.omit_payload();
+        if is_stalled && queue.bytes + job.line.len() > MAX_BACKLOG {
+            job.line.omit_payload();
         }
-        let (done, outcome) = oneshot::channel();
-        queue.bytes += line.len();
-        queue.jobs.push(Job { line, policy, done });
-        if is_stalled {
-            return Err(stalled(true));
+        queue.bytes += job.line.len();
+        queue.jobs.push(job);
+        if is_stalled { Err(stalled(true)) } else { Ok(()) }
+    }
+
+    pub(super) fn wake(&self) {
+        let is_needed = {
+            let queue = lock(&self.shared.queue);
+            queue.busy_since.is_none() && !queue.jobs.is_empty()
+        };
+        if is_needed {
+            self.shared.has_work.notify_one();
         }
-        Ok(Queued { outcome, wake: WakeOnDrop(&self.shared) })
     }
 }
 
@@ -99,12 +91,7 @@ impl Drop for Writer {
 impl Shared {
     fn write_until_closed(&self, mut output: Output) {
         while let Some(jobs) = self.take_jobs() {
-            let write = |job: Job| (job.done, output.write(job.line, job.policy));
-            // All are written before any call is woken, which would take the core from this thread.
-            let written: Vec<_> = jobs.into_iter().map(write).collect();
-            for (done, outcome) in written {
-                let _ = done.send(outcome);
-            }
+            output.write(jobs);
         }
     }
 
@@ -130,56 +117,21 @@ impl Drop for CloseOnDrop {
     }
 }
 
-/// A line in the queue. The thread is woken for it when this is waited for or dropped.
-pub(super) struct Queued<'a> {
-    outcome: oneshot::Receiver<Result<(), Unwritten>>,
-    wake: WakeOnDrop<'a>,
-}
-
-struct WakeOnDrop<'a>(&'a Shared);
-
-impl Drop for WakeOnDrop<'_> {
-    fn drop(&mut self) {
-        let is_needed = {
-            let queue = lock(&self.0.queue);
-            queue.busy_since.is_none() && !queue.jobs.is_empty()
-        };
-        if is_needed {
-            self.0.has_work.notify_one();
-        }
+/// Waits for the thread to tell how a job has ended.
+pub(super) async fn outcome(
+    done: oneshot::Receiver<Result<(), Unwritten>>,
+) -> Result<(), Unwritten> {
+    match timeout(STALLED_AFTER, done).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err(ended()),
+        Err(_) => Err(stalled(true)),
     }
-}
-
-impl Queued<'_> {
-    pub(super) async fn wait(self) -> Result<(), Unwritten> {
-        // The other calls that are ready add their lines first, so that one wake-up serves them all.
-        yield_in_order().await;
-        drop(self.wake);
-        match timeout(STALLED_AFTER, self.outcome).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Err(ended()),
-            Err(_) => Err(stalled(true)),
-        }
-    }
-}
-
-/// Goes to the back of the runtime's queue. Tokio's own `yield_now` resumes tasks in reverse.
-async fn yield_in_order() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 fn ended() -> Unwritten {
-    Unwritten { cause: io::Error::other("its writer has ended"), is_owed: false }
+    Unwritten { cause: io::Error::other("its writer has ended").into(), is_owed: false }
 }
 
 fn stalled(is_owed: bool) -> Unwritten {
-    Unwritten { cause: io::Error::new(io::ErrorKind::TimedOut, "nothing reads it"), is_owed }
+    Unwritten { cause: io::Error::new(io::ErrorKind::TimedOut, "nothing reads it").into(), is_owed }
 }

@@ -1,11 +1,14 @@
-use std::{fs, io, path::Path, time::Duration};
+use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
 use mcp_extend::{Call, Context, Payload, code, method::Elicit, testing::Wire};
 use mcp_extend_middleware::{
     audit::Audit, rate_limit::RateLimit, redact::Redact, size_limit::SizeLimit, validate::Validate,
 };
 use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
-use tokio::sync::mpsc;
+use tokio::{
+    sync::{Barrier, mpsc},
+    task::JoinSet,
+};
 
 use crate::support::*;
 
@@ -215,9 +218,44 @@ async fn the_file_is_started_anew_when_it_is_rotated() {
     call(&client, "quick").await.expect_err("a call that cannot be recorded is not served");
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_of_many_calls_at_once_is_in_the_file_before_it_is_served_and_answered() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("audit");
+    let log = path.clone();
+    let events = move |number: &Payload| {
+        let text = fs::read_to_string(&log).unwrap();
+        // Another call's line may be half written.
+        let whole = text[..=text.rfind('\n').unwrap()].lines();
+        let lines: Vec<_> = whole.map(|line| Payload::parse(line).unwrap()).collect();
+        let start = lines.iter().find(|line| line["params"]["arguments"]["n"] == *number).unwrap();
+        let own = lines.iter().filter(|line| line["call"] == start["call"]).cloned();
+        column(&own.collect(), "event").join(" ")
+    };
+    let (in_handler, all_started) = (events.clone(), Arc::new(Barrier::new(40)));
+    let server = server().tool("meet", "", move |arguments: Payload, _| {
+        let (events, all_started) = (in_handler(&arguments["n"]), all_started.clone());
+        async move {
+            all_started.wait().await;
+            Ok(events)
+        }
+    });
+    let audit = Audit::to_file(&path).unwrap().payloads(true);
+    let client = PIPE.connect(client(), &server.receiving("audit", audit).build().unwrap()).await;
+    let mut calls = JoinSet::new();
+    for number in 0..40 {
+        let (call, events) = (client.call_tool("meet", json!({"n": number})), events.clone());
+        calls.spawn(async move {
+            assert_eq!(call.await.unwrap().payload()["content"][0]["text"], "start");
+            assert_eq!(events(&number.into()), "start end");
+        });
+    }
+    calls.join_all().await;
+}
+
 /// What has been written, and how much more fits.
 #[derive(Clone, Default)]
-struct Disk(std::sync::Arc<std::sync::Mutex<(Vec<u8>, usize)>>);
+struct Disk(Arc<std::sync::Mutex<(Vec<u8>, usize)>>);
 
 impl io::Write for Disk {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
