@@ -88,7 +88,7 @@ pub async fn stream(meter: Meter) -> Outcome {
 }
 
 pub async fn tools(meter: Meter) -> Outcome {
-    let (mut lists, mut raw_lists, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut lists, mut first_lists, mut raw_lists, mut calls] = [(); 4].map(|()| Vec::new());
     for count in [10, 500, 5000] {
         let names = [input::names(count - 1), vec!["echo".to_owned()]].concat();
         let pair = connect(rig::server_with(&names), rig::client()).await?;
@@ -98,9 +98,15 @@ pub async fn tools(meter: Meter) -> Outcome {
             check(client.definitions(Kind::Tool).await?.len() == count, "tools")
         });
         raw_lists.push(raw.size(count));
+        let (server, connector) = (rig::server_with(&names).build()?, rig::client().build()?);
+        let first = Case::new("Connecting and `tools/list`, all pages, decoded", async move || {
+            check(connector.connect(&server).await?.list_tools().await?.len() == count, "tools")
+        });
+        first_lists.push(first.size(count));
         let pair = connect(rig::server_with(&names), rig::client()).await?;
-        lists.push(pair.list_tools("`tools/list`, all pages, decoded", names).size(count));
+        lists.push(pair.list_tools("`tools/list` again, all pages, decoded", names).size(count));
     }
+    lists.extend(first_lists);
     lists.extend(raw_lists);
     lists.extend(calls);
     meter.grow("Many tools", "Tools", lists).await

@@ -1,8 +1,4 @@
-use std::{
-    collections::HashSet,
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::{collections::HashSet, hash::BuildHasher, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
@@ -224,7 +220,7 @@ where
     F: Future<Output = Result<Payload, Error>>,
 {
     let (mut items, mut params) = (Vec::new(), Payload::object());
-    let (hasher, mut seen) = (RandomState::new(), HashSet::new());
+    let (hasher, mut seen) = (foldhash::quality::RandomState::default(), HashSet::new());
     for _ in 0..limit {
         let result = page(params.clone()).await?;
         // A repeated cursor alone is no loop: a server may keep the position itself, and always

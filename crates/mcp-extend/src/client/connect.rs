@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use http::StatusCode;
 
-use super::{Client, Connected};
+use super::Client;
 use crate::{
     base::{Error, ErrorKind, Payload, Reason, code, key},
     call::{Channel, Endpoint, EndpointHandle, Exchange, Peer},
@@ -54,12 +54,7 @@ impl Connector {
             negotiated = initialize(&opened.connection, revision).await;
         }
         match negotiated {
-            Ok((peer, description)) => Ok(Client(Arc::new(Connected {
-                peer,
-                description,
-                opened,
-                connector: self.clone(),
-            }))),
+            Ok((peer, description)) => Ok(Client::new(peer, description, opened, self.clone())),
             Err(error) => Err(opened.explain(error).await),
         }
     }

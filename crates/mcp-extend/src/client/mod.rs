@@ -1,6 +1,7 @@
 //! The client: its handle, and typed helpers for the core methods.
 
 mod connect;
+mod lists;
 mod open;
 mod subscription;
 
@@ -13,10 +14,10 @@ pub use self::{connect::Connector, subscription::Subscription};
 pub(crate) use self::{connect::suggests_handshake, subscription::listen};
 use crate::{
     base::{Error, Payload, key, lock},
-    call::{Outgoing, Peer, Response},
+    call::{Outgoing, Peer},
     config::Config,
     protocol::{
-        Body, Kind, Message, Request,
+        Message, Request,
         method::{
             CallTool, Complete, Discover, GetPrompt, Ping, ReadResource, RootsChanged, SetLevel,
         },
@@ -47,9 +48,15 @@ struct Connected {
     description: Payload,
     opened: Opened,
     connector: Connector,
+    known_tools: lists::KnownTools,
 }
 
 impl Client {
+    fn new(peer: Peer, description: Payload, opened: Opened, connector: Connector) -> Self {
+        let known_tools = lists::KnownTools::default();
+        Self(Arc::new(Connected { peer, description, opened, connector, known_tools }))
+    }
+
     /// What the client was built from.
     pub fn config(&self) -> &Config {
         self.0.connector.config()
@@ -96,43 +103,6 @@ impl Client {
             reference,
             model::ArgumentInfo::new(argument, value),
         ))
-    }
-
-    /// All tools, from all pages, each with its raw definition.
-    ///
-    /// In these four lists, an entry that `rmcp`'s type cannot hold is logged and left out.
-    /// [`Peer::definitions`] has them all.
-    pub async fn list_tools(&self) -> Result<Vec<Response<model::Tool>>, Error> {
-        self.list(Kind::Tool).await
-    }
-
-    /// All prompts, from all pages.
-    pub async fn list_prompts(&self) -> Result<Vec<Response<model::Prompt>>, Error> {
-        self.list(Kind::Prompt).await
-    }
-
-    /// All resources, from all pages.
-    pub async fn list_resources(&self) -> Result<Vec<Response<model::Resource>>, Error> {
-        self.list(Kind::Resource).await
-    }
-
-    /// All resource templates, from all pages.
-    pub async fn list_resource_templates(
-        &self,
-    ) -> Result<Vec<Response<model::ResourceTemplate>>, Error> {
-        self.list(Kind::Template).await
-    }
-
-    async fn list<T: Body>(&self, kind: Kind) -> Result<Vec<Response<T>>, Error> {
-        let entries = self.pages(kind.list_method(), kind.list_key()).await?;
-        let typed = entries.into_iter().filter_map(|payload| match payload.decode() {
-            Ok(value) => Some(Response { value, payload }),
-            Err(error) => {
-                tracing::warn!(id = %payload[kind.id_key()], ?error, "left out a {kind}");
-                None
-            }
-        });
-        Ok(typed.collect())
     }
 
     /// Checks that the server answers. 2026-07-28 has no `ping`, so there it sends `server/discover`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Client, Connected, Connector, connect::set_peer};
+use super::{Client, Connector, connect::set_peer};
 use crate::{
     base::{Error, Payload},
     call::Peer,
@@ -17,8 +17,7 @@ impl Connector {
         endpoint.lifecycle.start().await?;
         let opened = transport.open(endpoint).await?;
         let peer = set_peer(&opened.connection, PeerInfo::unknown(Revision::LATEST));
-        let connector = self.clone();
-        Ok(Client(Arc::new(Connected { peer, description: Payload::null(), opened, connector })))
+        Ok(Client::new(peer, Payload::null(), opened, self.clone()))
     }
 }
 

@@ -201,6 +201,20 @@ async fn cache_hints_default_to_private() {
 }
 
 #[both_runtimes]
+async fn a_list_decodes_only_the_tools_that_have_changed() {
+    let server = echo_server().entry(Entry::tool("other", echo_tool)).build().unwrap();
+    let client = Way::ALL[0].connect(client(), &server).await;
+    let before = client.list_tools().await.unwrap();
+    server.registry().replace(Entry::tool("other", echo_tool).title("New")).unwrap();
+    let after = client.list_tools().await.unwrap();
+    assert!(std::sync::Arc::ptr_eq(&before[0].input_schema, &after[0].input_schema));
+    assert_eq!(after[1].title.as_deref(), Some("New"));
+
+    assert!(server.registry().remove(Kind::Tool, "echo"));
+    assert!(client.list_tools().await.unwrap().iter().map(|it| &**it).eq([&*after[1]]));
+}
+
+#[both_runtimes]
 async fn one_odd_entry_does_not_fail_the_list() {
     let odd = Entry::tool("odd", echo_tool).set("icons", json!([{"src": "a", "theme": "sepia"}]));
     let client = Way::ALL[0].connect(client(), &echo_server().entry(odd).build().unwrap()).await;
