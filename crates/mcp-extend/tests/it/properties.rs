@@ -1,5 +1,7 @@
 //! Nothing is lost, whatever the payload. The seed is fixed.
 
+use std::collections::BTreeSet;
+
 use proptest::{
     collection::{btree_map, vec},
     prelude::*,
@@ -44,6 +46,21 @@ fn walk(value: &Payload) -> usize {
         .chain(value.members().map(|(_, member)| member))
         .map(walk)
         .sum::<usize>()
+}
+
+proptest! {
+    #![proptest_config(config(512))]
+
+    /// The keys are short and alike, so that many share a length, a first and a last letter.
+    #[test]
+    fn an_object_is_refused_if_and_only_if_it_repeats_a_key(
+        keys in vec(r"[$a]([a-z]|\\u0061){0,3}b?", 0..50),
+    ) {
+        let members: Vec<_> = keys.iter().map(|key| format!(r#""{key}":{{"{key}":0}}"#)).collect();
+        let names: BTreeSet<_> = keys.iter().map(|key| key.replace(r"\u0061", "a")).collect();
+        let parsed = Payload::parse(&format!("[{{{}}}]", members.join(",")));
+        prop_assert_eq!(parsed.is_ok(), names.len() == keys.len());
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -16,6 +16,7 @@ use std::{
 };
 
 use arcstr::Substr;
+use ecow::EcoVec;
 
 pub use self::meta::MetaMut;
 pub(crate) use self::meta::{is_meta_key, key};
@@ -25,13 +26,16 @@ use crate::base::Error;
 /// No payload is nested deeper, which bounds every recursion over one.
 pub(crate) const MAX_DEPTH: usize = 512;
 
+/// The room that a new object starts with.
+const USUAL_MEMBERS: usize = 4;
+
 /// From this length on, a string that we make is kept as it is, and escaped as it is written.
 pub(crate) const LONG_STRING: usize = 1024;
 
 /// A JSON value that is parsed only as deep as it is read, and rewritten only where it is changed.
 ///
 /// Whatever is left alone goes on byte for byte: unknown members, their order, and numbers of any
-/// size. Clones share the text.
+/// size. Clones share the text, and what has been read of an object.
 ///
 /// ```
 /// use mcp_extend::Payload;
@@ -53,30 +57,15 @@ pub struct Payload {
     parts: Parts,
 }
 
+#[derive(Clone)]
 enum Parts {
     Unread(OnceLock<Box<Parts>>),
-    Object(Vec<Member>),
+    /// Clones share the members until one of them makes a change.
+    Object(EcoVec<Member>),
     Wide(Box<WideObject>),
     Array(Vec<Payload>),
     /// Not escaped.
     String(Arc<String>),
-}
-
-impl Clone for Parts {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Unread(cell) => Self::Unread(cell.clone()),
-            Self::Array(items) => Self::Array(items.clone()),
-            Self::Wide(object) => Self::Wide(object.clone()),
-            Self::String(string) => Self::String(string.clone()),
-            Self::Object(members) => {
-                // Room for one more member, since most clones are about to get a `_meta`.
-                let mut clone = Vec::with_capacity(members.len() + 1);
-                clone.extend_from_slice(members);
-                Self::Object(clone)
-            }
-        }
-    }
 }
 
 impl Parts {
@@ -161,7 +150,7 @@ impl Payload {
 
     /// An empty object.
     pub const fn object() -> Self {
-        Self { text: None, parts: Parts::Object(Vec::new()) }
+        Self { text: None, parts: Parts::Object(EcoVec::new()) }
     }
 
     /// Validates JSON text. An object that repeats a key is refused.
@@ -293,7 +282,7 @@ impl Payload {
         }
     }
 
-    fn member_list_mut(&mut self) -> Option<&mut Vec<Member>> {
+    fn member_list_mut(&mut self) -> Option<&mut EcoVec<Member>> {
         let parts = self.is_object().then(|| self.parts_mut())?;
         if let Parts::Wide(object) = parts {
             *parts = Parts::Object(object.iter().collect());
@@ -362,7 +351,7 @@ impl Payload {
     pub fn members_mut(&mut self) -> impl Iterator<Item = (Cow<'_, str>, &mut Self)> {
         self.member_list_mut()
             .into_iter()
-            .flatten()
+            .flat_map(EcoVec::make_mut)
             .map(|member| (member.key.name(), &mut member.value))
     }
 
@@ -431,10 +420,12 @@ impl Payload {
         let position = self.position(name);
         let members = self.member_list_mut().expect("this is an object");
         let position = position.unwrap_or_else(|| {
+            // Most objects that get one member get a few.
+            members.reserve(if members.is_empty() { USUAL_MEMBERS } else { 1 });
             members.push(Member { key: key(), value: Self::object() });
             members.len() - 1
         });
-        &mut members[position].value
+        &mut members.make_mut()[position].value
     }
 
     /// Takes a member out of an object.

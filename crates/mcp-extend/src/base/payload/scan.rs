@@ -4,12 +4,13 @@
 //! disagree about a repeated key, and serde_json gives its own private keys a meaning, so either
 //! could show a guard one value and the handler another.
 
-use std::{fmt, hash::BuildHasher, ops::Range};
+use std::{borrow::Cow, fmt, hash::BuildHasher, ops::Range};
 
 use arcstr::Substr;
+use ecow::EcoVec;
 use smallvec::SmallVec;
 
-use super::{Key, Member, Parts, Payload, WideObject, string, unescape_key};
+use super::{Key, Member, Parts, Payload, USUAL_MEMBERS, WideObject, string::Window, unescape_key};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -35,6 +36,11 @@ type Scan<T> = Result<T, Fault>;
 /// An object is indexed whole if it has no more members than this, or if they are large enough on
 /// average for the index to be smaller than the text.
 const ALWAYS_INDEXED: usize = 256;
+
+/// In an object with more keys, sorting them costs less than comparing each with those before.
+const MOST_KEYS_COMPARED: usize = 32;
+
+const PRIVATE_PREFIX: &str = "$serde_json::private::";
 
 /// Validates `text`, and indexes it if it is an object.
 pub(crate) fn value(text: &Substr, depth: usize) -> Scan<Payload> {
@@ -89,7 +95,7 @@ pub(crate) fn members(
     }
     let end = scanner.object(start, depth, |scanner, key, at| {
         let (value, end) = scanner.payload(at, depth - 1, scanner.byte(at) == b'{')?;
-        visit(&scanner.name(key), value);
+        visit(&key.name(text), value);
         Ok(end)
     })?;
     scanner.finish(end).map(|()| None)
@@ -103,18 +109,40 @@ struct Span {
     escaped: bool,
 }
 
+impl Span {
+    fn name(self, text: &str) -> Cow<'_, str> {
+        let written = &text[self.start..self.end];
+        if self.escaped { unescape_key(written) } else { written.into() }
+    }
+}
+
+/// A key of an object that is still being read. It takes less memory than its text.
+#[derive(Clone, Copy)]
+struct SeenKey {
+    /// Is the same for keys that are written alike.
+    hash: u32,
+    start: u32,
+}
+
 struct Scanner<'a> {
     source: &'a Substr,
     text: &'a str,
-    /// Where the keys of every open object start, innermost last.
-    keys: SmallVec<[u32; 32]>,
+    /// The keys of every open object, innermost last.
+    keys: SmallVec<[SeenKey; 24]>,
     /// Whether the keys still have to be checked.
     checks_keys: bool,
+    window: Window,
 }
 
 impl<'a> Scanner<'a> {
     fn new(source: &'a Substr) -> Self {
-        Self { source, text: source, keys: SmallVec::new(), checks_keys: true }
+        Self {
+            source,
+            text: source,
+            keys: SmallVec::new(),
+            checks_keys: true,
+            window: Window::default(),
+        }
     }
 
     fn of_valid(source: &'a Substr) -> Self {
@@ -141,11 +169,6 @@ impl<'a> Scanner<'a> {
         at
     }
 
-    fn name(&self, key: Span) -> std::borrow::Cow<'a, str> {
-        let text = &self.text[key.start..key.end];
-        if key.escaped { unescape_key(text) } else { text.into() }
-    }
-
     #[inline(always)]
     fn payload(&mut self, start: usize, depth: usize, index: bool) -> Scan<(Payload, usize)> {
         let (parts, end) = match index {
@@ -158,7 +181,7 @@ impl<'a> Scanner<'a> {
     fn index(&mut self, start: usize, depth: usize) -> Scan<(Parts, usize)> {
         Ok(match self.byte(start) {
             b'{' => {
-                let mut members = Some(Vec::with_capacity(4));
+                let mut members = Some(EcoVec::with_capacity(USUAL_MEMBERS));
                 let end = self.object(start, depth, |scanner, key, at| {
                     let budget = (at - start) / size_of::<Member>();
                     members.take_if(|members| members.len() > ALWAYS_INDEXED.max(budget));
@@ -254,18 +277,21 @@ impl<'a> Scanner<'a> {
         mut value: impl FnMut(&mut Self, Span, usize) -> Scan<usize>,
     ) -> Scan<usize> {
         let first = self.keys.len();
-        // A bit for each key's length and ends: most objects are cleared without comparing keys.
+        // A bit for each hash so far. Most objects are cleared without comparing any keys.
         let (mut seen, mut suspect) = (0_u64, false);
         let end = self.sequence(start, depth, b'}', |scanner, at| {
             let (key, value_start) = scanner.key(at)?;
             if scanner.checks_keys {
                 let (head, tail) = (scanner.byte(key.start), scanner.byte(key.end - 1));
-                let bit =
-                    1 << ((key.end - at + usize::from(head) * 5 + usize::from(tail) * 11) % 64);
-                suspect |= seen & bit != 0 || key.escaped || head == b'$';
-                seen |= bit;
                 // A payload holds less than 4 GiB.
-                scanner.keys.push(at as u32);
+                let (start, end) = (key.start as u32, key.end as u32);
+                let hash = (end - start) ^ (u32::from(head) * 0x1_0005 + u32::from(tail) * 0x10b);
+                let bit = 1 << (hash % 64);
+                if seen & bit != 0 || key.escaped || head == b'$' {
+                    suspect = suspect || scanner.is_suspect(first, key, hash);
+                }
+                seen |= bit;
+                scanner.keys.push(SeenKey { hash, start });
             }
             value(scanner, key, value_start)
         })?;
@@ -278,7 +304,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads a key and its colon, and tells where the value starts.
     #[inline(always)]
-    fn key(&self, at: usize) -> Scan<(Span, usize)> {
+    fn key(&mut self, at: usize) -> Scan<(Span, usize)> {
         if self.byte(at) != b'"' {
             return Err(Fault::Syntax(at));
         }
@@ -298,24 +324,37 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Sorts the keys by a hash, so that only those with equal hashes need comparing. That takes
-    /// eight bytes for each, which is less than its text.
+    /// Whether the object, whose keys start at `first`, needs [`check_keys`](Self::check_keys).
     #[inline(never)]
-    fn check_keys(&self, first: usize, object: usize) -> Scan<()> {
-        let name_at = |at: u32| self.key(at as usize).map(|(key, _)| self.name(key));
+    fn is_suspect(&self, first: usize, key: Span, hash: u32) -> bool {
+        let earlier = &self.keys[first..];
+        key.escaped
+            || earlier.len() > MOST_KEYS_COMPARED
+            || earlier.iter().any(|it| it.hash == hash)
+            || self.text[key.start..].starts_with(PRIVATE_PREFIX)
+    }
+
+    /// Sorts the keys by a hash of their names, so that only those with equal hashes need comparing.
+    #[inline(never)]
+    fn check_keys(&mut self, first: usize, object: usize) -> Scan<()> {
+        let (text, keys) = (self.text, &mut self.keys[first..]);
+        let name_of = |key: &SeenKey| {
+            let start = key.start as usize;
+            let end = Window::default().end(text.as_bytes(), start).map_err(Fault::Syntax);
+            end.map(|(end, escaped)| Span { start, end, escaped }.name(text))
+        };
         let hasher = foldhash::fast::RandomState::default();
-        let mut keys = SmallVec::<[(u32, u32); 32]>::with_capacity(self.keys.len() - first);
-        for &at in &self.keys[first..] {
-            let name = name_at(at)?;
-            if name.starts_with("$serde_json::private::") {
+        for key in keys.iter_mut() {
+            let name = name_of(key)?;
+            if name.starts_with(PRIVATE_PREFIX) {
                 return Err(Fault::PrivateKey(object));
             }
-            keys.push((hasher.hash_one(&name) as u32, at));
+            key.hash = hasher.hash_one(&name) as u32;
         }
-        keys.sort_unstable_by_key(|(hash, _)| *hash);
-        for alike in keys.chunk_by(|a, b| a.0 == b.0) {
-            for (index, (_, at)) in alike.iter().enumerate().skip(1) {
-                if alike[..index].iter().any(|(_, earlier)| name_at(*earlier) == name_at(*at)) {
+        keys.sort_unstable_by_key(|key| key.hash);
+        for alike in keys.chunk_by(|a, b| a.hash == b.hash) {
+            for (index, key) in alike.iter().enumerate().skip(1) {
+                if alike[..index].iter().any(|earlier| name_of(earlier) == name_of(key)) {
                     return Err(Fault::RepeatedKey(object));
                 }
             }
@@ -325,8 +364,8 @@ impl<'a> Scanner<'a> {
 
     /// Finds the closing quote, and tells whether there was an escape on the way.
     #[inline(always)]
-    fn string(&self, at: usize) -> Scan<(usize, bool)> {
-        string::end(self.text.as_bytes(), at).map_err(Fault::Syntax)
+    fn string(&mut self, at: usize) -> Scan<(usize, bool)> {
+        self.window.end(self.text.as_bytes(), at).map_err(Fault::Syntax)
     }
 
     #[inline]

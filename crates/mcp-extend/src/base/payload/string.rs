@@ -2,22 +2,31 @@
 
 use wide::u8x16;
 
-/// The place of the quote that closes a string whose text starts `at`, and whether there was an
-/// escape on the way. The error is the place where the string is not valid.
-#[inline(always)]
-pub(super) fn end(bytes: &[u8], mut at: usize) -> Result<(usize, bool), usize> {
-    // Most strings are keys and names, which have no escape and end within a few vectors.
-    for _ in 0..3 {
-        let Some(vector) = bytes.get(at..).and_then(<[u8]>::first_chunk) else { break };
-        match specials(*vector) {
-            0 => at += 16,
-            hits => {
-                at += hits.trailing_zeros() as usize;
-                break;
-            }
+/// Where the quotes, backslashes and control bytes are, among 64 bytes of a text. Most strings are
+/// keys and names, so one window serves several.
+#[derive(Default)]
+pub(super) struct Window {
+    start: usize,
+    specials: u64,
+}
+
+impl Window {
+    /// The place of the quote that closes a string whose text starts `at`, and whether there was an
+    /// escape on the way. The error is the place where the string is not valid.
+    #[inline(always)]
+    pub(super) fn end(&mut self, bytes: &[u8], at: usize) -> Result<(usize, bool), usize> {
+        let mut hits = self.specials.unbounded_shr(at.wrapping_sub(self.start) as u32);
+        if hits == 0 {
+            hits = specials_in_block(bytes, at);
+            *self = Self { start: at, specials: hits };
+        }
+        let first = at + hits.trailing_zeros() as usize;
+        if bytes.get(first) == Some(&b'"') {
+            Ok((first, false))
+        } else {
+            end_in_blocks(bytes, first)
         }
     }
-    if bytes.get(at) == Some(&b'"') { Ok((at, false)) } else { end_in_blocks(bytes, at) }
 }
 
 /// Whether the text of a valid string has an escape.
