@@ -107,13 +107,10 @@ impl<'a> Document<'a> {
     }
 
     /// The text of the string that lies here with its quotes.
-    #[inline]
+    #[inline(always)]
     fn unquote(&self, string: Range<usize>) -> Cow<'a, str> {
-        if self.has_escapes {
-            json::unescape(&self.text[string.start + 1..string.end - 1])
-        } else {
-            self.text[string.start + 1..string.end - 1].into()
-        }
+        let written = &self.text[string.start + 1..string.end - 1];
+        if self.has_escapes { json::unescape(written) } else { written.into() }
     }
 
     pub(super) fn root(&self) -> Element<'_> {

@@ -266,6 +266,9 @@ fn members<'a>(object: &'a Payload, name: &'a str) -> impl Iterator<Item = &'a P
 
 /// Some decoders ignore the case of keys, also where it is a letter outside ASCII that folds.
 fn is(key: &str, name: &str) -> bool {
+    if key.is_ascii() {
+        return key.eq_ignore_ascii_case(name);
+    }
     let folded = key.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
     folded.eq(name.chars().map(|letter| letter.to_ascii_uppercase()))
 }
