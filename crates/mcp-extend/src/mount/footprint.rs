@@ -2,7 +2,7 @@
 //!
 //! They hold JSON as [`Value`]s, which can take over a hundred times the size of their text.
 
-use memchr::memchr;
+use memchr::{memchr, memchr_iter};
 use serde_json::Value;
 
 use crate::{
@@ -35,10 +35,17 @@ pub(super) fn reserve(
     if size <= SHORT_TEXT {
         return Ok(None);
     }
-    let member = |(_, value): (_, std::borrow::Cow<'_, Payload>)| {
-        STRING + KEY + ITEM + structure_size(value.to_json().as_bytes())
+    let member = |value: &Payload, measure: fn(&[u8]) -> usize| {
+        STRING + KEY + ITEM + measure(value.to_json().as_bytes())
     };
-    let needed = object.iter_members().map(member).fold(0, usize::saturating_add);
+    let sum = |measure| {
+        let members = object.iter_members().map(|(_, value)| member(&value, measure));
+        members.fold(0, usize::saturating_add)
+    };
+    // A bound is far quicker to find, and will do while it is a small part of the budget.
+    let small_part = exchange.endpoint.limits.memory / 64;
+    let bound = (size <= small_part / 16).then(|| sum(structure_bound));
+    let needed = bound.filter(|it| *it <= small_part).unwrap_or_else(|| sum(structure_size));
     if needed <= size + SMALL_EXCESS {
         return Ok(None);
     }
@@ -47,6 +54,12 @@ pub(super) fn reserve(
         let cause = format!("This message would take {needed} bytes once it is decoded");
         Error::new(error.code(), format!("{cause}. {}", error.message()))
     })
+}
+
+/// At least [`structure_size`], since it also counts the punctuation within strings.
+fn structure_bound(json: &[u8]) -> usize {
+    let sizes = [(b'"', STRING / 2), (b'[', LIST), (b'{', MAP), (b',', ITEM), (b':', KEY)];
+    sizes.into_iter().map(|(byte, size)| memchr_iter(byte, json).count() * size).sum()
 }
 
 /// About what valid JSON takes as a [`Value`], without the contents of its strings.
