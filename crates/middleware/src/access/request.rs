@@ -49,34 +49,39 @@ impl View<'_> {
             _ => None,
         };
         let kinds = [named, Some(Kind::Tool), Some(Kind::Tool), Some(Kind::Prompt)];
-        let members = NAMING_KEYS.into_iter().zip(kinds);
         let mut asking_rule = None;
-        for (key, kind) in members.filter_map(|(key, kind)| Some((key, kind?))) {
-            check_strings(params, key, |name| match self.call(kind, name, params) {
-                // The person is shown `name`, so no other spelling may stand for it.
-                Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == name => {
-                    asking_rule = Some(number);
-                    Ok(())
-                }
-                verdict => self.enforce(verdict, || self.denial(kind, name)),
-            })?;
-        }
-        for key in ["uri", "uris"] {
-            check_strings(params, key, |uri| {
-                let shown = &uri[..uri.floor_char_boundary(LONGEST_TEXT)];
-                self.enforce(self.resource(uri, self.policy.links), || {
-                    Error::resource_not_found(shown)
-                })
-            })?;
-        }
-        for reference in like(params, "ref") {
-            for (key, kind) in [("name", Kind::Prompt), ("uri", Kind::Template)] {
-                check_strings(&reference, key, |id| {
-                    self.enforce(self.entry(kind, id), || self.denial(kind, id))
+        for (key, value) in params.iter_members() {
+            let is = |name: &str| is_same_key(&key, name);
+            if let Some(kind) = NAMING_KEYS.into_iter().position(is).and_then(|it| kinds[it]) {
+                check_strings(&value, |name| match self.call(kind, name, params) {
+                    // The person is shown `name`, so no other spelling may stand for it.
+                    Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == name => {
+                        asking_rule = Some(number);
+                        Ok(())
+                    }
+                    verdict => self.enforce(verdict, || self.denial(kind, name)),
                 })?;
+            } else if is("uri") || is("uris") {
+                check_strings(&value, |uri| self.check_resource(uri))?;
+            } else if is("ref") {
+                self.check_reference(&value)?;
             }
         }
         Ok(asking_rule)
+    }
+
+    fn check_resource(&self, uri: &str) -> Result<(), Error> {
+        let shown = &uri[..uri.floor_char_boundary(LONGEST_TEXT)];
+        self.enforce(self.resource(uri, self.policy.links), || Error::resource_not_found(shown))
+    }
+
+    /// Checks the prompt or template that a completion is for.
+    fn check_reference(&self, reference: &Payload) -> Result<(), Error> {
+        for (key, kind) in [("name", Kind::Prompt), ("uri", Kind::Template)] {
+            let check = |id: &str| self.enforce(self.entry(kind, id), || self.denial(kind, id));
+            like(reference, key).try_for_each(|ids| check_strings(&ids, check))?;
+        }
+        Ok(())
     }
 
     /// Whether [`check_request`](Self::check_request) may have to wait for the file system.
@@ -125,16 +130,12 @@ pub(super) fn like<'a>(
     object.iter_members().filter(move |(name, _)| is_same_key(name, key)).map(|(_, value)| value)
 }
 
-/// Checks each string under `key`, alone or in a list.
+/// Checks a string, or each one in a list.
 fn check_strings(
-    object: &Payload,
-    key: &str,
+    value: &Payload,
     mut check: impl FnMut(&str) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut check = |value: &Payload| value.as_str().map_or(Ok(()), |text| check(&text));
-    for value in like(object, key) {
-        value.iter_items().try_for_each(|item| check(&item))?;
-        check(&value)?;
-    }
-    Ok(())
+    value.iter_items().try_for_each(|item| check(&item))?;
+    check(value)
 }
