@@ -188,6 +188,11 @@ impl Lines {
         if self.buffer.is_empty() {
             self.buffer.shrink_to(RETAINED);
         }
+        let (length, room) = (self.buffer.len(), self.buffer.capacity() - self.buffer.len());
+        // Doubling would take a large message past the size of block that the allocator reuses.
+        if length > RETAINED && room < CHUNK {
+            self.buffer.reserve_exact(length / 2);
+        }
         self.buffer.reserve(CHUNK);
         &mut self.buffer
     }
