@@ -1,5 +1,9 @@
 //! Payloads arrive as they were sent, and `_meta` can be edited at any depth.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::{RawValue, to_raw_value};
+
 use crate::support::*;
 
 const ODD: &str = r#"{"content":[],"tools":1,"action":null,"isError":{},"big":123456789012345678901234567890,"tiny":1.0E-400,"half":"\ud800","nested":[{"_meta":{"odd key!":[]}}]}"#;
@@ -259,6 +263,35 @@ fn an_object_of_many_small_members_reads_and_edits_like_any_other() {
             .message()
             .contains("repeated")
     );
+}
+
+#[test]
+fn any_shape_is_encoded_as_serde_json_writes_it() {
+    #[derive(serde::Serialize)]
+    struct Pair(String, i128);
+
+    #[derive(serde::Serialize)]
+    enum Shape {
+        Unit,
+        Newtype(Option<String>),
+        Tuple(Pair, (String, char)),
+        Struct { raw: Box<RawValue>, bytes: bytes::Bytes, by_key: BTreeMap<String, Value> },
+    }
+
+    for text in ["é\n".to_owned(), "a \"quoted\" line\u{1}\u{7f}, é😀 \\\n".repeat(1000)] {
+        let shapes = [
+            Shape::Unit,
+            Shape::Newtype(Some(text.clone())),
+            Shape::Tuple(Pair(text.clone(), i128::MIN), (text.clone(), '"')),
+            Shape::Struct {
+                raw: to_raw_value(&[&text]).unwrap(),
+                bytes: text.clone().into(),
+                by_key: [(text.clone(), json!([text, 1.5, null]))].into(),
+            },
+        ];
+        let expected = serde_json::to_string(&shapes).unwrap();
+        assert_eq!(Payload::encode(&shapes).unwrap().to_json(), expected);
+    }
 }
 
 #[both_runtimes]

@@ -7,13 +7,14 @@ use rmcp::model::RequestId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::{LONG_STRING, Member, Parts, Payload, key};
+use super::{LONG_STRING, Member, Parts, Payload, encode, key};
 use crate::base::Error;
 
 impl Payload {
     /// Serializes a value.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
-        Self::parse(&serde_json::to_string(value)?)
+        let json = encode::to_vec(value)?;
+        Self::parse(simdutf8::basic::from_utf8(&json).map_err(Error::internal)?)
     }
 
     /// Deserializes the payload. The error names the member that does not fit.

@@ -2,6 +2,7 @@
 
 mod convert;
 mod edit;
+mod encode;
 mod iter;
 mod meta;
 mod ops;

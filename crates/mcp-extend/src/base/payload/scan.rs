@@ -40,7 +40,7 @@ const ALWAYS_INDEXED: usize = 256;
 /// In an object with more keys, sorting them costs less than comparing each with those before.
 const MOST_KEYS_COMPARED: usize = 32;
 
-const PRIVATE_PREFIX: &str = "$serde_json::private::";
+pub(super) const PRIVATE_PREFIX: &str = "$serde_json::private::";
 
 /// Validates `text`, and indexes it if it is an object.
 pub(crate) fn value(text: &Substr, depth: usize) -> Scan<Payload> {

@@ -75,7 +75,7 @@ impl Member {
     }
 }
 
-fn write_string(mut rest: &str, out: &mut impl FnMut(&str)) {
+pub(super) fn write_string(mut rest: &str, out: &mut impl FnMut(&str)) {
     out("\"");
     while !rest.is_empty() {
         let chunk;
