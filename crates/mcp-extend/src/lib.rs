@@ -98,7 +98,7 @@ pub use self::{
     call::{
         Call, Context, Forward, Handler, InputRequired, Layer, ListenKey, Manifest, Middleware,
         Next, Notifier, Outgoing, Peer, Provider, Reply, Response, Rules, Streaming, Unabridged,
-        with_state,
+        is_call_tag, with_state,
     },
     client::{Client, Connector, Subscription},
     config::{BuildError, Config, Problem},

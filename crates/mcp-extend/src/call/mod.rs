@@ -21,6 +21,7 @@ pub(crate) mod rounds;
 mod route;
 mod rules;
 mod state;
+mod tags;
 
 pub(crate) use self::{
     answer::CacheHint,
@@ -46,4 +47,5 @@ pub use self::{
     peer::{Outgoing, Peer, Response, Streaming, Unabridged},
     provider::{IntoProvider, Manifest, Provider},
     rules::Rules,
+    tags::is_call_tag,
 };

@@ -17,7 +17,7 @@ use tokio::{
 
 use crate::{
     base::{Error, Payload, key, lock},
-    call::{Context, provider::KnownOnly},
+    call::{Context, is_call_tag, provider::KnownOnly},
     protocol::Kind,
 };
 
@@ -28,29 +28,6 @@ const MISS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a lookup waits for a listing if it has an expired definition to fall back on.
 const REFRESH_WAIT: Duration = Duration::from_secs(1);
 const MAX_VIEWS: usize = 64;
-/// How the `_meta` keys end with which hosts and tracers tag each call, as `claudecode/toolUseId`
-/// does. They are in lower case and without punctuation.
-const CALL_TAGS: [&str; 19] = [
-    "baggage",
-    "callid",
-    "correlationid",
-    "idempotencykey",
-    "invocationid",
-    "messageid",
-    "nonce",
-    "parentid",
-    "progresstoken",
-    "requestid",
-    "spanid",
-    "timestamp",
-    "tooluseid",
-    "tracecontext",
-    "traceid",
-    "traceparent",
-    "tracestate",
-    "turnid",
-    "turnmetadata",
-];
 
 /// A list, and the selector of the callers who see it that way.
 type ViewKey = (Kind, String);
@@ -221,7 +198,5 @@ fn may_select(name: &str) -> bool {
         return ![&*key::VERSION, &key::CLIENT_CAPABILITIES, &key::LOG_LEVEL, related_task]
             .contains(&name);
     }
-    let letters = name.chars().filter(char::is_ascii_alphanumeric);
-    let plain: String = letters.map(|letter| letter.to_ascii_lowercase()).collect();
-    !CALL_TAGS.iter().any(|tag| plain.ends_with(tag))
+    name != "baggage" && !is_call_tag(name)
 }

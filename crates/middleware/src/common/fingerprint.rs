@@ -22,34 +22,6 @@ const INCIDENTAL_HEADERS: [&str; 7] = [
     "x-request-id",
 ];
 
-/// How the names end under which hosts, tracers and load balancers tag each call, in lower case and
-/// without punctuation. These are guesses, which do for finding a tool's definition. A cached result may
-/// depend on a `timestamp` or `messageId`, so they are not among the incidental names.
-const CALL_TAGS: [&str; 22] = [
-    "amzcfid",
-    "azureref",
-    "callid",
-    "cfray",
-    "correlationid",
-    "dpop",
-    "idempotencykey",
-    "invocationid",
-    "messageid",
-    "nonce",
-    "parentid",
-    "requestid",
-    "requeststart",
-    "spanid",
-    "timestamp",
-    "tooluseid",
-    "trace",
-    "tracecontext",
-    "traceid",
-    "turnid",
-    "turnmetadata",
-    "vercelid",
-];
-
 /// A digest, so that keys are small and hold no credentials.
 pub(crate) type Key = [u8; 32];
 
@@ -110,15 +82,4 @@ impl Fingerprint {
     pub(crate) fn finish(self) -> Key {
         self.0.finalize().into()
     }
-}
-
-/// Whether a header or `_meta` key names one call, as `claudecode/toolUseId` does. No server chooses
-/// its list of tools by that.
-pub(crate) fn is_call_tag(name: &str) -> bool {
-    let (mut buffer, mut start) = ([0; 16], 16);
-    for letter in name.bytes().rev().filter(u8::is_ascii_alphanumeric).take(buffer.len()) {
-        start -= 1;
-        buffer[start] = letter.to_ascii_lowercase();
-    }
-    CALL_TAGS.iter().any(|tag| buffer.ends_with(tag.as_bytes()))
 }

@@ -9,17 +9,13 @@ use std::{
 };
 
 use mcp_extend::{
-    Call, Error, Kind, Middleware, Next, Notifier, Reply, Request,
+    Call, Error, Kind, Middleware, Next, Notifier, Reply, Request, is_call_tag,
     method::{ListTools, ToolsChanged},
 };
 
 use super::{Lock, pinned::Pinned};
 use crate::common::{
-    case::same_name,
-    changes::Changes,
-    fingerprint::{Fingerprint, is_call_tag},
-    lock,
-    observe::clip,
+    case::same_name, changes::Changes, fingerprint::Fingerprint, lock, observe::clip,
 };
 
 /// Tells one version of a file from the next.

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use mcp_extend::{Call, Error, Kind, Next, Payload, Reply, Request, method::ListTools};
+use mcp_extend::{
+    Call, Error, Kind, Next, Payload, Reply, Request, is_call_tag, method::ListTools,
+};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
@@ -15,7 +17,7 @@ use tokio::time::Instant;
 use super::schema::Schema;
 use crate::common::{
     changes::Changes,
-    fingerprint::{Fingerprint, Key, is_call_tag},
+    fingerprint::{Fingerprint, Key},
     lock,
 };
 
