@@ -1,10 +1,7 @@
 //! A client's messages as HTTP requests, in either era.
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -25,7 +22,7 @@ use super::{
     web::{HttpRequest, SendError, WebClient},
 };
 use crate::{
-    base::{Error, ErrorKind, Payload, Reason, code},
+    base::{Error, ErrorKind, Payload, Reason, code, lock},
     call::{Attempt, Call},
     engine::{Connection, Post, Posted},
     protocol::{
@@ -52,7 +49,7 @@ pub(crate) struct HttpLink {
     pub(super) sse_endpoint: OnceLock<Url>,
     /// `server/discover` was refused even after a sign-in, so the `initialize` that follows must not
     /// ask a person to sign in again.
-    has_tried_sign_in: AtomicBool,
+    discover_refusal: Mutex<Option<Error>>,
     mirrors: Mirrors,
 }
 
@@ -72,8 +69,8 @@ pub(super) fn protocol_headers(revision: Revision, session: Option<HeaderValue>)
 
 impl HttpLink {
     pub(super) fn new(web: WebClient) -> Self {
-        let (session, sse_endpoint, has_tried_sign_in, mirrors) = Default::default();
-        Self { web, session, sse_endpoint, has_tried_sign_in, mirrors }
+        let (session, sse_endpoint, discover_refusal, mirrors) = Default::default();
+        Self { web, session, sse_endpoint, discover_refusal, mirrors }
     }
 
     fn post_request(&self, mut headers: HeaderMap, message: Outbound<'_>) -> HttpRequest<'_> {
@@ -106,7 +103,7 @@ impl HttpLink {
         }
         let mut request = self.post_request(headers, Outbound::Message(id, call.message()));
         if call.is::<Initialize>() {
-            request.can_sign_in = !self.has_tried_sign_in.swap(false, Ordering::Relaxed);
+            request.can_sign_in = lock(&self.discover_refusal).take().is_none();
         }
         Ok(request)
     }
@@ -227,7 +224,11 @@ impl HttpLink {
     ) -> Result<Payload, Error> {
         let is_first =
             self.sse_endpoint.get().is_none() && call.extensions().get::<Renewing>().is_none();
+        let refusal = lock(&self.discover_refusal).clone();
         match self.round_trip(connection, call, attempt).await {
+            // The first error says why a sign-in failed. A proxy passes the two requests on
+            // separately, so only the link has seen both.
+            Err(error) if error.kind() == ErrorKind::Unauthorized => Err(refusal.unwrap_or(error)),
             Err(error) if is_first && sse::should_try(&error) => {
                 self.open_sse(connection, error).await?;
                 self.round_trip(connection, call, attempt).await
@@ -255,7 +256,7 @@ impl HttpLink {
         match &mut outcome {
             Ok(page) if call.is::<ListTools>() => self.mirrors.learn(page),
             Err(error) if call.is::<Discover>() && error.kind() == ErrorKind::Unauthorized => {
-                self.has_tried_sign_in.store(true, Ordering::Relaxed);
+                *lock(&self.discover_refusal) = Some(error.clone());
             }
             _ => {}
         }
