@@ -97,7 +97,8 @@ impl Backend {
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, Error> {
         match self.open_connection() {
             Some(connection) => Ok(connection),
-            None => Box::pin(self.connect()).await,
+            // Erased, or each caller's proof of `Send` would go through the whole HTTP client.
+            None => self.connect().boxed().await,
         }
     }
 
