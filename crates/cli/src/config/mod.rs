@@ -33,6 +33,7 @@ use mcp_extend_tasks::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use toml::Spanned;
 
 use self::{
@@ -269,6 +270,15 @@ impl Config {
     /// The file that this was read from.
     pub(crate) fn path(&self) -> &Path {
         &self.source.path
+    }
+
+    /// Where the owners and tools of an upstream's tasks are kept without `task_owners`. Each
+    /// configuration has a file of its own, because a name may mean another caller in another one.
+    pub(crate) fn default_task_file(&self) -> Option<PathBuf> {
+        let path = std::path::absolute(self.path()).ok()?;
+        let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
+        let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        Some(crate::remote::state_folder()?.join("task-owners").join(name + ".db"))
     }
 
     /// The proxy under its own name, which a single upstream's replaces.

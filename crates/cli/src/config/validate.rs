@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use mcp_extend::{Builder, Server};
 use mcp_extend_middleware::validate;
+use mcp_extend_tasks::Storage;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -23,8 +24,11 @@ pub(super) struct Validate {
 
 impl Section for Validate {
     fn add(&self, server: Builder<Server>, place: &Place<'_>) -> Result<Builder<Server>> {
+        let config = place.config;
+        let default_file = || config.default_task_file().map(Storage::sqlite);
         let validate = validate::Validate::new()
-            .keep_tasks_in(&place.config.lasting.tasks)
+            .keep_tasks_in(&config.lasting.tasks)
+            .with(config.task_owners.clone().or_else(default_file), validate::Validate::storage)
             .with(self.arguments, validate::Validate::arguments)
             .with(self.results, validate::Validate::results)
             .with(self.unlisted, validate::Validate::unlisted)

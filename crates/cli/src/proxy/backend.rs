@@ -1,17 +1,15 @@
 //! What stands behind the layers: one upstream, or a gateway to several.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use mcp_extend::{Builder, Provider, Revision, Server};
 use mcp_extend_gateway::{Gateway, GatewayBuilder, Member};
 use mcp_extend_tasks::PrivateTasks;
-use sha2::{Digest, Sha256};
 
 use super::upstream;
 use crate::{
     config::{Config, NamedUpstream},
-    remote::state_folder,
     target::{self, Target},
 };
 
@@ -113,19 +111,11 @@ impl Backend {
 
 fn private<P: Provider>(provider: P, config: &Config, purpose: Purpose) -> PrivateTasks<P> {
     let tasks = PrivateTasks::new(provider);
-    match (purpose, &config.task_owners, default_task_owners(config)) {
+    match (purpose, &config.task_owners, config.default_task_file()) {
         (Purpose::Serve, Some(storage), _) => tasks.storage(storage.clone()),
         (Purpose::Serve, None, Some(file)) => tasks.file_on_demand(file),
         _ => tasks,
     }
-}
-
-/// Each configuration has a file of its own, because a name may mean another caller in another one.
-fn default_task_owners(config: &Config) -> Option<PathBuf> {
-    let path = std::path::absolute(config.path()).ok()?;
-    let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
-    let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(state_folder()?.join("task-owners").join(name + ".db"))
 }
 
 fn member(config: &Config, named: &NamedUpstream) -> Result<Member> {

@@ -7,7 +7,7 @@ use std::sync::{
 
 use mcp_extend::{Builder, Client, Context, Entry, Error, ErrorKind, Payload, Server, code};
 use mcp_extend_interceptors::{Interceptor, Interceptors, Invocation, Mutation};
-use mcp_extend_tasks::{Started, TasksClient, TasksHost};
+use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
 use mcp_extend_testkit as testkit;
 use serde_json::json;
 use tempfile::TempDir;
@@ -185,4 +185,30 @@ async fn an_upstream_can_be_spared_discovery() {
     let result = client.call_named::<Payload>("com.example/version", ()).await.unwrap();
     assert_eq!(client.revision().as_str(), "2025-11-25");
     assert_eq!(result["version"], "2025-11-25");
+}
+
+#[tokio::test]
+async fn validate_knows_the_tool_of_an_upstreams_task_after_a_restart() {
+    let typed = |(), _| async {
+        Ok(mcp_extend::rmcp::Json(std::collections::BTreeMap::from([("n".to_owned(), 1)])))
+    };
+    let folder = configured("[[layer]]\nuse = 'validate'");
+    let tasks = Tasks::sqlite(folder.path().join("tasks.db")).tool("say", Mode::Optional);
+    let url = serve(origin().tool("typed", "", typed).extension(tasks)).await;
+    let start = async || {
+        let mut command = proxy_command(folder.path());
+        let proxy =
+            Proxy::start(command.env("XDG_STATE_HOME", folder.path()), &["--url", &url]).await;
+        let client = testkit::client().extension(TasksHost).build().unwrap();
+        (client.connect(testkit::transport(&proxy.url)).await.unwrap(), proxy)
+    };
+
+    let (client, mut proxy) = start().await;
+    let started = client.start_tool("say", json!({"text": "kept"})).await.unwrap();
+    let Started::Task(task) = started else { panic!("the call is not a task") };
+    proxy.child.kill().await.unwrap();
+
+    let (client, _proxy) = start().await;
+    let result = soon(client.task(task.id()).result()).await.unwrap();
+    assert_eq!(json!(result)["content"][0]["text"], "kept");
 }

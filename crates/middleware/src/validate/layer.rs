@@ -10,7 +10,8 @@ use mcp_extend::{
 use super::{
     Validate,
     catalog::{Catalog, Catalogs},
-    tasks::{Expected, Owner, TASK_CHANGED, TaskRecord, task_id},
+    record::TaskRecord,
+    tasks::{Expected, Owner, TASK_CHANGED, task_id},
 };
 use crate::common::{case::same_name, changes::Changes, notes::Notes, observe::clip, tool_error};
 
@@ -79,12 +80,19 @@ impl Shared {
             Err(Refusal::Misfit(rule, text)) => return Ok(refuse(&call, rule, text)),
         }
         let catalog = listed.catalog;
-        let output = catalog.tools.get(&*name).and_then(|tool| tool.output.as_ref());
+        let listed = catalog.tools.get_key_value(&*name);
+        let output = listed.and_then(|(_, tool)| tool.output.as_ref());
         let schema = output.filter(|_| self.options.results);
-        let (owner, checked) = (Owner::of(&call), schema.map(|schema| (schema, call.clone())));
+        let owner = self.checks_tasks(&call).then(|| Owner::of(&call));
+        let checked = schema.map(|schema| (schema, call.clone()));
         let reply = next.run(call).await?;
         if let Some(id) = task_id(&reply) {
+            let Some(owner) = owner else { return Ok(reply) };
             self.tasks.insert(&owner, Some(&id), Expected::Tool(schema.cloned()));
+            #[cfg(feature = "sqlite")]
+            if let Some((tool, _)) = listed {
+                Box::pin(self.store(&owner, &id, tool, &reply)).await;
+            }
             return Ok(reply);
         }
         let Some((schema, call)) = checked.filter(|_| reply.is_complete()) else {
@@ -114,9 +122,9 @@ impl Middleware for Calls {
         } else if call.is::<ListTools>() {
             shared.catalogs.observe(call, next).await
         } else if call.is::<Listen>() {
-            shared.listen(call, next).await
+            Box::pin(shared.listen(call, next)).await
         } else {
-            shared.read_task(call, next).await
+            Box::pin(shared.read_task(call, next)).await
         }
     }
 }

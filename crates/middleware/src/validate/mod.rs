@@ -29,9 +29,10 @@
 //! afresh before a call is refused, at most once a second. The dialect is JSON Schema 2020-12 unless
 //! `$schema` names another, and `format` is only an annotation in it.
 //!
-//! The layer remembers which tool each task is from. A task that it does not know, as after a restart,
-//! could be from any, so its result is withheld unless it fits the output schema of every listed tool
-//! that has one. The tasks of a server's own Tasks extension are checked before they are stored.
+//! The layer remembers which tool each task is from, and with `Validate::storage` also through a restart
+//! and across replicas. A task that it does not know could be from any tool, so its result is withheld
+//! unless it fits every listed output schema. The tasks of a server's own Tasks extension are checked
+//! before they are stored.
 
 mod budget;
 mod catalog;
@@ -39,9 +40,12 @@ mod document;
 mod graph;
 mod instance;
 mod layer;
+mod record;
 mod results;
 mod schema;
 mod spelling;
+#[cfg(feature = "sqlite")]
+mod stored;
 mod tasks;
 mod value;
 
@@ -55,7 +59,7 @@ use mcp_extend::{
     method::{CallTool, ListTools, Listen},
 };
 
-pub use self::tasks::TaskRecord;
+pub use self::record::TaskRecord;
 use self::{
     catalog::Catalogs,
     layer::{Calls, Notifications, Shared},
@@ -75,6 +79,8 @@ pub struct Validate {
     remember: Duration,
     per_call: Vec<String>,
     record: Option<TaskRecord>,
+    #[cfg(feature = "sqlite")]
+    stored: Option<stored::StoredTools>,
 }
 
 impl Validate {
@@ -87,6 +93,8 @@ impl Validate {
             remember: Duration::from_secs(10),
             per_call: Vec::new(),
             record: None,
+            #[cfg(feature = "sqlite")]
+            stored: None,
         }
     }
 
@@ -129,6 +137,17 @@ impl Validate {
     /// one are still checked against the schema of their own tool.
     pub fn keep_tasks_in(mut self, record: &TaskRecord) -> Self {
         self.record = Some(record.clone());
+        self
+    }
+
+    /// Also keeps the tool of each task in `storage`, so that its result is checked against the right
+    /// schema after a restart and through any replica.
+    ///
+    /// The storage is opened for the first task. Each is kept for its `ttlMs` and 30 days. The tasks of
+    /// 2025-11-25 are part of a session, and are not stored.
+    #[cfg(feature = "sqlite")]
+    pub fn storage(mut self, storage: mcp_extend_storage::Storage) -> Self {
+        self.stored = Some(stored::StoredTools::new(storage));
         self
     }
 

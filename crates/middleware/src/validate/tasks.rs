@@ -1,10 +1,9 @@
 //! The tool calls that became tasks further in, as at an upstream server. Their results come later,
 //! by other methods, which do not name the tool.
 
-use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc};
 
-use mcp_extend::{Caller, Context, Payload, Reply};
-use moka::{policy::EvictionPolicy, sync::Cache};
+use mcp_extend::{Caller, Context, Payload, Reply, Tenant};
 
 use super::{catalog::Catalog, schema::Schema};
 use crate::common::fingerprint::{Fingerprint, Key};
@@ -14,9 +13,6 @@ pub(super) const GET_TASK: &str = "tasks/get";
 pub(super) const TASK_CHANGED: &str = "notifications/tasks";
 /// Only in 2025-11-25.
 pub(super) const TASK_RESULT: &str = "tasks/result";
-
-const MAX_TASKS: u64 = 100_000;
-const IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// What the result of a task must fit.
 #[derive(Clone)]
@@ -50,49 +46,28 @@ impl Expected {
     }
 }
 
-/// Which tool each task is from. Clones are handles to the same record. See
-/// [`Validate::keep_tasks_in`](super::Validate::keep_tasks_in).
-#[derive(Clone)]
-pub struct TaskRecord(Cache<Key, Expected>);
-
-impl Default for TaskRecord {
-    fn default() -> Self {
-        let tasks = Cache::builder().max_capacity(MAX_TASKS).time_to_idle(IDLE);
-        Self(tasks.eviction_policy(EvictionPolicy::lru()).build())
-    }
-}
-
-impl fmt::Debug for TaskRecord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TaskRecord").finish_non_exhaustive()
-    }
-}
-
-impl TaskRecord {
-    /// Notes what is expected of one task, or with no `id` of all the owner's that are not known.
-    pub(super) fn insert(&self, owner: &Owner, id: Option<&str>, expected: Expected) {
-        self.0.insert(owner.key(id), expected);
-    }
-
-    pub(super) fn get(&self, owner: &Owner, id: Option<&str>) -> Option<Expected> {
-        self.0.get(&owner.key(id))
-    }
-}
-
 /// Callers and sessions may each have a process of their own upstream, and those may choose the
 /// same ids.
 pub(super) struct Owner {
     caller: Option<Caller>,
     session: Option<u64>,
+    /// Whose share of the record the task takes.
+    pub(super) tenant: Tenant,
 }
 
 impl Owner {
     pub(super) fn of(cx: &Context) -> Self {
         let session = cx.peer().connection_id().filter(|_| cx.revision().has_handshake());
-        Self { caller: cx.caller().cloned(), session }
+        Self { caller: cx.caller().cloned(), session, tenant: cx.tenant() }
     }
 
-    fn key(&self, id: Option<&str>) -> Key {
+    /// The key under which a task is stored. One that is part of a session ends with that, and is not.
+    #[cfg(feature = "sqlite")]
+    pub(super) fn lasting_key(&self, id: &str) -> Option<Key> {
+        self.session.is_none().then(|| self.key(Some(id)))
+    }
+
+    pub(super) fn key(&self, id: Option<&str>) -> Key {
         let mut print = Fingerprint::default();
         print.add("caller", self.caller.as_ref().map_or("", Caller::id));
         if let Some(id) = id {

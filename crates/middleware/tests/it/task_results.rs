@@ -1,8 +1,8 @@
 //! Validation of the results of tasks that an upstream server makes.
 
-use mcp_extend::{Call, Client, Context, Message, Payload, Server, method::CallTool};
+use mcp_extend::{Builder, Call, Client, Context, Message, Payload, Server, method::CallTool};
 use mcp_extend_middleware::validate::{TaskRecord, Validate};
-use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
+use mcp_extend_tasks::{Mode, Started, Storage, Tasks, TasksClient, TasksHost};
 
 use crate::support::*;
 
@@ -43,12 +43,19 @@ fn upstream(validate: Validate) -> Server {
     server.mount(provider).build().unwrap()
 }
 
-async fn connect(way: Way, server: &Server) -> Client {
-    let client = client().extension_with("com.example/tasks", |setup| {
+fn host() -> Builder<Client> {
+    client().extension_with("com.example/tasks", |setup| {
         setup.advertise(()).result_type::<CallTool>("task");
         Ok(())
-    });
-    way.connect(client, server).await
+    })
+}
+
+async fn connect(way: Way, server: &Server) -> Client {
+    way.connect(host(), server).await
+}
+
+async fn connect_as(name: &str, server: &Server) -> Client {
+    Way::STATELESS[1].connect_as(name, host(), server).await
 }
 
 async fn start(client: &Client, tool: &str, id: &str) {
@@ -95,6 +102,42 @@ async fn a_layer_that_replaces_another_knows_its_tasks() {
     let server = || upstream(Validate::new().keep_tasks_in(&record));
     start(&connect(PIPE, &server()).await, "free", "10").await;
     assert!(is_delivered(&connect(PIPE, &server()).await, "10").await);
+}
+
+#[tokio::test]
+async fn a_stored_task_is_checked_against_its_own_tool_after_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("tasks.db");
+    let server = || upstream(Validate::new().storage(Storage::sqlite(&file)));
+    let way = Way::STATELESS[1];
+    let client = connect(way, &server()).await;
+    assert!(!is_delivered(&client, "10").await && !file.exists());
+    start(&client, "free", "10").await;
+    start(&client, "free", "11").await;
+    start(&client, "t", "11").await;
+
+    let client = connect(way, &server()).await;
+    assert!(is_delivered(&client, "10").await);
+    assert!(!is_delivered(&client, "11").await && !is_delivered(&client, "12").await);
+
+    let client = connect(way, &server()).await;
+    let _listening = client.listen(json!({"taskIds": ["10", "11"]})).await.unwrap();
+    assert!(announced(&client, "10").await.get("isError").is_none());
+    assert!(announced(&client, "11").await.get("isError").is_some());
+
+    assert!(!is_delivered(&connect_as("bob", &server()).await, "10").await);
+}
+
+#[tokio::test]
+async fn a_caller_with_many_tasks_displaces_only_their_own() {
+    let server = upstream(Validate::new().keep_tasks_in(&TaskRecord::with_capacity(4)));
+    let (alice, bob) = (connect_as("alice", &server).await, connect_as("bob", &server).await);
+    start(&alice, "free", "10").await;
+    for id in 20..30 {
+        start(&bob, "free", &id.to_string()).await;
+    }
+    assert!(is_delivered(&alice, "10").await);
+    assert!(!is_delivered(&bob, "26").await && is_delivered(&bob, "27").await);
 }
 
 #[tokio::test]
