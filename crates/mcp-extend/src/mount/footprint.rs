@@ -3,7 +3,7 @@
 //! They hold JSON as [`Value`]s, which can take over a hundred times the size of their text.
 
 use memchr::{memchr, memchr_iter};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::{
     base::{Cancellation, Error, Payload, Permit},
@@ -17,12 +17,14 @@ const SMALL_EXCESS: usize = 16 << 10;
 
 /// What the allocator takes for the shortest string.
 const STRING: usize = 32;
+/// With `arbitrary_precision`, any value may be a number that is kept as a string.
+const NUMBER: usize = if size_of::<Number>() == size_of::<String>() { STRING } else { 0 };
 /// Lists and maps may be half empty.
-const ITEM: usize = 2 * size_of::<Value>();
+const ITEM: usize = 2 * size_of::<Value>() + NUMBER;
 const KEY: usize = 2 * size_of::<String>();
 /// Neither is allocated with room for fewer.
-const LIST: usize = 4 * size_of::<Value>();
-const MAP: usize = 12 * (size_of::<String>() + size_of::<Value>());
+const LIST: usize = 4 * size_of::<Value>() + NUMBER;
+const MAP: usize = 12 * (size_of::<String>() + size_of::<Value>()) + NUMBER;
 
 /// Takes the memory that `object` needs beyond its text from the share of `exchange`'s sender.
 /// `holder` is cancelled if that has to give way.
