@@ -40,8 +40,8 @@ impl Resources {
 
     /// Notes the resources that the result of a tool or prompt links to or embeds.
     pub(super) fn note_links(&self, audience: &Audience, place: usize, result: &Payload) {
-        let of_prompt = result["messages"].items().iter().map(|message| &message["content"]);
-        for block in result["content"].items().iter().chain(of_prompt) {
+        let of_prompt = result["messages"].iter_items().map(|message| message["content"].clone());
+        for block in result["content"].iter_items().chain(of_prompt) {
             if let Some(uri) = block["uri"].as_str().or_else(|| block["resource"]["uri"].as_str()) {
                 self.links.insert((audience.clone(), uri.into_owned()), place);
             }
@@ -54,8 +54,8 @@ impl Resources {
         if let Some(uri) = value.as_str().filter(|text| is_uri(text)) {
             self.links.insert((audience.clone(), uri.into_owned()), place);
         }
-        for inner in value.items().iter().chain(value.members().map(|(_, inner)| inner)) {
-            self.note_uris(audience, place, inner);
+        for inner in value.iter_items().chain(value.iter_members().map(|(_, it)| it.into_owned())) {
+            self.note_uris(audience, place, &inner);
         }
     }
 }

@@ -111,7 +111,8 @@ impl Source {
     /// Follows a list's cursors. A member that lacks the method has no entries.
     pub(super) async fn pages(&self, call: &Call, key: &str) -> Result<Pages, Error> {
         let (mut pages, mut request) = (Pages::default(), call.clone());
-        let limit = call.limits().pages;
+        // An entry takes up to 1 KiB once it is indexed and renamed, however short it is.
+        let (limit, most) = (call.limits().pages, call.limits().memory >> 10);
         for _ in 0..limit {
             let page = match self.call(request.clone()).await {
                 Err(error) if error.code() == code::METHOD_NOT_FOUND => return Ok(pages),
@@ -121,7 +122,12 @@ impl Source {
             if !page.get(key).is_some_and(|list| list.is_array() || list.is_null()) {
                 return Err(Error::internal(format!("a page has no list `{key}`")));
             }
-            pages.entries.extend_from_slice(page[key].items());
+            if pages.entries.len() + page[key].iter_items().count() > most {
+                let text =
+                    format!("The list `{key}` has more than the {most} entries that fit in memory");
+                return Err(Error::new(code::OVERLOADED, text));
+            }
+            pages.entries.extend(page[key].iter_items());
             let ttl_ms = page["ttlMs"].as_i64().unwrap_or(0).max(0);
             pages.ttl_ms = Some(pages.ttl_ms.map_or(ttl_ms, |earlier| earlier.min(ttl_ms)));
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {

@@ -137,11 +137,16 @@ fn shape_for_handshake(request: &Exchange, result: &mut Payload) {
         CallTool::METHOD if !result["structuredContent"].is_object() => {
             drop(result.remove("structuredContent"))
         }
-        ListTools::METHOD if result["tools"].items().iter().any(has_other_output) => {
-            let tools = result.entry("tools").items_mut().into_iter().flatten();
-            tools
-                .filter(|tool| has_other_output(tool))
-                .for_each(|tool| drop(tool.remove("outputSchema")));
+        ListTools::METHOD if result["tools"].iter_items().any(|it| has_other_output(&it)) => {
+            // As text, since an index of many small tools would take many times their size.
+            let mut text = String::with_capacity(result["tools"].json_len());
+            for mut tool in result["tools"].iter_items() {
+                if has_other_output(&tool) {
+                    tool.remove("outputSchema");
+                }
+                text.extend([if text.is_empty() { "[" } else { "," }, &tool.to_json()]);
+            }
+            result.set("tools", Payload::from_text((text + "]").into()));
         }
         _ => {}
     }

@@ -1,9 +1,13 @@
-use std::{collections::HashSet, hash::BuildHasher, sync::Arc};
+use std::{
+    collections::HashSet,
+    hash::BuildHasher,
+    sync::{Arc, Mutex},
+};
 
 use futures_util::future::BoxFuture;
 
 use crate::{
-    base::{Error, Payload},
+    base::{Error, Payload, Permit, lock},
     call::{Call, Context, Reply, Rules, Unabridged},
     protocol::{Kind, Revision},
 };
@@ -200,14 +204,40 @@ pub(crate) async fn list<F>(
 where
     F: Future<Output = Result<Reply, Error>>,
 {
+    let memory = Mutex::new(Vec::new());
     let page = |params| {
         let reply = source(cx.subrequest(kind.list_method(), params));
-        async { reply.await.map(Reply::into_payload) }
+        async {
+            let page = reply.await?.into_payload();
+            let permit = reserve_index(&page[kind.list_key()], cx)?;
+            lock(&memory).extend(permit);
+            Ok(page)
+        }
     };
     match all_pages(kind.list_key(), cx.endpoint().limits.pages, page).await {
         Err(error) if error.lacks_method(kind.list_method()) => Ok(Vec::new()),
         entries => entries,
     }
+}
+
+/// Takes what an index of `list` needs beyond the usual multiple of its text from the caller's share of
+/// the memory.
+pub(crate) fn reserve_index(list: &Payload, cx: &Context) -> Result<Option<Permit>, Error> {
+    /// An entry with an index of its members, and its place in a table by name.
+    const ENTRY: usize = 1 << 10;
+    /// The limit on calls bounds a smaller excess well enough.
+    const SMALL_EXCESS: usize = 64 << 10;
+
+    let entries = list.iter_items().count();
+    let needed = entries.saturating_mul(ENTRY).saturating_sub(list.size_hint().saturating_mul(3));
+    if needed <= SMALL_EXCESS {
+        return Ok(None);
+    }
+    let permit = cx.exchange().endpoint.memory.take(&cx.tenant(), needed, cx.cancellation());
+    permit.map(Some).map_err(|error| {
+        let cause = format!("A list of {entries} entries would take {needed} bytes to index");
+        Error::new(error.code(), format!("{cause}. {}", error.message()))
+    })
 }
 
 /// Follows `nextCursor`, collecting the items under `key`.

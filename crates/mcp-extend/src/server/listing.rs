@@ -62,7 +62,7 @@ async fn join(
         None => (0, None),
     };
     let (mut result, mut entries) = (Payload::object(), Vec::new());
-    let mut claims = Claims::default();
+    let (mut claims, mut memory) = (Claims::default(), Vec::new());
     let mut ttl = call.endpoint().cache_hint.ttl_ms();
     while place < sources.len() {
         let mut request = call.clone();
@@ -74,6 +74,7 @@ async fn join(
             Err(error) if error.lacks_method(call.method()) => Reply::empty(),
             outcome => outcome?,
         };
+        memory.extend(provider::reserve_index(&page[kind.list_key()], call)?);
         let listed = page[kind.list_key()].items();
         if !listed.is_empty() {
             claims.gather(kind, &sources[..place], call).await?;

@@ -1,10 +1,9 @@
 //! Takes the denied out of results and notifications.
 
-use std::collections::HashMap;
-
 use mcp_extend::{Error, Kind, Payload};
 
 use super::{
+    rewrite::Rewrite,
     uri,
     view::{Verdict, View},
 };
@@ -27,88 +26,104 @@ const KEYS: [&str; 6] =
     ["prompts", "resourceTemplates", "resources", "tools", "uri", "uriTemplate"];
 const LONGEST_KEY: usize = 128;
 
-const NOTICE: &str = "[A resource was withheld here by an access rule.]";
+/// What stands in place of a block of content, and of a resource's contents.
+const BLOCK_NOTICE: &str =
+    r#"{"type":"text","text":"[A resource was withheld here by an access rule.]"}"#;
+const CONTENTS_NOTICE: &str =
+    r#"{"uri":"about:blank","text":"[A resource was withheld here by an access rule.]"}"#;
 
 impl View<'_> {
     /// `value` without the denied, or `None` if it holds none, so that it goes on untouched.
-    pub(super) fn filtered(&self, value: &Payload) -> Option<Payload> {
+    pub(super) fn filtered(&self, value: &Payload) -> Result<Option<Payload>, Error> {
         if !Kind::all().any(|kind| self.restricts(kind)) {
-            return None;
+            return Ok(None);
         }
-        let mut replacements = HashMap::new();
-        for (key, member) in value.iter_members().filter(|(key, _)| !OPAQUE.contains(&&**key)) {
-            let listed = Kind::all().find(|kind| kind.list_key() == key);
-            let replacement = match listed {
-                Some(kind) if member.is_array() => self.filtered_list(kind, &member),
-                _ if key == "content" || key == "messages" => self.filtered_content(&member),
-                _ => self.filtered_within(&member),
-            };
-            replacements.extend(replacement.map(|it| (key, it)));
-        }
-        if replacements.is_empty() {
-            return None;
-        }
-        let lost_blocks = replacements.get("content").is_some_and(Payload::is_array);
-        let mut copy = value.clone();
-        for (key, member) in copy.members_mut() {
-            if let Some(replacement) = replacements.get(&*key) {
-                *member = replacement.clone();
-            }
-        }
-        if lost_blocks {
-            fail_if_incomplete(value, &mut copy);
-        }
-        Some(copy)
+        Rewrite::of(value, |copy| self.filter_object(value, copy))
     }
 
-    fn filtered_list(&self, kind: Kind, list: &Payload) -> Option<Payload> {
-        if !self.restricts(kind) {
-            return None;
+    fn filter_object(&self, object: &Payload, copy: &mut Rewrite) {
+        let fails = copy.is_writing() && self.is_incomplete(object);
+        copy.push("{");
+        for (key, member) in object.iter_members() {
+            if fails && (key == "structuredContent" || key == "isError") {
+                continue;
+            }
+            copy.key(&key);
+            match Kind::all().find(|kind| kind.list_key() == key) {
+                Some(kind) if member.is_array() => self.filter_list(kind, &member, copy),
+                _ if OPAQUE.contains(&&*key) => copy.keep(&member),
+                _ if key == "content" || key == "messages" => self.filter_content(&member, copy),
+                _ => self.filter_within(&member, copy),
+            }
         }
-        let is_listed = |item: &&Payload| {
+        if fails {
+            copy.push(r#""isError":true"#);
+        }
+        copy.close('}');
+    }
+
+    fn filter_list(&self, kind: Kind, list: &Payload, copy: &mut Rewrite) {
+        if !self.restricts(kind) {
+            return copy.keep(list);
+        }
+        each_item(list, copy, |item, copy| {
             let id = item.get(kind.id_key()).unwrap_or(item).as_str();
-            id.is_none_or(|id| self.entry(kind, &id).is_listed())
-        };
-        let kept: Vec<_> = list.items().iter().filter(is_listed).collect();
-        (kept.len() < list.items().len()).then(|| kept.into_iter().cloned().collect())
+            match id.is_none_or(|id| self.entry(kind, &id).is_listed()) {
+                true => copy.keep(item),
+                false => copy.leave_out(),
+            }
+        });
     }
 
     /// Puts a notice in place of each denied link or embedded resource in content or messages.
-    fn filtered_content(&self, content: &Payload) -> Option<Payload> {
+    fn filter_content(&self, content: &Payload, copy: &mut Rewrite) {
         // With no rule on resources, what an allowed call returns is allowed.
-        if !self.policy.names_resources() {
-            return content.is_object().then(|| self.filtered_within(content))?;
+        let names_resources = self.policy.names_resources();
+        if !names_resources && content.is_object() {
+            self.filter_within(content, copy);
+        } else if !(names_resources && may_name_entries(content)) {
+            copy.keep(content);
+        } else if content.is_array() {
+            each_item(content, copy, |item, copy| self.filter_content(item, copy));
+        } else {
+            // The index that is made for a clone goes with it.
+            let block = content.clone();
+            match self.points_at_denied(&block) {
+                true => copy.replace(&block, BLOCK_NOTICE),
+                false => self.filter_object(&block, copy),
+            }
         }
-        if !may_name_entries(content) {
-            return None;
-        }
-        if content.is_array() {
-            return replace_items(content, |item| self.filtered_content(item).map(Some));
-        }
-        if self.points_at_denied(content) {
-            return Some(Payload::object().with("type", "text").with("text", NOTICE));
-        }
-        self.filtered(content)
     }
 
     /// Looks through a member whose shape we do not know.
-    fn filtered_within(&self, value: &Payload) -> Option<Payload> {
+    fn filter_within(&self, value: &Payload, copy: &mut Rewrite) {
         if !may_name_entries(value) {
-            return None;
+            return copy.keep(value);
         }
         if !value.is_array() {
-            return self.filtered(value);
+            return self.filter_object(&value.clone(), copy);
         }
-        replace_items(value, |item| {
+        each_item(value, copy, |item, copy| {
             if !self.points_at_denied(item) {
-                return self.filtered_within(item).map(Some);
+                self.filter_within(item, copy);
+            } else if item.get("text").or(item.get("blob")).is_some() {
+                // An entry of a list is left out, but the reader of contents must learn of the gap.
+                copy.replace(item, CONTENTS_NOTICE);
+            } else {
+                copy.leave_out();
             }
-            // An entry of a list is left out, but the reader of contents must learn of the gap.
-            let has_body = item.get("text").or(item.get("blob")).is_some();
-            Some(
-                has_body.then(|| Payload::object().with("uri", "about:blank").with("text", NOTICE)),
-            )
-        })
+        });
+    }
+
+    /// Whether a tool's result must become an error, because nothing of its content is left or its
+    /// structured content has to go. That repeats the content, by the protocol's advice.
+    fn is_incomplete(&self, result: &Payload) -> bool {
+        let blocks = || result["content"].iter_items();
+        let is_denied = |block: &Payload| self.points_at_denied(block);
+        let is_empty = || blocks().next().is_some() && blocks().all(|it| is_denied(&it));
+        let loses_body = || blocks().any(|it| it["type"] == "resource" && is_denied(&it));
+        self.policy.names_resources()
+            && (is_empty() || (result.get("structuredContent").is_some() && loses_body()))
     }
 
     /// Fails a read of which nothing may be seen.
@@ -139,36 +154,21 @@ impl View<'_> {
     pub(super) fn hide_completions(&self, params: &Payload, result: &mut Payload) {
         let Some(template) = params["ref"]["uri"].as_str() else { return };
         let Some(completion) = result.get_mut("completion") else { return };
-        let Some(values) = completion.get_mut("values").and_then(Payload::items_mut) else {
-            return;
-        };
-        let offered = values.len();
-        values.retain(|value| {
+        let kept = json::retain_items(&completion["values"], |value| {
             let uri = uri::expand(&template, |name| match params["argument"]["name"] == name {
                 true => value.as_str(),
                 false => params["context"]["arguments"][name].as_str(),
             });
             self.entry(Kind::Resource, &uri).is_listed()
         });
-        if values.len() < offered {
+        if let Some(kept) = kept {
+            completion.set("values", kept);
             completion.remove("total");
         }
     }
 
     pub(super) fn denies(&self, kind: Kind, id: &Payload) -> bool {
         id.as_str().is_some_and(|id| self.entry(kind, &id) != Verdict::Allow)
-    }
-}
-
-/// Makes a tool's result an error if nothing of its content is left, or its structured content
-/// had to go. That repeats the content, by the protocol's advice.
-fn fail_if_incomplete(original: &Payload, result: &mut Payload) {
-    let pairs = || original["content"].iter_items().zip(result["content"].iter_items());
-    let is_empty = pairs().all(|(_, block)| block["text"] == NOTICE);
-    let lost_body = pairs().any(|(old, new)| old["type"] == "resource" && new["type"] == "text");
-    let lost_structure = (is_empty || lost_body) && result.remove("structuredContent").is_some();
-    if is_empty || lost_structure {
-        result.set("isError", true);
     }
 }
 
@@ -188,21 +188,8 @@ fn may_name_entries(value: &Payload) -> bool {
     false
 }
 
-/// Copies `list` if `replace` gives something for an item: another item, or `None` to drop it.
-fn replace_items(
-    list: &Payload,
-    replace: impl Fn(&Payload) -> Option<Option<Payload>>,
-) -> Option<Payload> {
-    let mut items = list.iter_items();
-    let (index, first) =
-        items.by_ref().enumerate().find_map(|(index, item)| Some((index, replace(&item)?)))?;
-    let rest = items.filter_map(|item| replace(&item).unwrap_or(Some(item)));
-    // As text, since a list of many small items would take many times its size.
-    let mut text = String::with_capacity(list.json_len() + NOTICE.len() * 2);
-    for item in list.iter_items().take(index).chain(first).chain(rest) {
-        text.extend([if text.is_empty() { "[" } else { "," }, &item.to_json()]);
-    }
-    text += if text.is_empty() { "[]" } else { "]" };
-    // A list that cannot be read again is withheld whole.
-    Some(Payload::parse(&text).unwrap_or_else(|_| Vec::new().into()))
+fn each_item(list: &Payload, copy: &mut Rewrite, write: impl Fn(&Payload, &mut Rewrite)) {
+    copy.push("[");
+    list.iter_items().for_each(|item| write(&item, copy));
+    copy.close(']');
 }

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use mcp_extend::{
-    Call, Context, Error, Kind, Middleware, Next, Payload, Reply,
+    Call, Caller, Error, Kind, Message, Middleware, Next, Payload, Reply,
     method::{Complete, Listen, ReadResource},
 };
 
@@ -44,7 +44,9 @@ impl Shared {
 
     fn warn_of_unmatched(&self, kind: Kind, page: &Payload) {
         let (rules, mut unmatched) = (&self.policy.rules, lock(&self.unmatched));
-        unmatched.see(rules, kind, page[kind.list_key()].items());
+        for entry in page[kind.list_key()].iter_items() {
+            unmatched.see(rules, kind, &entry);
+        }
         if !page["nextCursor"].is_string() {
             for problem in unmatched.end(rules, kind) {
                 tracing::warn!("{problem}");
@@ -53,18 +55,25 @@ impl Shared {
     }
 }
 
-/// Gives the number of the rule that wants the request approved, if one does.
-async fn check_request(
-    shared: &Arc<Shared>,
-    view: &View<'_>,
-    call: &Call,
-) -> Result<Option<usize>, Error> {
-    if !view.may_block(call.params()) {
-        return view.check_request(call);
+/// All that the rules read of a call.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    caller: Option<&'a Caller>,
+    message: &'a Message,
+    is_core: bool,
+}
+
+impl Request<'_> {
+    /// Gives the number of the rule that wants the request approved, if one does.
+    async fn check(self, shared: &Arc<Shared>, view: &View<'_>) -> Result<Option<usize>, Error> {
+        let Self { caller, message, is_core } = self;
+        if !view.may_block(message.params()) {
+            return view.check_request(message, is_core);
+        }
+        let (shared, caller, message) = (shared.clone(), caller.cloned(), message.clone());
+        let check = move || shared.policy.view(caller.as_ref()).check_request(&message, is_core);
+        tokio::task::spawn_blocking(check).await.map_err(Error::internal)?
     }
-    let (shared, call) = (shared.clone(), call.clone());
-    let check = move || shared.policy.view(call.caller()).check_request(&call);
-    tokio::task::spawn_blocking(check).await.map_err(Error::internal)?
 }
 
 /// What the checks of a result need to know of its request.
@@ -76,9 +85,12 @@ struct Asked {
 }
 
 impl Asked {
-    fn by(cx: &Context) -> Self {
-        let completion = cx.is::<Complete>().then(|| cx.params().clone());
-        Self { listed: Kind::listed_by(cx.method()), is_read: cx.is::<ReadResource>(), completion }
+    fn by(request: &Message) -> Self {
+        Self {
+            listed: Kind::listed_by(request.method()),
+            is_read: request.is::<ReadResource>(),
+            completion: request.is::<Complete>().then(|| request.params().clone()),
+        }
     }
 
     /// `reply` without the denied.
@@ -90,7 +102,7 @@ impl Asked {
         if self.is_read {
             view.check_contents(&reply)?;
         }
-        if let Some(filtered) = view.filtered(&reply) {
+        if let Some(filtered) = view.filtered(&reply)? {
             *reply.payload_mut() = filtered;
         }
         if let Some(params) = self.completion {
@@ -114,11 +126,13 @@ impl Middleware for Guard {
         let Self(shared) = self;
         let view = shared.policy.view(call.caller());
         let screened = call.extensions_mut().remove::<Screened>();
-        let asking_rule = check_request(shared, &view, &call).await?;
+        let request =
+            Request { caller: call.caller(), message: call.message(), is_core: call.is_core() };
+        let asking_rule = request.check(shared, &view).await?;
         if call.is::<Listen>() {
             view.narrow_listen(call.params_mut());
         }
-        let asked = Asked::by(&call);
+        let asked = Asked::by(call.message());
         let reply = match asking_rule {
             Some(rule) => Box::pin(shared.approvals.run(call, next, rule)).await?,
             None => next.run(call).await?,
@@ -140,31 +154,35 @@ struct Screened(Arc<AtomicBool>);
 pub(super) struct Answers(pub(super) Arc<Shared>);
 
 impl Answers {
-    async fn watch(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        let (Self(shared), original, screened) = (self, call.clone(), Screened::default());
-        call.extensions_mut().insert(screened.clone());
-        let reply = next.run(call).await?;
-        if screened.0.load(Ordering::Relaxed) {
-            return Ok(reply);
-        }
-        let view = shared.policy.view(original.caller());
-        match check_request(shared, &view, &original).await? {
+    /// Checks a request, and its answer, that no [`Guard`] has seen.
+    async fn screen(&self, request: Request<'_>, reply: Reply) -> Result<Reply, Error> {
+        let Self(shared) = self;
+        let view = shared.policy.view(request.caller);
+        match request.check(shared, &view).await? {
             Some(rule) if !reply.is_input_required() => {
                 let error = Error::invalid_params("This call was answered before it was approved");
                 Err(refused(error, Some(rule)))
             }
-            _ => Asked::by(&original).screen(shared, &view, reply),
+            _ => Asked::by(request.message).screen(shared, &view, reply),
         }
     }
 }
 
 impl Middleware for Answers {
-    async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
-        if self.0.has_layers_outside.load(Ordering::Relaxed) && !call.is_notification() {
-            self.watch(call, next).await
-        } else {
-            next.run(call).await
+    async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
+        if !self.0.has_layers_outside.load(Ordering::Relaxed) || call.is_notification() {
+            return next.run(call).await;
         }
+        // These share what they hold, while a clone of the call would be allocated.
+        let (caller, message) = (call.caller().cloned(), call.message().clone());
+        let (is_core, screened) = (call.is_core(), Screened::default());
+        call.extensions_mut().insert(screened.clone());
+        let reply = next.run(call).await?;
+        if screened.0.load(Ordering::Relaxed) {
+            return Ok(reply);
+        }
+        let request = Request { caller: caller.as_ref(), message: &message, is_core };
+        Box::pin(self.screen(request, reply)).await
     }
 }
 
@@ -188,8 +206,13 @@ impl Middleware for Messages {
         {
             return Ok(Reply::empty());
         }
-        if let Some(filtered) = view.filtered(call.params()) {
-            *call.params_mut() = filtered;
+        match view.filtered(call.params()) {
+            Ok(Some(filtered)) => *call.params_mut() = filtered,
+            Ok(None) => {}
+            Err(error) => {
+                tracing::warn!(%error, "a notification was dropped");
+                return Ok(Reply::empty());
+            }
         }
         next.run(call).await
     }

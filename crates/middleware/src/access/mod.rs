@@ -33,7 +33,7 @@
 //! | A request from server to client | It fails. Inside `input_required` or a task, the client's request fails. |
 //! | `resourceSubscriptions` in a listen filter | It is left out, and so not acknowledged. |
 //! | Lists called `tools` or `prompts`, and list items with a `uri` or `uriTemplate`, anywhere in a result or notification | The item is left out. |
-//! | Resource links, embedded resources and the contents of a read | A notice takes their place. If nothing else is left, the result is an error. With no rule on resources, an allowed call's result is left whole. |
+//! | Resource links, embedded resources and the contents of a read | A notice takes their place. If nothing else is left, or the notices would add more than a quarter and 16 KiB, the result is an error. With no rule on resources, an allowed call's result is left whole. |
 //! | Completions of a resource template | Values that would expand to a denied URI are left out. |
 //! | A notification with a `uri`, or whose method a rule denies | It is dropped. |
 //!
@@ -67,6 +67,7 @@ mod lint;
 mod path;
 mod pattern;
 mod request;
+mod rewrite;
 mod rule;
 mod tickets;
 mod unmatched;
@@ -160,7 +161,7 @@ impl Access {
         let rules = &self.policy.rules;
         let mut unmatched = Unmatched::new(rules);
         for (kind, entry) in entries {
-            unmatched.see(rules, *kind, std::slice::from_ref(entry));
+            unmatched.see(rules, *kind, entry);
         }
         Kind::all().flat_map(|kind| unmatched.end(rules, kind)).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use mcp_extend::{Context, Error, Kind, Payload, method::CallTool};
+use mcp_extend::{Error, Kind, Message, Payload, method::CallTool};
 
 use super::{
     path::Links,
@@ -10,7 +10,7 @@ use super::{
     rule::Rule,
     view::{Verdict, View},
 };
-use crate::common::observe::clip;
+use crate::common::{json, observe::clip};
 
 /// The members in which requests name a tool or prompt.
 const NAMING_KEYS: [&str; 4] = ["name", "tool", "toolName", "promptName"];
@@ -39,9 +39,13 @@ impl View<'_> {
     }
 
     /// Gives the number of the rule that wants the request approved, if one does.
-    pub(super) fn check_request(&self, cx: &Context) -> Result<Option<usize>, Error> {
-        let (method, params) = (cx.method(), cx.params());
-        self.enforce(self.method(method, cx.is_core()), || Error::method_not_found(method))?;
+    pub(super) fn check_request(
+        &self,
+        request: &Message,
+        is_core: bool,
+    ) -> Result<Option<usize>, Error> {
+        let (method, params) = (request.method(), request.params());
+        self.enforce(self.method(method, is_core), || Error::method_not_found(method))?;
 
         let named = match method.split_once('/') {
             Some(("tools", _)) => Some(Kind::Tool),
@@ -55,7 +59,7 @@ impl View<'_> {
             if let Some(kind) = NAMING_KEYS.into_iter().position(is).and_then(|it| kinds[it]) {
                 check_strings(&value, |name| match self.call(kind, name, params) {
                     // The person is shown `name`, so no other spelling may stand for it.
-                    Verdict::Ask(number) if cx.is::<CallTool>() && params["name"] == name => {
+                    Verdict::Ask(number) if request.is::<CallTool>() && params["name"] == name => {
                         asking_rule = Some(number);
                         Ok(())
                     }
@@ -104,8 +108,10 @@ impl View<'_> {
 
     pub(super) fn narrow_listen(&self, params: &mut Payload) {
         let uris = params.pointer_mut("/notifications/resourceSubscriptions");
-        if let Some(uris) = uris.and_then(Payload::items_mut) {
-            uris.retain(|uri| !self.denies(Kind::Resource, uri));
+        if let Some(uris) = uris
+            && let Some(kept) = json::retain_items(uris, |uri| !self.denies(Kind::Resource, uri))
+        {
+            *uris = kept;
         }
     }
 

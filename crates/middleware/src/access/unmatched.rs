@@ -59,11 +59,10 @@ impl Unmatched {
         Self { names, ended: Vec::new() }
     }
 
-    /// Takes in one page of a list.
-    pub(super) fn see(&mut self, rules: &[Rule], kind: Kind, entries: &[Payload]) {
+    /// Takes in one entry of a list.
+    pub(super) fn see(&mut self, rules: &[Rule], kind: Kind, entry: &Payload) {
         self.names.retain_mut(|name| {
-            !(name.part.kinds().contains(&kind)
-                && entries.iter().any(|entry| name.is_met(&rules[name.rule], kind, entry)))
+            !(name.part.kinds().contains(&kind) && name.is_met(&rules[name.rule], kind, entry))
         });
     }
 

@@ -3,6 +3,8 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use mcp_extend::Payload;
+
 use super::escape::Escape;
 
 static SEPARATES: [bool; 256] = space_and(b",:");
@@ -124,6 +126,22 @@ pub(crate) fn members(
 ) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
     let mut parts = items(json, start);
     std::iter::from_fn(move || parts.next().zip(parts.next()))
+}
+
+/// The items of `list` that `keep` accepts, or `None` if that is all of them.
+pub(crate) fn retain_items(
+    list: &Payload,
+    mut keep: impl FnMut(&Payload) -> bool,
+) -> Option<Payload> {
+    let mut items = list.iter_items();
+    let first_lost = items.position(|item| !keep(&item))?;
+    let mut text = String::with_capacity(list.json_len());
+    for item in list.iter_items().take(first_lost).chain(items.filter(keep)) {
+        text.extend([if text.is_empty() { "[" } else { "," }, &item.to_json()]);
+    }
+    text += if text.is_empty() { "[]" } else { "]" };
+    // A list that cannot be read again is withheld whole.
+    Some(Payload::parse(&text).unwrap_or_else(|_| Vec::new().into()))
 }
 
 /// The text of a string, which is given with its quotes.

@@ -15,7 +15,7 @@ use mcp_extend::{
 
 use super::{Lock, pinned::Pinned};
 use crate::common::{
-    case::same_name, changes::Changes, fingerprint::Fingerprint, lock, observe::clip,
+    case::same_name, changes::Changes, fingerprint::Fingerprint, json, lock, observe::clip,
 };
 
 /// Tells one version of a file from the next.
@@ -70,18 +70,18 @@ impl Middleware for Lists {
         let seen = call.extensions().get::<Seen>().cloned();
         let mut reply = next.run(call).await?;
         let pinned = self.0.refresh();
-        let tools = reply["tools"].items();
-        let admitted: Vec<_> = tools.iter().map(|tool| pinned.admits(tool)).collect();
-        if let Some(Seen(seen)) = seen {
-            let mut seen = lock(&seen);
-            for (tool, is_admitted) in tools.iter().zip(&admitted) {
-                let name = tool["name"].as_str().unwrap_or_default();
-                *seen.entry(name.into_owned()).or_insert(true) &= is_admitted;
+        let kept = json::retain_items(&reply["tools"], |tool| {
+            let is_admitted = pinned.admits(tool);
+            if let Some(Seen(seen)) = &seen {
+                let (name, mut seen) = (tool["name"].as_str().unwrap_or_default(), lock(seen));
+                // Only a pinned tool is ever looked up, but any shows that a list has passed.
+                if seen.is_empty() || pinned.get(&name).is_some() {
+                    *seen.entry(name.into_owned()).or_insert(true) &= is_admitted;
+                }
             }
-        }
-        if admitted.contains(&false) {
-            let kept = tools.iter().zip(admitted).filter(|(_, is_admitted)| *is_admitted);
-            let kept: Vec<_> = kept.map(|(tool, _)| tool.clone()).collect();
+            is_admitted
+        });
+        if let Some(kept) = kept {
             reply.payload_mut().set("tools", kept);
         }
         Ok(reply)
@@ -99,10 +99,10 @@ impl Middleware for Groups {
         // A handler of this server's own takes them from a list that has passed us.
         if lock(&seen.0).is_empty()
             && let Some(tools) = reply.payload_mut().pointer_mut("/contents/tools")
-            && let Some(tools) = tools.items_mut()
+            && let pinned = self.0.refresh()
+            && let Some(kept) = json::retain_items(tools, |tool| pinned.admits(tool))
         {
-            let pinned = self.0.refresh();
-            tools.retain(|tool| pinned.admits(tool));
+            *tools = kept;
         }
         Ok(reply)
     }

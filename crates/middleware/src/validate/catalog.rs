@@ -68,7 +68,7 @@ struct Listing {
 struct Seen {
     /// The address of that layer's `Catalogs`. A mounted server may have such a layer too.
     by: usize,
-    tools: Arc<Mutex<Vec<Payload>>>,
+    pages: Arc<Mutex<Vec<Payload>>>,
 }
 
 pub(super) struct Catalogs {
@@ -128,13 +128,13 @@ impl Catalogs {
 
     /// The tools as this layer's place in the chain has them, and then those that others add.
     async fn list(&self, call: &Call) -> Result<Vec<Payload>, Error> {
-        let (seen, mut probe) = (Seen { by: self.address(), tools: Arc::default() }, call.clone());
+        let (seen, mut probe) = (Seen { by: self.address(), pages: Arc::default() }, call.clone());
         probe.extensions_mut().insert(seen.clone());
         let listed = probe.list(Kind::Tool).await?;
-        let seen = std::mem::take(&mut *lock(&seen.tools));
+        let seen = std::mem::take(&mut *lock(&seen.pages));
         let mut names = HashSet::new();
         let is_new = |tool: &Payload| names.insert(tool["name"].as_str().map(String::from));
-        Ok(seen.into_iter().chain(listed).filter(is_new).collect())
+        Ok(seen.iter().flat_map(Payload::iter_items).chain(listed).filter(is_new).collect())
     }
 
     /// Stands around `tools/list`.
@@ -142,7 +142,7 @@ impl Catalogs {
         let seen = call.extensions().get::<Seen>().filter(|it| it.by == self.address()).cloned();
         let reply = next.run(call).await?;
         if let Some(seen) = seen {
-            lock(&seen.tools).extend_from_slice(reply["tools"].items());
+            lock(&seen.pages).push(reply["tools"].clone());
         }
         Ok(reply)
     }
@@ -165,7 +165,8 @@ impl Catalogs {
                     Tool { input, output: output.map(|it| Schema::new(it).into()) },
                 ))
             });
-            let bytes = listed.iter().map(Payload::json_len).sum();
+            let bytes =
+                listed.iter().map(|tool| tool.json_len() + size_of::<(String, Tool)>()).sum();
             Arc::new(Catalog { tools: tools.collect(), digest, bytes })
         })
     }

@@ -4,7 +4,9 @@ use std::{alloc::System, env, path::Path, process::Command, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use cap::Cap;
-use mcp_extend::{Call, Error, ErrorKind, Layer, Next, Payload, Reply, Server};
+use mcp_extend::{
+    Call, Error, ErrorKind, Layer, Next, Payload, Reply, Server, code, rmcp::ServerHandler,
+};
 use mcp_extend_middleware::{
     access::{Access, Condition, Rule},
     audit::Audit,
@@ -58,7 +60,7 @@ fn rules() -> Access {
     let any = path().and(Condition::one_of(["a"])).and(Condition::each(path()));
     let any = any.and(Condition::member("00000", path()));
     Access::allow_by_default()
-        .rule(Rule::deny().tool("x").resource("file:///x"))
+        .rule(Rule::deny().tool("x").prompt("x").resource("file:///x").resource("x:x"))
         .rule(Rule::allow().tool("t").argument("structuredContent", any))
         .rule(
             Rule::deny()
@@ -73,17 +75,28 @@ fn guarded(folder: &Path) -> Server {
         // The message is in memory already. Reading its outline is the library's cost, not a layer's.
         let _ = (&call.params()["arguments"]["content"], &call.meta()["a"]);
         let room = call.params().json_len() * 3 + SLACK;
-        if call.params().json_len() > SIZE / 2 {
+        if call.params().json_len() > SIZE / 2 && !call.is_subrequest() {
             HEAP.set_limit(HEAP.allocated() + room).unwrap();
         }
+        let is_nested = call.is_subrequest();
         let outcome = next.run(call).await;
-        HEAP.set_limit(usize::MAX).unwrap();
+        if !is_nested {
+            HEAP.set_limit(usize::MAX).unwrap();
+        }
         outcome
     };
     // The result is the same text as the params, which have all that a result needs.
     let echo = |call: Call, _: Next| async move {
         Ok::<Reply, Error>(call.params()["arguments"].clone().into())
     };
+    // So is a list, where the request brings one.
+    let list = |call: Call, next: Next| async move {
+        match call.params().get("arguments") {
+            Some(result) => Ok(result.clone().into()),
+            None => next.run(call).await,
+        }
+    };
+    let list = Layer::new(list).only_named("tools/list").only_named("prompts/list");
     let value = json!({"additionalProperties": {"type": "integer"}, "items": {"minimum": 0}});
     let value = json!({"allOf": [value], "if": {"uniqueItems": true}, "then": {"minItems": 1}});
     let input = json!({"properties": {"structuredContent": value}});
@@ -97,10 +110,7 @@ fn guarded(folder: &Path) -> Server {
     listed.write(folder.join("lock")).unwrap();
     let stack = tower::ServiceBuilder::new().load_shed().concurrency_limit(8);
     server()
-        .receiving(
-            "limit",
-            Layer::new(limit).only_named("tools/call").only_named("resources/read").first(),
-        )
+        .receiving("limit", Layer::new(limit).first())
         .receiving("spans", Spans::new())
         .receiving("trace", Trace::new())
         .receiving("metrics", Metrics::new())
@@ -117,6 +127,7 @@ fn guarded(folder: &Path) -> Server {
         .receiving("size", SizeLimit::new(SIZE * 2))
         .receiving("tower", Tower::new(stack))
         .receiving("echo", Layer::new(echo).only_named("tools/call").last())
+        .receiving("list", list.only_named("resources/list").last())
         .mount(Upstream(move |call: &Call| {
             Ok(if call.method() == "tools/list" { tools.clone() } else { Value::Null })
         }))
@@ -124,15 +135,146 @@ fn guarded(folder: &Path) -> Server {
         .unwrap()
 }
 
+/// The heap is the whole process's, so a test runs alone in another. Past the heap's limit, that aborts.
+fn is_alone(test: &str) -> bool {
+    if env::var_os("IS_ALONE").is_some() {
+        return true;
+    }
+    let mut alone = Command::new(env::current_exe().unwrap());
+    let output = alone.args([test, "--nocapture"]).env("IS_ALONE", "1").output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");
+    false
+}
+
+/// As many of `item` as make up `SIZE`, with commas between them.
+fn many(item: &str) -> String {
+    vec![item; SIZE / (item.len() + 1)].join(",")
+}
+
+#[test]
+fn a_list_or_result_that_is_rewritten_takes_at_most_four_times_its_size() {
+    if !is_alone("memory::a_list_or_result") {
+        return;
+    }
+    block_on(async {
+        let folder = tempfile::tempdir().unwrap();
+        let client = PIPE.connect(client(), &guarded(folder.path())).await;
+        let echo = async |method: &str, result: String| {
+            println!("{method} {result:.60}");
+            let name = if method == "tools/call" { r#""name":"t","# } else { "" };
+            let params = Payload::parse(&format!(r#"{{{name}"arguments":{result}}}"#));
+            client.call_named::<Payload>(method, params.unwrap()).await
+        };
+        let count = |list: &Payload| list.iter_items().count();
+
+        for (key, denied, other) in [
+            ("tools", r#"{"name":"x","inputSchema":{}}"#, r#"{"name":"y","inputSchema":{}}"#),
+            ("prompts", r#"{"name":"x"}"#, r#"{"name":"y"}"#),
+            ("resources", r#"{"name":"","uri":"x:x"}"#, r#"{"name":"","uri":"x:y"}"#),
+        ] {
+            let list = format!(r#"{{"{key}":[{denied},{}]}}"#, many(other));
+            let list = echo(&format!("{key}/list"), list).await.unwrap();
+            // None of the tools is pinned.
+            let kept = if key == "tools" { 0 } else { SIZE / (other.len() + 1) };
+            assert_eq!(count(&list[key]), kept);
+        }
+
+        let call = async |members: String| {
+            echo("tools/call", format!(r#"{{"n":0,"structuredContent":1,{members}}}"#)).await
+        };
+        // The first call compiles the schemas.
+        call(r#""content":[]"#.into()).await.unwrap();
+        let wide = |value: &str| {
+            let members = (0..SIZE / (value.len() + 9)).map(|n| format!(r#""{n:05x}":{value}"#));
+            members.collect::<Vec<_>>().join(",")
+        };
+        for members in [wide("0"), wide(r#"[{"uri":"x:x"}]"#), wide(r#"{"uri":"x:y"}"#)] {
+            let result = call(format!(r#""content":[],"x":[{{"uri":"x:x"}}],{members}"#)).await;
+            assert!(!result.unwrap().to_json().contains("x:x"));
+        }
+
+        let link =
+            |name: &str| format!(r#"{{"type":"resource_link","name":"{name}","uri":"x:x"}}"#);
+        let links = many(&link(&"a".repeat(30)));
+        let result = call(format!(r#""content":[{links}]"#)).await.unwrap();
+        assert!(result["content"].iter_items().all(|block| block["type"] == "text"));
+        assert_eq!(result["isError"].as_bool(), Some(true));
+        let tiny = call(format!(r#""content":[{}]"#, many(&link("")))).await.unwrap_err();
+        assert!(tiny.message().contains("too many resources"), "{tiny}");
+    });
+}
+
+#[tokio::test]
+async fn the_index_of_a_list_of_tiny_entries_counts_against_the_memory() {
+    let tools = (0..10_000).map(|n| json!({"name": n.to_string(), "inputSchema": {}}));
+    let tools = json!({"tools": tools.collect::<Vec<_>>()});
+    for (memory, fits) in [(4 << 20, false), (16 << 20, true)] {
+        let tools = tools.clone();
+        let upstream = Upstream(move |call: &Call| {
+            Ok(if call.method() == "tools/list" { tools.clone() } else { json!({"content": []}) })
+        });
+        let server = server().limits(|it| (it.message_size, it.memory) = (1 << 20, memory));
+        let server = server.extension(Validate::new()).mount(upstream).build().unwrap();
+        match PIPE.connect(client(), &server).await.call_tool("1", ()).await {
+            Ok(_) => assert!(fits),
+            Err(error) => {
+                assert!(!fits && error.code() == code::OVERLOADED, "{error}");
+                assert!(error.message().contains("A list of 10000 entries"), "{error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_mounted_handler_decodes_no_more_than_is_counted() {
+    #[derive(Clone)]
+    struct Handler;
+    impl ServerHandler for Handler {
+        fn get_info(&self) -> mcp_extend::rmcp::model::ServerConfig {
+            let mut info = mcp_extend::rmcp::model::ServerConfig::default();
+            info.capabilities.tools = Some(Default::default());
+            info
+        }
+    }
+
+    if !is_alone("memory::a_mounted_handler") {
+        return;
+    }
+    block_on(async {
+        let server = server().limits(|it| (it.message_size, it.memory) = (SIZE * 2, SIZE * 4));
+        let client = PIPE.connect(client(), &server.mount(Handler).build().unwrap()).await;
+        let members = |count: usize| {
+            let members: Vec<_> = (0..count).map(|n| format!(r#""{n:05x}":0"#)).collect();
+            format!("{{{}}}", members.join(","))
+        };
+        // Lists and maps are emptiest just after they have grown.
+        let items =
+            ["0", r#""a""#, "[0]", "[[[0]]]", "[0,0,0,0,0]", r#"{"a":0}"#, r#"{"":{"":[]}}"#];
+        let items = items.map(String::from).into_iter().chain([4, 8, 12, 15].map(members));
+        let lists = items.map(|item| {
+            let count = (SIZE / (item.len() + 1)).next_power_of_two() / 2 + 1;
+            format!("[{}]", vec![item; count].join(","))
+        });
+        for shape in lists.chain([members(28_673)]) {
+            let before = HEAP.allocated();
+            let decoded: Value = serde_json::from_str(&shape).unwrap();
+            let taken = HEAP.allocated() - before;
+            drop(decoded);
+
+            let arguments = Payload::object().with("a", Payload::parse(&shape).unwrap());
+            let refusal = client.call_tool("t", arguments).await.unwrap_err();
+            let counted = refusal.message().split(' ').find_map(|word| word.parse::<usize>().ok());
+            println!("{taken} taken, {counted:?} counted: {shape:.40}");
+            assert!(refusal.message().contains("once it is decoded"), "{refusal}");
+            assert!(taken <= counted.unwrap() + shape.len());
+        }
+    });
+}
+
 #[test]
 fn a_message_takes_at_most_four_times_its_size() {
-    // The heap is the whole process's, so the test runs alone in another. Past the limit, that aborts.
-    if env::var_os("IS_ALONE").is_none() {
-        let mut alone = Command::new(env::current_exe().unwrap());
-        let output = alone.args(["memory::", "--nocapture"]).env("IS_ALONE", "1").output().unwrap();
-        let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-        assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");
+    if !is_alone("memory::a_message_takes") {
         return;
     }
     block_on(async {
