@@ -2,7 +2,6 @@
 #![cfg_attr(not(feature = "http-server"), allow(dead_code))]
 
 use std::{
-    future::poll_fn,
     mem,
     sync::{Arc, Mutex, MutexGuard, Weak},
     task::{Context, Poll, Waker},
@@ -34,6 +33,7 @@ pub(crate) struct Outbox {
     framing: Framing,
     limit: usize,
     state: Mutex<State>,
+    /// Tells the writers that the reader has made room, or has caught up.
     room: Notify,
 }
 
@@ -45,8 +45,8 @@ struct State {
     /// Nobody is reading for now, so waiting for room would be waiting for ever.
     detached: bool,
     reader: Option<Waker>,
-    /// They wait for the reader to catch up.
-    writers: Vec<Waker>,
+    /// A writer waits for the reader to catch up.
+    is_awaited: bool,
     memory: Option<Box<Memory>>,
 }
 
@@ -139,7 +139,7 @@ impl Outbox {
                     Err(_) => {}
                 }
             }
-            poll_fn(|cx| self.poll_caught_up(cx)).await;
+            self.caught_up().await;
         }
     }
 
@@ -222,7 +222,10 @@ impl Outbox {
                 return Poll::Ready(false);
             }
             state.reader = Some(cx.waker().clone());
-            state.writers.drain(..).for_each(Waker::wake);
+            if mem::take(&mut state.is_awaited) {
+                drop(state);
+                self.room.notify_waiters();
+            }
             return Poll::Pending;
         }
         mem::swap(&mut state.buffer, spare);
@@ -238,15 +241,18 @@ impl Outbox {
     }
 
     /// Waits until a message would be taken at once, or there is no reader to wait for.
-    pub(crate) fn poll_caught_up(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut state = lock(&self.state);
-        if state.is_caught_up() || state.detached {
-            return Poll::Ready(());
+    pub(crate) async fn caught_up(&self) {
+        loop {
+            let changed = self.room.notified();
+            {
+                let mut state = lock(&self.state);
+                if state.is_caught_up() || state.detached {
+                    return;
+                }
+                state.is_awaited = true;
+            }
+            changed.await;
         }
-        if !state.writers.iter().any(|writer| writer.will_wake(cx.waker())) {
-            state.writers.push(cx.waker().clone());
-        }
-        Poll::Pending
     }
 
     pub(crate) fn forget_reader(&self) {
@@ -286,11 +292,9 @@ impl Outbox {
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let (reader, writers) = (state.reader.take(), mem::take(&mut state.writers));
+        let reader = state.reader.take();
         drop(state);
-        for waker in reader.into_iter().chain(writers) {
-            waker.wake();
-        }
+        reader.into_iter().for_each(Waker::wake);
         self.room.notify_waiters();
     }
 }

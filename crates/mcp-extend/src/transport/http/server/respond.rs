@@ -1,6 +1,6 @@
 //! Runs a request, and makes its response.
 
-use std::{future::poll_fn, pin::pin, sync::Arc, time::SystemTime};
+use std::{pin::pin, sync::Arc, time::SystemTime};
 
 use futures_util::FutureExt;
 use http::StatusCode;
@@ -105,7 +105,7 @@ async fn answer(
 /// A large answer stays where it is counted, and can give way, until its reader is ready for it.
 /// From then on the response counts it.
 async fn wait_for_reader(answered: &mut Answered, outbox: &Outbox) {
-    let caught_up = poll_fn(|cx| outbox.poll_caught_up(cx));
+    let caught_up = outbox.caught_up();
     if let Err(reason @ Reason::Displaced) = answered.exchange.cancellation.run(caught_up).await {
         answered.answer = Err(Error::from(reason).into_wire());
     }
