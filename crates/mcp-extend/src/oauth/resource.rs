@@ -1,6 +1,9 @@
 //! The MCP server that tokens are for, and the way to its authorization server.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+};
 
 use reqwest::Url;
 use rmcp::transport::{
@@ -101,9 +104,15 @@ impl ProtectedResource {
         }
     }
 
-    /// The HTTP client checks the addresses of a name, and this an address that is written out.
+    /// Checks an address that is written out, and a name of this machine. The HTTP client checks where
+    /// other names lead, but lets a web proxy's name pass, which is often `localhost`.
     fn check_endpoint(&self, what: &str, url: &str) -> Result<(), BoxError> {
-        if self.address_policy().allows_url(&secure(what, url)?) {
+        let (policy, url) = (self.address_policy(), secure(what, url)?);
+        let is_allowed = match url.domain() {
+            Some(_) if is_local(&url) => policy.allows_resolved_ip(Ipv4Addr::LOCALHOST.into()),
+            _ => policy.allows_url(&url),
+        };
+        if is_allowed {
             return Ok(());
         }
         Err(format!("{what} is at an address that is not allowed for this server").into())
@@ -123,5 +132,31 @@ fn secure(what: &str, url: &str) -> Result<Url, BoxError> {
         "https" => Ok(url),
         "http" if is_local(&url) => Ok(url),
         _ => Err(format!("{what} must use HTTPS, unless it is on this machine").into()),
+    }
+}
+
+/// A flow for a public server cannot be run on loopback, so this tests its check alone.
+#[cfg(test)]
+mod tests {
+    use rmcp::transport::auth::InMemoryCredentialStore;
+
+    use super::*;
+
+    #[test]
+    fn only_a_server_on_this_machine_may_have_its_endpoints_here() {
+        // Nothing connects to any of these.
+        for (server, is_allowed) in [("https://mcp.invalid", false), ("http://localhost", true)] {
+            let settings = Settings {
+                issuer: None,
+                allows_private_addresses: true,
+                store: Arc::new(InMemoryCredentialStore::new()),
+                configure: Box::new(|_| Ok(())),
+            };
+            let resource = ProtectedResource::new(server, settings).unwrap();
+            for host in ["127.0.0.1", "localhost", "localhost.", "auth.localhost"] {
+                let verdict = resource.check_endpoint("it", &format!("http://{host}/token"));
+                assert_eq!(verdict.is_ok(), is_allowed, "{host} for {server}");
+            }
+        }
     }
 }
