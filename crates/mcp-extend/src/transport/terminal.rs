@@ -120,8 +120,10 @@ impl Prompts {
                 _ => {}
             }
             tokio::select! {
-                Some(()) = self.child_changed.recv() => {}
+                // Output is not announced again, so it goes first when both have come.
+                biased;
                 () = self.output.notified(), if self.loan.is_some() => self.loan = None,
+                Some(()) = self.child_changed.recv() => {}
                 else => std::future::pending().await,
             }
         }
