@@ -67,6 +67,7 @@ impl UpstreamBuilder {
     ///
     /// At the limit, an abandoned one gives way, from the caller who has the most. One that is in use
     /// does so only for a caller who has at least two fewer. Otherwise the newcomer is refused.
+    /// The anonymous callers of one IP address count as one.
     pub fn max_sessions(mut self, sessions: usize) -> Self {
         self.0.max_sessions = sessions;
         self

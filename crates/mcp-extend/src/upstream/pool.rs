@@ -16,7 +16,7 @@ use super::{
     inbox::Audience,
 };
 use crate::{
-    base::{Caller, Cancellation, Error, Reason, code, lock},
+    base::{Caller, Cancellation, Error, Party, Reason, code, lock},
     call::Context,
     protocol::{Revision, method::Initialize},
 };
@@ -73,7 +73,8 @@ impl Owner {
 
 struct Entry {
     backend: Arc<Backend>,
-    caller: Option<Caller>,
+    /// Whose share it counts against. The spare has none.
+    party: Option<Party>,
     /// Each [`Lease`] holds a clone.
     usage: Arc<Mutex<Usage>>,
 }
@@ -149,7 +150,7 @@ impl Pool {
         let mut table = lock(&self.table);
         if !table.contains_key(&owner) {
             let mut entry = self.take_unused(&mut table, &owner, cx)?;
-            entry.caller = cx.caller().cloned();
+            entry.party = Some(cx.tenant().party().clone());
             self.assign(&entry.backend, &owner, cx);
             table.insert(owner.clone(), entry);
         }
@@ -168,7 +169,7 @@ impl Pool {
             return Ok(entry);
         }
         if owner.is_counted() {
-            self.make_room(table, cx.caller())?;
+            self.make_room(table, cx.tenant().party())?;
         }
         Ok(table.remove(&Owner::Nobody).unwrap_or_else(|| self.new_entry()))
     }
@@ -176,7 +177,7 @@ impl Pool {
     fn new_entry(&self) -> Entry {
         let backend = Backend::new(self.settings.clone(), self.stop.child(), self.tasks.clone());
         let usage = Usage { last: Instant::now(), is_used: false };
-        Entry { backend: Arc::new(backend), caller: None, usage: Arc::new(Mutex::new(usage)) }
+        Entry { backend: Arc::new(backend), party: None, usage: Arc::new(Mutex::new(usage)) }
     }
 
     fn assign(&self, backend: &Arc<Backend>, owner: &Owner, cx: &Context) {
@@ -223,22 +224,22 @@ impl Pool {
         table.insert(Owner::Nobody, entry);
     }
 
-    /// Ends another backend if the limit is reached. The caller who has the most gives way first,
+    /// Ends another backend if the limit is reached. The party that has the most gives way first,
     /// and loses the backend that it is least likely to miss.
-    fn make_room(&self, table: &mut Table, newcomer: Option<&Caller>) -> Result<(), Error> {
+    fn make_room(&self, table: &mut Table, newcomer: &Party) -> Result<(), Error> {
         let counted = || table.iter().filter(|(owner, _)| owner.is_counted());
         let limit = self.settings.max_sessions;
         if counted().count() < limit {
             return Ok(());
         }
-        let mut held = HashMap::<Option<&Caller>, usize>::default();
+        let mut held = HashMap::<Option<&Party>, usize>::default();
         for (_, entry) in counted() {
-            *held.entry(entry.caller.as_ref()).or_default() += 1;
+            *held.entry(entry.party.as_ref()).or_default() += 1;
         }
-        let own = held.get(&newcomer).copied().unwrap_or_default();
+        let own = held.get(&Some(newcomer)).copied().unwrap_or_default();
         let candidates = counted().filter_map(|(owner, entry)| {
-            let (theirs, is_abandoned) = (held[&entry.caller.as_ref()], entry.is_abandoned());
-            let is_fair = entry.caller.as_ref() == newcomer || theirs > own;
+            let (theirs, is_abandoned) = (held[&entry.party.as_ref()], entry.is_abandoned());
+            let is_fair = entry.party.as_ref() == Some(newcomer) || theirs > own;
             let Usage { last, is_used } = *lock(&entry.usage);
             let rank = (theirs, is_abandoned, !is_used, last.elapsed());
             (is_abandoned && is_fair || theirs > own + 1).then_some((rank, owner))

@@ -1,8 +1,12 @@
 //! No caller of a proxy can use up what the others need.
 
+use std::net::SocketAddr;
+
+use http_body_util::Full;
 use mcp_extend::{Client, Context, Error, Revision, code};
 use mcp_extend_testkit::{self as testkit, Way, both_runtimes, client};
 use serde_json::{Value, json};
+use tower_service::Service;
 
 use crate::{
     script::{initialize, stateless},
@@ -92,6 +96,34 @@ async fn abandoned_sessions_give_way_and_those_of_the_caller_with_the_most_go_fi
         assert!(is_alive(&url, quiet, &idle).await && is_alive(&url, quiet, &late).await);
         assert!(!is_alive(&url, greedy, &first).await);
     }
+}
+
+#[both_runtimes]
+async fn an_anonymous_machine_with_many_sessions_loses_its_own() {
+    let origin = Origin::new(Way::HANDSHAKE[0]);
+    let service = mount(origin.upstream().await.max_sessions(3)).await.http();
+    // The service is called without a socket, so nothing connects to these addresses.
+    let post = async |machine: u8, session: Option<&http::HeaderValue>, mut body: Value| {
+        body["jsonrpc"] = "2.0".into();
+        let mut request = http::Request::post("/mcp")
+            .header("host", "localhost")
+            .header("content-type", "application/json")
+            .extension(SocketAddr::from(([192, 0, 2, machine], 1)));
+        if let Some(session) = session {
+            request = request.header("mcp-session-id", session);
+        }
+        let body = Full::new(bytes::Bytes::from(body.to_string()));
+        service.clone().call(request.body(body).unwrap()).await.unwrap()
+    };
+    let open = async |machine| {
+        post(machine, None, initialize(Revision::V2025_11_25)).await.headers()["mcp-session-id"]
+            .clone()
+    };
+    let quiet = open(1).await;
+    for _ in 0..4 {
+        open(2).await;
+    }
+    assert_eq!(post(1, Some(&quiet), json!({"id": 1, "method": "ping"})).await.status(), 200);
 }
 
 #[both_runtimes]
