@@ -41,6 +41,9 @@ pub(crate) trait Channel: Send + Sync {
     /// Waits until the notifications that have arrived so far have been handled.
     fn caught_up(&self) -> BoxFuture<'_, ()>;
 
+    /// Whether the first `count` notifications have been handled, and more have arrived since.
+    fn has_moved_past(&self, count: u64) -> bool;
+
     /// Cancels all that is in flight, in both directions.
     fn close(&self, reason: Reason);
 }

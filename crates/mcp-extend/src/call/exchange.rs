@@ -60,6 +60,8 @@ pub(crate) enum ExchangeKind {
 pub(crate) struct ReceivedRequest {
     pub(crate) id: RequestId,
     pub(crate) long_lived: bool,
+    /// How many notifications had arrived on its connection before it.
+    pub(crate) earlier_notifications: u64,
     /// The name or URI, and the arguments, as they arrived. Request state is bound to these, and
     /// `Mcp-Param-*` headers mirror them.
     pub(crate) subject: Payload,
@@ -80,6 +82,7 @@ impl ReceivedRequest {
         Self {
             id,
             long_lived: false,
+            earlier_notifications: 0,
             subject: core::subject(message.method(), params).clone(),
             arguments: params[&*key::ARGUMENTS].share_text(),
             outbox: None,

@@ -54,6 +54,7 @@ pub(super) fn admit(
     let rules = &source.endpoint.contract(peer.revision, message.method()).rules;
     let request = ReceivedRequest {
         long_lived: rules.long_lived,
+        earlier_notifications: source.connection.map_or(0, |it| it.queue.arrived()),
         outbox: source.outbox.take(),
         ..ReceivedRequest::new(id.clone(), &message)
     };

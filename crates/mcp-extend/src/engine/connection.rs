@@ -296,6 +296,10 @@ impl Channel for Connection {
         Box::pin(self.queue.caught_up(self.endpoint.limits.stall_timeout))
     }
 
+    fn has_moved_past(&self, count: u64) -> bool {
+        self.queue.has_moved_past(count)
+    }
+
     fn close(&self, reason: Reason) {
         self.state.closing.cancel(reason);
         for id in self.pending.close() {

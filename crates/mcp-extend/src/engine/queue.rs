@@ -2,7 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -79,6 +82,9 @@ pub(super) struct Queue {
     /// A job has ended, or a marker was added.
     changed: Notify,
     turns: TaskTracker,
+    /// How many jobs have been pushed, and how many of them have ended.
+    arrived: AtomicU64,
+    ended: AtomicU64,
 }
 
 /// Is given to a task that the queue wakes. The queue's next item waits until the turn is dropped, so
@@ -90,7 +96,8 @@ impl Default for Queue {
         let turns = TaskTracker::new();
         // A closed tracker still gives out tokens, and can be waited for.
         turns.close();
-        Self { state: Mutex::default(), changed: Notify::new(), turns }
+        let (state, changed, arrived, ended) = Default::default();
+        Self { state, changed, turns, arrived, ended }
     }
 }
 
@@ -114,6 +121,7 @@ impl Queue {
                 let mut state = lock(&self.state);
                 let Some(running) = &state.running else {
                     state.running = Some(job.handle.clone());
+                    self.arrived.fetch_add(1, Ordering::Relaxed);
                     break;
                 };
                 let running = running.cancellation.clone();
@@ -123,6 +131,7 @@ impl Queue {
                         memory.take(&job.tenant, job.weight, &connection.state.closed)
                 {
                     state.weight += job.weight;
+                    self.arrived.fetch_add(1, Ordering::Relaxed);
                     return state.waiting.push_back(Item::Job(job, permit));
                 }
                 running
@@ -135,6 +144,15 @@ impl Queue {
             true => task::start_now(self.clone().work(Some(job), limits.stall_timeout)),
             false => task::launch(self.clone().work(Some(job), limits.stall_timeout)),
         }
+    }
+
+    pub(super) fn arrived(&self) -> u64 {
+        self.arrived.load(Ordering::Relaxed)
+    }
+
+    /// Whether the first `count` jobs have ended, and more have come since.
+    pub(super) fn has_moved_past(&self, count: u64) -> bool {
+        self.arrived() > count && self.ended.load(Ordering::Acquire) >= count
     }
 
     /// Calls `reached` once the jobs that are there now have ended.
@@ -234,17 +252,19 @@ impl Queue {
         let mut work = Box::pin(task::with_hand_offs(handle.clone().run(work)));
         tokio::select! {
             biased;
-            () = &mut work => return,
-            () = self.holds_up_an_answer(&handle, stall_timeout) => {}
+            () = &mut work => {}
+            () = self.holds_up_an_answer(&handle, stall_timeout) => {
+                if handle.request.is_some() {
+                    // Its request's messages must stay in order, so that request fails.
+                    handle.cancellation.cancel(Reason::Stalled);
+                    work.await;
+                } else {
+                    // It may be waiting for that very answer, so it goes on beside the queue.
+                    tokio::spawn(work);
+                }
+            }
         }
-        if handle.request.is_some() {
-            // Its request's messages must stay in order, so that request fails.
-            handle.cancellation.cancel(Reason::Stalled);
-            work.await;
-        } else {
-            // It may be waiting for that very answer, so it goes on beside the queue.
-            tokio::spawn(work);
-        }
+        self.ended.fetch_add(1, Ordering::Release);
     }
 
     /// Ends once the answer to another request has waited behind `job` for `stall_timeout`.

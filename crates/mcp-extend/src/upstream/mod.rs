@@ -141,7 +141,7 @@ impl Upstream {
         let backend = path.backend();
         // A request must not overtake the notifications before it, above all `initialized`.
         if !call.is_subrequest() && (self.settings.is_transparent || backend.is_initializing()) {
-            call.peer().caught_up().await;
+            call.peer().caught_up_with_request().await;
         }
         let listed = Kind::listed_by(call.method()).filter(|_| !call.is_subrequest());
         let listing = listed.map(|kind| backend.inbox.catalog.watch_listing(kind, call));

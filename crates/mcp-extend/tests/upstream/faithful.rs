@@ -1,7 +1,10 @@
 //! With no layers, the proxy cannot be told from its upstream.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -11,6 +14,7 @@ use mcp_extend::{
 };
 use mcp_extend_testkit::{Way, both_runtimes, client, server};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use crate::{
     script::{between, initialize, initialized, shake_hands, stateless},
@@ -313,4 +317,31 @@ async fn only_headers_to_check_cause_a_listing_and_its_failure_fails_no_call() {
     let header = ("mcp-param-label".parse().unwrap(), http::HeaderValue::from_static("a"));
     call().extension(<http::HeaderMap>::from_iter([header])).await.unwrap();
     assert_eq!(origin.methods()[3..], ["tools/list", "tools/call"]);
+}
+
+#[both_runtimes]
+async fn a_request_that_a_layer_has_held_does_not_wait_for_later_notifications() {
+    let (is_held, is_followed) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let signals = (is_held.clone(), is_followed.clone());
+    let proxy = server().receiving("hold", move |call: Call, next: Next| {
+        let (is_held, is_followed) = signals.clone();
+        async move {
+            if call.is::<ListTools>() {
+                is_held.notify_one();
+                is_followed.notified().await;
+            } else if call.method() == "notifications/later" {
+                is_followed.notify_one();
+                std::future::pending::<()>().await;
+            }
+            next.run(call).await
+        }
+    });
+    let origin = Origin::new(Way::HANDSHAKE[0]);
+    let proxy = proxy.mount(origin.upstream().await.transparent().build()).build().unwrap();
+    let client = Way::HANDSHAKE[0].connect(client(), &proxy).await;
+    let follow = async {
+        is_held.notified().await;
+        client.send(Message::raw("notifications/later", Payload::object())).await.unwrap();
+    };
+    tokio::join!(soon(client.list_tools()), follow).0.unwrap();
 }

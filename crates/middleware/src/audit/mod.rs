@@ -88,6 +88,8 @@ struct Shared {
     calls: AtomicU64,
     /// Has a token for each request in flight, but for the long-lived ones.
     in_flight: Arc<()>,
+    /// Has a token for each request that is letting others add their lines before it is served.
+    yielding: Arc<()>,
     failed_authentications: Mutex<Throttle>,
 }
 
@@ -100,9 +102,9 @@ struct Throttle {
 
 impl Audit {
     fn new(destination: Destination) -> Self {
-        let (calls, in_flight, failed_authentications) = Default::default();
+        let (calls, in_flight, yielding, failed_authentications) = Default::default();
         let log = Log::new(destination);
-        let shared = Shared { log, calls, in_flight, failed_authentications };
+        let shared = Shared { log, calls, in_flight, yielding, failed_authentications };
         Self { shared: Arc::new(shared), payloads: false, notifications: true }
     }
 
@@ -166,12 +168,14 @@ impl Audit {
 
 impl Middleware for Audit {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        let Shared { log, calls, in_flight, .. } = &*self.shared;
+        let Shared { log, calls, in_flight, yielding, .. } = &*self.shared;
         let token = (!call.is_notification() && !call.is_long_lived()).then(|| in_flight.clone());
         let has_company = || Arc::strong_count(in_flight) > 1 + usize::from(token.is_some());
+        // A notification yields only so as not to overtake a request that does. While it yields, a
+        // later request can overtake the notifications that wait behind it.
+        let follows_yielding_request = || Arc::strong_count(yielding) > 1;
         if call.is_notification() && !self.notifications {
-            // It must not overtake a request that has let others add their lines.
-            if has_company() {
+            if follows_yielding_request() {
                 log::yield_in_order().await;
             }
             return next.run(call).await;
@@ -179,14 +183,18 @@ impl Middleware for Audit {
         let record = Record::new(&call, calls.fetch_add(1, Ordering::Relaxed) + 1, self.payloads);
         let start = log.write(record.start(&call), IfUnwritten::Drop);
         if call.is_notification() {
-            start.wait(has_company()).await.map_err(refusal)?;
+            start.wait(follows_yielding_request()).await.map_err(refusal)?;
             return next.run(call).await;
         }
         let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
         let task = call.watch_task();
         let (has_start, mut end) = (AtomicBool::new(true), None);
         let serve = async {
-            if let Err(unwritten) = start.wait(has_company()).await {
+            let started = {
+                let token = has_company().then(|| yielding.clone());
+                start.wait(token.is_some()).await
+            };
+            if let Err(unwritten) = started {
                 has_start.store(unwritten.is_owed, Ordering::Relaxed);
                 return Err(refusal(unwritten));
             }

@@ -1,11 +1,12 @@
 use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
-use mcp_extend::{Call, Context, Payload, code, method::Elicit, testing::Wire};
+use mcp_extend::{Call, Context, Next, Payload, code, method::Elicit, testing::Wire};
 use mcp_extend_middleware::{
     audit::Audit, rate_limit::RateLimit, redact::Redact, size_limit::SizeLimit, validate::Validate,
 };
 use mcp_extend_tasks::{Mode, Started, Tasks, TasksClient, TasksHost};
 use tokio::{
+    io::AsyncWriteExt,
     sync::{Barrier, mpsc},
     task::JoinSet,
 };
@@ -251,6 +252,48 @@ async fn each_of_many_calls_at_once_is_in_the_file_before_it_is_served_and_answe
         });
     }
     calls.join_all().await;
+}
+
+#[tokio::test]
+async fn messages_keep_their_order_while_another_call_is_in_flight() {
+    let folder = tempfile::tempdir().unwrap();
+    for notifications in [true, false] {
+        let audit = Audit::to_file(folder.path().join("audit")).unwrap();
+        let (seen, mut order) = mpsc::unbounded_channel();
+        let server = server().receiving("audit", audit.notifications(notifications));
+        let server = server.receiving("order", move |call: Call, next: Next| {
+            seen.send(call.method().to_owned()).unwrap();
+            async move {
+                if !call.is_notification() {
+                    std::future::pending::<()>().await;
+                }
+                next.run(call).await
+            }
+        });
+        let (server, (mut input, reader)) = (server.build().unwrap(), tokio::io::duplex(1 << 16));
+        tokio::spawn(async move { server.serve(reader, tokio::io::sink()).await });
+
+        let line = |method: &&str| {
+            let meta = json!({
+                "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+                "io.modelcontextprotocol/clientCapabilities": {},
+            });
+            let mut message =
+                json!({"jsonrpc": "2.0", "method": method, "params": {"_meta": meta}});
+            if method.starts_with("ask") {
+                message["id"] = json!(method);
+            }
+            format!("{message}\n")
+        };
+        let bursts: [&[&str]; 3] =
+            [&["ask/1"], &["tell/1", "tell/2", "ask/2"], &["ask/3", "tell/3", "ask/4", "tell/4"]];
+        for burst in bursts {
+            input.write_all(burst.iter().map(line).collect::<String>().as_bytes()).await.unwrap();
+            for method in burst {
+                assert_eq!(order.recv().await.unwrap(), *method);
+            }
+        }
+    }
 }
 
 /// What has been written, and how much more fits.

@@ -166,6 +166,16 @@ impl Peer {
         }
     }
 
+    /// [`caught_up`](Self::caught_up), unless only notifications that arrived after this peer's request
+    /// are left. Those would overtake a request that a layer has held up.
+    pub(crate) async fn caught_up_with_request(&self) {
+        let earlier = self.exchange.received().map(|request| request.earlier_notifications);
+        let connection = self.exchange.connection.as_ref();
+        if !connection.zip(earlier).is_some_and(|(it, earlier)| it.has_moved_past(earlier)) {
+            self.caught_up().await;
+        }
+    }
+
     /// The same peer, for messages that belong to no call.
     #[must_use]
     pub fn unrelated(&self) -> Self {
