@@ -276,8 +276,7 @@ impl Config {
     /// configuration has a file of its own, because a name may mean another caller in another one.
     pub(crate) fn default_task_file(&self) -> Option<PathBuf> {
         let path = std::path::absolute(self.path()).ok()?;
-        let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
-        let name: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = hex::encode(Sha256::digest(path.as_os_str().as_encoded_bytes()));
         Some(crate::remote::state_folder()?.join("task-owners").join(name + ".db"))
     }
 

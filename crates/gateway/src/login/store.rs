@@ -37,7 +37,7 @@ pub(super) struct TokenFile {
 impl TokenFile {
     pub(super) fn new(folder: &Path, url: &str) -> Self {
         let url = url::Url::parse(url).map_or_else(|_| url.to_owned(), String::from);
-        let name: String = Sha256::digest(url).iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = hex::encode(Sha256::digest(url));
         let path = folder.join(name).with_extension("json");
         Self { folder: folder.to_owned(), path, ignores_earlier: false, has_saved: Arc::default() }
     }

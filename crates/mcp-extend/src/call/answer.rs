@@ -138,15 +138,13 @@ fn shape_for_handshake(request: &Exchange, result: &mut Payload) {
             drop(result.remove("structuredContent"))
         }
         ListTools::METHOD if result["tools"].iter_items().any(|it| has_other_output(&it)) => {
-            // As text, since an index of many small tools would take many times their size.
-            let mut text = String::with_capacity(result["tools"].json_len());
-            for mut tool in result["tools"].iter_items() {
+            let tools = result["tools"].filter_map_items(|mut tool| {
                 if has_other_output(&tool) {
                     tool.remove("outputSchema");
                 }
-                text.extend([if text.is_empty() { "[" } else { "," }, &tool.to_json()]);
-            }
-            result.set("tools", Payload::from_text((text + "]").into()));
+                Some(tool)
+            });
+            result.set("tools", tools);
         }
         _ => {}
     }

@@ -163,7 +163,7 @@ fn check_askable(cx: &Context) -> Result<(), Error> {
 fn digest(cx: &Context) -> Payload {
     let (name, arguments) = (&cx.params()["name"], &cx.params()["arguments"]);
     let digest = Sha256::new().chain_update(readable(name)).chain_update(readable(arguments));
-    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+    hex::encode(digest.finalize()).into()
 }
 
 fn question(params: &Payload) -> String {

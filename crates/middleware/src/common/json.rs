@@ -133,15 +133,10 @@ pub(crate) fn retain_items(
     list: &Payload,
     mut keep: impl FnMut(&Payload) -> bool,
 ) -> Option<Payload> {
-    let mut items = list.iter_items();
-    let first_lost = items.position(|item| !keep(&item))?;
-    let mut text = String::with_capacity(list.json_len());
-    for item in list.iter_items().take(first_lost).chain(items.filter(keep)) {
-        text.extend([if text.is_empty() { "[" } else { "," }, &item.to_json()]);
-    }
-    text += if text.is_empty() { "[]" } else { "]" };
-    // A list that cannot be read again is withheld whole.
-    Some(Payload::parse(&text).unwrap_or_else(|_| Vec::new().into()))
+    let first_lost = list.iter_items().position(|item| !keep(&item))?;
+    // `keep` is asked only once about each item.
+    let mut known = std::iter::repeat_n(true, first_lost).chain([false]);
+    Some(list.filter_map_items(|item| known.next().unwrap_or_else(|| keep(&item)).then_some(item)))
 }
 
 /// The text of a string, which is given with its quotes.

@@ -46,7 +46,11 @@ impl StoredTools {
         }
         self.open().await?;
         let select = sqlx::query_scalar("SELECT tool FROM mcp_task_tools WHERE task = $1");
-        select.bind(hex(task)).fetch_optional(self.storage.pool()).await.map_err(Error::internal)
+        select
+            .bind(hex::encode(task))
+            .fetch_optional(self.storage.pool())
+            .await
+            .map_err(Error::internal)
     }
 
     /// A repeated id means that the earlier task is gone.
@@ -61,7 +65,7 @@ impl StoredTools {
             "INSERT INTO mcp_task_tools (task, tool, expires_at) VALUES ($1, $2, {now} + $3)
              ON CONFLICT (task) DO UPDATE SET tool = excluded.tool, expires_at = excluded.expires_at",
         );
-        let upsert = sqlx::query(upsert).bind(hex(task)).bind(tool).bind(kept_ms);
+        let upsert = sqlx::query(upsert).bind(hex::encode(task)).bind(tool).bind(kept_ms);
         upsert.execute(self.storage.pool()).await?;
 
         // More than one for each new task, so that the expired ones run out.
@@ -71,8 +75,4 @@ impl StoredTools {
         );
         sqlx::query(purge).execute(self.storage.pool()).await.map(drop)
     }
-}
-
-fn hex(key: Key) -> String {
-    key.iter().map(|byte| format!("{byte:02x}")).collect()
 }
