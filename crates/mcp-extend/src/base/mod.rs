@@ -14,8 +14,6 @@ mod tenant;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-#[cfg(feature = "http-server")]
-pub(crate) use self::cancellation::CancelOnDrop;
 pub use self::{
     caller::Caller,
     cancellation::{Cancellation, Reason},
@@ -26,6 +24,7 @@ pub use self::{
     tenant::{Party, Tenant},
 };
 pub(crate) use self::{
+    cancellation::CancelOnDrop,
     lifecycle::{Background, Lifecycle, Start},
     payload::key,
     shares::{Permit, Shares},

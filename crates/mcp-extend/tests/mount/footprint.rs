@@ -35,7 +35,8 @@ async fn decoded_arguments_count_until_their_handler_ends() {
     let server =
         mounting(&shop).limits(|limits| (limits.message_size, limits.memory) = (500_000, 0));
     let client = Way::STATELESS[0].connect(testkit::client(), &server.build().unwrap()).await;
-    let arguments = json!({"text": "a", "padding": vec![0; 10_000]});
+    // More than half of the budget, whichever features of serde_json are on.
+    let arguments = json!({"text": "a", "padding": vec![0; 300_000 / size_of::<Value>()]});
     let _waiting = tokio::spawn(client.call_tool("wait", &arguments).into_future());
     shop.events.next().await;
     let refusal = client.call_tool("echo", &arguments).await.unwrap_err();
