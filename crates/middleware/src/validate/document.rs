@@ -19,6 +19,7 @@ pub(super) struct Document<'a> {
 }
 
 const LARGE: u16 = u16::MAX;
+const SHORT_KEY: usize = 16;
 
 impl<'a> Document<'a> {
     /// Indexes valid JSON, and shows each key to `on_key` on the way.
@@ -110,7 +111,9 @@ impl<'a> Document<'a> {
     #[inline(always)]
     fn unquote(&self, string: Range<usize>) -> Cow<'a, str> {
         let written = &self.text[string.start + 1..string.end - 1];
-        if self.has_escapes { json::unescape(written) } else { written.into() }
+        // Most keys are too short for a call to pay.
+        let is_plain = || written.len() <= SHORT_KEY && !written.bytes().any(|byte| byte == b'\\');
+        if !self.has_escapes || is_plain() { written.into() } else { json::unescape(written) }
     }
 
     pub(super) fn root(&self) -> Element<'_> {
@@ -160,7 +163,7 @@ impl<'a> Element<'a> {
     }
 
     /// The text of a string or key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(self) -> Cow<'a, str> {
         let size = self.document.size(self.start);
         self.document.budget.spend_on_text(size);
@@ -168,7 +171,7 @@ impl<'a> Element<'a> {
     }
 
     /// The items of an array.
-    #[inline]
+    #[inline(always)]
     pub(super) fn items(self) -> Items<'a> {
         Items { document: self.document, end: self.start, left: self.count() }
     }
@@ -194,7 +197,7 @@ pub(super) struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> Element<'a> {
         let start = self.document.after(self.end);
         self.end = start + self.document.size(start);
@@ -205,7 +208,7 @@ impl<'a> Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Element<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Element<'a>> {
         self.left = self.left.checked_sub(1)?;
         self.document.budget.spend(1);
@@ -218,7 +221,7 @@ pub(super) struct Entries<'a>(Items<'a>);
 impl<'a> Iterator for Entries<'a> {
     type Item = (Element<'a>, Element<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         Some((self.0.next()?, self.0.step()))
     }

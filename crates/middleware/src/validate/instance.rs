@@ -173,7 +173,7 @@ impl<'a> Object<'a, InPlace> for Element<'a> {
         self.members().find(|(name, _)| **name == **key).map(|(_, value)| value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn members(&self) -> Members<'a> {
         self.document.budget.spend_on_keys(Object::len(self));
         Members(self.entries())
