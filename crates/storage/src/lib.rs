@@ -4,6 +4,7 @@
 mod connections;
 mod database;
 mod error;
+mod expiring;
 mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -18,7 +19,12 @@ mod transaction;
 pub use sqlx;
 
 pub use self::{
-    error::StorageError, pool::Pool, relay::Relay, schema::Schema, storage::Storage,
+    error::StorageError,
+    expiring::{ExpiringMap, MapTable},
+    pool::Pool,
+    relay::Relay,
+    schema::Schema,
+    storage::Storage,
     transaction::Transaction,
 };
 

@@ -20,6 +20,7 @@ macro_rules! on_both {
     )*};
 }
 
+mod expiring;
 mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
