@@ -29,7 +29,7 @@ pub(super) fn build(
     side: Side,
     mut parts: Parts,
     info: Payload,
-    limits: Limits,
+    mut limits: Limits,
     placements: &[Placements; 2],
 ) -> Result<Built, BuildError> {
     let mut problems = mem::take(&mut parts.problems);
@@ -117,7 +117,7 @@ pub(super) fn build(
     };
     let listen_keys = tables.iter().flat_map(|table| &table.listen_keys);
     notifier.freeze(listen_keys.flat_map(|key| key.methods.clone()).collect());
-    let memory = limits.memory.max(limits.message_size.saturating_mul(2));
+    limits.memory = limits.memory.max(limits.message_size.saturating_mul(2));
     let endpoint = Endpoint {
         side,
         info,
@@ -129,7 +129,7 @@ pub(super) fn build(
         lifecycle: Lifecycle::new(parts.starts, parts.background, limits.shutdown_grace),
         calls: Shares::new(limits.calls, "calls in flight"),
         streams: Shares::new(limits.streams, "streams open"),
-        memory: Shares::new(memory, "bytes of messages in memory"),
+        memory: Shares::new(limits.memory, "bytes of messages in memory"),
         limits,
         notifier,
         cache_hint,
