@@ -45,6 +45,28 @@ impl EnvelopeScanner {
         self.has_version && self.id.is_some() && !self.has_method
     }
 
+    /// Whether it has shown any of the members that make a message.
+    pub(super) fn is_message(&self) -> bool {
+        self.has_version || self.has_method || self.has_outcome
+    }
+
+    /// Takes the id from the end of a response, where the TypeScript SDK writes it, if damage further
+    /// up has kept the scanner from getting there.
+    pub(super) fn or_end_of(mut self, text: &str) -> Self {
+        let end = text
+            .trim_end()
+            .strip_suffix('}')
+            .and_then(|it| it.rsplit_once(r#""jsonrpc":"2.0","id":"#));
+        if let Some((before, id)) = end
+            && let Ok(id) = id.parse()
+            && self.id.is_none()
+            && !before.contains(r#""method""#)
+        {
+            (self.id, self.has_outcome) = (Some(RequestId::Number(id)), true);
+        }
+        self
+    }
+
     /// Whether more bytes would change nothing.
     pub(crate) fn is_decided(&self) -> bool {
         self.ended || (self.id.is_some() && (self.has_method || self.has_outcome))

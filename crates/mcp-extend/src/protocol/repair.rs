@@ -20,8 +20,18 @@ pub(super) fn find_responses(mut text: &str) -> impl Iterator<Item = &str> {
             if scanner.is_response() {
                 return Some(object);
             }
+            if text.is_empty() && !scanner.is_message() {
+                return after_cut_log(object);
+            }
         }
     })
+}
+
+/// The response that ends a line which starts with a log whose JSON was cut short.
+fn after_cut_log(line: &str) -> Option<&str> {
+    let last = line[line.rfind(r#"{"jsonrpc""#)?..].trim_end();
+    let (scanner, length) = EnvelopeScanner::first_object(last.as_bytes());
+    (scanner.is_response() && length == last.len()).then_some(last)
 }
 
 /// Writes `null` for `NaN` and `Infinity`, as JavaScript does. Python writes them bare, and reads them.

@@ -290,7 +290,11 @@ impl Error {
         if is_error_object(&object) {
             Self::from_parts(ErrorKind::Peer, object)
         } else {
-            Self::invalid("the peer's error lacks an integer `code` or a `message`")
+            let start: String =
+                object.to_json().chars().filter(|it| !it.is_control()).take(200).collect();
+            Self::invalid(format!(
+                "the peer's error lacks an integer `code` or a `message`: {start}"
+            ))
         }
     }
 
