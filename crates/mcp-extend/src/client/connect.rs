@@ -195,7 +195,9 @@ async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Negotia
 
     let chosen = &result["protocolVersion"];
     let ours = endpoint.revisions.and(Revisions::HANDSHAKE);
-    let revision = ours.iter().find(|revision| chosen == revision.as_str());
+    // The TypeScript SDK still speaks this draft of the first version.
+    let is_draft = |revision| revision == Revision::V2024_11_05 && chosen == "2024-10-07";
+    let revision = ours.iter().find(|revision| chosen == revision.as_str() || is_draft(*revision));
     let revision = revision.ok_or_else(|| {
         Error::invalid(format!(
             "the server chose protocol version {chosen}, and this client speaks {ours}"

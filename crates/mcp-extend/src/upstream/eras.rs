@@ -228,8 +228,10 @@ impl Upstream {
         if self.find_era(call).await.unwrap_or(true) {
             return Some(outcome);
         }
-        let is_refusal =
-            |error: &Error| error.kind() == ErrorKind::Peer && error.code() != code::INTERNAL_ERROR;
+        let is_refusal = |error: &Error| {
+            (error.kind() == ErrorKind::Peer && error.code() != code::INTERNAL_ERROR)
+                || error.http_status().is_some_and(|status| status.is_client_error())
+        };
         let has_run = !is_repeatable(call) && !outcome.as_ref().is_err_and(is_refusal);
         has_run.then(|| outcome.map(|reply| Reply::translated(reply.into_payload())))
     }

@@ -1,5 +1,7 @@
 //! `server/discover` and `initialize`: passes the caller's own on, so that the two peers can agree.
 
+use http::StatusCode;
+
 use super::{
     Upstream,
     eras::{Path, means_handshake, offers},
@@ -13,6 +15,7 @@ use crate::{
         Request,
         method::{Discover, Initialize},
     },
+    transport::is_transient,
 };
 
 impl Upstream {
@@ -33,7 +36,7 @@ impl Upstream {
                         });
                     }
                 }
-                outcome => return outcome,
+                outcome => return outcome.map_err(as_outage),
             }
         }
         if !translates {
@@ -95,4 +98,14 @@ impl Upstream {
         }
         reply
     }
+}
+
+/// Says so if the upstream is busy or down. A caller takes other errors to mean that it lacks the
+/// method, and goes on in an older version.
+fn as_outage(error: Error) -> Error {
+    let Some(status) = error.http_status().filter(|status| is_transient(*status)) else {
+        return error;
+    };
+    Error::new(code::OVERLOADED, format!("The upstream server answered HTTP {status}"))
+        .with_http_status(StatusCode::SERVICE_UNAVAILABLE)
 }

@@ -80,3 +80,72 @@ async fn hanging_up_on_discovery_lowers_the_version_only_if_it_lasts() {
         assert_eq!(mock.connect().await.unwrap().revision(), revision);
     }
 }
+
+#[both_runtimes]
+async fn one_500_does_not_lower_the_version_whatever_wait_it_asks_for() {
+    let mock = Mock::new(|seen| match seen.earlier {
+        0 => Some((StatusCode::INTERNAL_SERVER_ERROR, [("retry-after", "30")]).into_response()),
+        _ => Some(seen.discovered()),
+    })
+    .await;
+    assert_eq!(mock.connect().await.unwrap().revision(), Revision::V2026_07_28);
+}
+
+#[both_runtimes]
+async fn an_outage_behind_a_proxy_does_not_lower_the_version() {
+    let mock = Mock::new(|seen| (seen.method == "server/discover").then(|| refusal(429))).await;
+    let proxy = proxy_to(&mock.url);
+    let over_http = transport(&mcp_extend_testkit::serve(proxy.http()).await);
+    for error in [connect(&proxy).await.unwrap_err(), connect(over_http).await.unwrap_err()] {
+        assert!(error.message().contains("429"), "{error}");
+    }
+    assert!(mock.all("initialize").is_empty());
+}
+
+#[both_runtimes]
+async fn a_first_call_that_an_old_server_refuses_by_status_is_translated() {
+    let mock = Mock::new(|_| None).await;
+    let mut wire = testing::Wire::new(&proxy_to(&mock.url));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({"name": "a", "_meta": meta});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    wire.send(&call.to_string()).await.unwrap();
+    let answer = wire.receive().await.unwrap();
+    assert!(answer.get("result").is_some(), "{answer}");
+    assert!(mock.posted_in("s1").contains(&"tools/call".to_owned()));
+}
+
+fn proxy_to(url: &str) -> Server {
+    let url = url.to_owned();
+    server().mount(mcp_extend::Upstream::builder(move || transport(&url)).build()).build().unwrap()
+}
+
+#[both_runtimes]
+async fn a_version_in_the_url_is_no_secret() {
+    let mock = Mock::new(|seen| {
+        let error = json!({"code": -32022, "message": "no", "data": {"supported": ["2025-11-25"]}});
+        let refusal = axum::Json(json!({"jsonrpc": "2.0", "id": seen.body["id"], "error": error}));
+        (seen.method == "server/discover")
+            .then(|| (StatusCode::BAD_REQUEST, refusal).into_response())
+    })
+    .await;
+    connect(transport(&format!("{}?api-version=2025-11-25", mock.url))).await.unwrap();
+}
+
+#[both_runtimes]
+async fn an_early_server_with_a_draft_version_that_refuses_initialized_is_used() {
+    let mock = Mock::new(|seen| match &*seen.method {
+        "initialize" => {
+            Some(seen.reply(json!({"protocolVersion": "2024-10-07", "capabilities": {}})))
+        }
+        "work" => Some(seen.reply(json!({}))),
+        _ => Some(refusal(400)),
+    })
+    .await;
+    let client = mock.connect().await.unwrap();
+    assert_eq!(client.revision(), Revision::V2024_11_05);
+    work(&client).await.unwrap();
+}

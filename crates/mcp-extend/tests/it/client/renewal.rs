@@ -115,3 +115,35 @@ async fn a_proxy_restores_its_callers_settings_when_the_upstream_forgets_the_ses
         ["notifications/initialized", "logging/setLevel", "resources/subscribe", "work"]
     );
 }
+
+#[both_runtimes]
+async fn a_server_may_say_in_other_words_that_it_has_restarted() {
+    for (status, text) in [(400, "Bad Request: Server not initialized"), (410, "Session expired")] {
+        let mock = Mock::new(move |seen| {
+            let is_stale = seen.method == "work" && seen.header("mcp-session-id") == "s1";
+            is_stale.then(|| (StatusCode::from_u16(status).unwrap(), text).into_response())
+        })
+        .await;
+        work(&mock.connect().await.unwrap()).await.unwrap();
+    }
+}
+
+#[both_runtimes]
+async fn a_stream_that_cannot_be_replayed_is_opened_anew_and_the_gap_is_reported() {
+    for status in [StatusCode::BAD_REQUEST, StatusCode::INTERNAL_SERVER_ERROR] {
+        let ((first, stream), (_second, later)) = (open_events(), open_events());
+        first.send("id: 7\nretry: 0\n\n".into()).unwrap();
+        let streams = Mutex::new(vec![later, stream]);
+        let mock = Mock::new(move |seen| match (&*seen.method, seen.header("last-event-id")) {
+            ("GET", "") => streams.lock().unwrap().pop(),
+            ("GET", _) => Some((status, "Cannot replay").into_response()),
+            _ => None,
+        })
+        .await;
+        let client = mock.connect().await.unwrap();
+        let mut changes = client.listen(json!({"resourceSubscriptions": ["a://b"]})).await.unwrap();
+        drop(first);
+        assert_eq!(changes.message().await.unwrap().params()["uri"], "a://b");
+        assert_eq!(mock.all("initialize").len(), 1);
+    }
+}

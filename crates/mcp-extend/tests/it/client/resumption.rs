@@ -92,3 +92,32 @@ async fn an_accepted_request_is_answered_on_the_get_stream_or_fails_at_once() {
         assert_eq!(failure, (!has_stream).then_some(ErrorKind::Invalid));
     }
 }
+
+/// The server closes the connection, and sends no head.
+fn hang_up() -> Option<HttpResponse> {
+    std::panic::resume_unwind(Box::new(()))
+}
+
+#[both_runtimes]
+async fn a_hang_up_before_the_head_is_a_broken_response_in_either_era() {
+    let mock = Mock::new(|seen| match (&*seen.method, seen.earlier) {
+        ("server/discover", _) => Some(seen.discovered()),
+        (_, 0) => hang_up(),
+        _ => Some(seen.reply(json!({}))),
+    })
+    .await;
+    work(&mock.connect().await.unwrap()).await.unwrap();
+
+    let cancelled = Events::new();
+    let log = cancelled.clone();
+    let mock = Mock::new(move |seen| {
+        if seen.method == "notifications/cancelled" {
+            log.push(&seen.body["params"]["requestId"]);
+        }
+        (seen.method == "work").then(hang_up)?
+    })
+    .await;
+    let client = mock.connect().await.unwrap();
+    assert_eq!(work(&client).await.unwrap_err().kind(), ErrorKind::Transport);
+    assert_eq!(cancelled.next().await, mock.all("work")[0].body["id"].to_string());
+}

@@ -10,13 +10,18 @@ async fn old_server(status: u16, endpoint: String) -> Mock {
     let stream = Mutex::new(None);
     Mock::new(move |seen| {
         let mut stream = stream.lock().unwrap();
+        if seen.uri == "/old/sse" {
+            return Some((StatusCode::MOVED_PERMANENTLY, [("location", "/mcp")]).into_response());
+        }
         if seen.uri == "/mcp" {
             if seen.method != "GET" && status != 200 {
                 return Some(StatusCode::from_u16(status).unwrap().into_response());
             }
             let (sender, response) = open_events();
             sender
-                .send(format!(": hello\r\n\r\nevent: endpoint\r\ndata: {endpoint}\r\n\r\n"))
+                .send(format!(
+                    ": hello\r\n\r\ndata: {{}}\r\n\r\nevent: endpoint\r\ndata: {endpoint}\r\n\r\n"
+                ))
                 .unwrap();
             *stream = Some(sender);
             return Some(response);
@@ -39,7 +44,7 @@ async fn old_server(status: u16, endpoint: String) -> Mock {
 
 #[both_runtimes]
 async fn the_client_falls_back_and_ends_with_the_stream() {
-    for status in [400, 404, 405, 200] {
+    for status in [400, 404, 405, 406, 415, 422, 501, 200] {
         let mock = old_server(status, "messages?session=7".into()).await;
         let client = mock.connect().await.unwrap();
         assert_eq!(work(&client).await.unwrap()["uri"], "/messages?session=7");
@@ -48,6 +53,13 @@ async fn the_client_falls_back_and_ends_with_the_stream() {
         assert_eq!(error.kind(), ErrorKind::Cancelled(Reason::Disconnected));
         client.closed().await;
     }
+}
+
+#[both_runtimes]
+async fn the_stream_may_have_moved() {
+    let mock = old_server(405, "messages".into()).await;
+    let client = connect(transport(&mock.url.replace("/mcp", "/old/sse"))).await.unwrap();
+    assert_eq!(work(&client).await.unwrap()["uri"], "/messages");
 }
 
 #[both_runtimes]

@@ -12,7 +12,7 @@ use tokio::{sync::oneshot, time};
 use super::{
     events::{Event, Events, Reconnection},
     link::{HttpLink, protocol_headers, revision_of},
-    session::{is_forgotten, link_of},
+    session::{announce_changes, is_forgotten, link_of},
     web::HttpRequest,
 };
 use crate::{
@@ -25,6 +25,9 @@ use crate::{
         is_transient,
     },
 };
+
+/// How often in a row a server may fail to replay a stream, before a new one is opened.
+const REPLAY_ATTEMPTS: usize = 3;
 
 impl HttpLink {
     pub(super) async fn open_stream(&self, connection: &Arc<Connection>) {
@@ -70,6 +73,11 @@ pub(super) fn can_retry(error: &Error) -> bool {
     }
 }
 
+/// Whether the server may have refused a GET only because it no longer has its `Last-Event-ID`.
+fn refuses_replay(error: &Error) -> bool {
+    matches!(error.http_status().map(u16::from), Some(400 | 410 | 500)) && !is_forgotten(error)
+}
+
 /// Hands each message of a stream to the connection.
 pub(super) async fn receive_all(
     connection: &Arc<Connection>,
@@ -89,6 +97,7 @@ pub(super) async fn receive_all(
 async fn read_get_stream(connection: Arc<Connection>, opened: oneshot::Sender<()>) {
     let (link, limits) = (link_of(&connection), &connection.endpoint.limits);
     let (mut resume, mut opened, mut was_open) = (Reconnection::default(), Some(opened), false);
+    let (mut failed_replays, mut has_gap) = (0, false);
     while connection.state.closed.reason().is_none() {
         let session = link.session.newest_id();
         let headers = protocol_headers(revision_of(&connection), session.clone());
@@ -96,7 +105,10 @@ async fn read_get_stream(connection: Arc<Connection>, opened: oneshot::Sender<()
         opened.take();
         match (response, session) {
             (Ok(response), _) => {
-                was_open = true;
+                (was_open, failed_replays) = (true, 0);
+                if std::mem::take(&mut has_gap) {
+                    announce_changes(connection.clone()).await;
+                }
                 let ended =
                     receive_all(&connection, Events::new(response, limits), &mut resume).await;
                 if let Err(error) = ended
@@ -106,6 +118,12 @@ async fn read_get_stream(connection: Arc<Connection>, opened: oneshot::Sender<()
                     // Resuming would bring the same message again.
                     resume.last_event_id = None;
                     connection.state.listeners.end_all(Reason::Disconnected);
+                }
+            }
+            (Err(error), _) if resume.last_event_id.is_some() && refuses_replay(&error) => {
+                failed_replays += 1;
+                if failed_replays == REPLAY_ATTEMPTS || !can_retry(&error) {
+                    (resume.last_event_id, has_gap) = (None, true);
                 }
             }
             (Err(error), _) if can_retry(&error) => {}

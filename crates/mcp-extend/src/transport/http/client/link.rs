@@ -115,7 +115,7 @@ impl HttpLink {
         connection: &Arc<Connection>,
         call: &Call,
         id: Option<&RequestId>,
-    ) -> Result<Response, Error> {
+    ) -> Result<Response, SendError> {
         let mut can_renew = !(call.is::<Initialized>() || call.is::<Cancelled>());
         loop {
             let request = self.prepare(call, id)?;
@@ -132,7 +132,7 @@ impl HttpLink {
             can_renew &= call.extensions().get::<Renewing>().is_none() && is_forgotten(&error);
             match session {
                 Some(session) if can_renew => Box::pin(self.renew(connection, session)).await?,
-                _ => return Err(error),
+                _ => return Err(error.into()),
             }
             can_renew = false;
         }
@@ -144,11 +144,14 @@ impl HttpLink {
         connection: &Connection,
         request: &HttpRequest<'_>,
     ) -> Result<Response, Error> {
-        let mut retries = 0;
+        let (patience, mut retries) = (connection.endpoint.limits.probe_timeout, 0);
         loop {
             let (outcome, asked) = match self.web.send(connection, request).await {
                 Ok(response) if is_transient(response.status()) => {
-                    let asked = retry_after(&response);
+                    // A lasting 500 leads to an older version, so one is never taken for lasting.
+                    let is_binding = response.status() != StatusCode::INTERNAL_SERVER_ERROR;
+                    let asked =
+                        retry_after(&response).filter(|asked| is_binding || *asked <= patience);
                     (Ok(response), asked)
                 }
                 // Some servers hang up on a method that they do not know, so this is no outage.
@@ -156,7 +159,7 @@ impl HttpLink {
                 outcome => return Ok(outcome?),
             };
             let delay = asked.unwrap_or(Duration::from_millis(200 << retries));
-            if retries == DISCOVER_RETRIES || delay > connection.endpoint.limits.probe_timeout {
+            if retries == DISCOVER_RETRIES || delay > patience {
                 return outcome;
             }
             drop(outcome);
@@ -176,22 +179,15 @@ impl HttpLink {
         let is_long_lived = call.exchange().sent().is_some_and(|request| request.long_lived);
         let mut reissues = 0;
         loop {
-            let response = self.post(connection, call, Some(&reader.id)).await?;
-            // In both cases the answer comes on the GET stream, whose reader ends this call.
-            if self.sse_endpoint.get().is_some() {
-                Box::pin(discard(response, connection)).await;
-                return std::future::pending().await;
-            }
-            if response.status() == StatusCode::ACCEPTED
-                && let Some(stream_ended) = self.session.get_stream()
-            {
-                Box::pin(discard(response, connection)).await;
-                stream_ended.cancelled().await;
-                let cause =
-                    "the server answered HTTP 202, but has no stream to send the response on";
-                return Err(Error::invalid(cause));
-            }
-            match reader.read(response).await {
+            let read = match self.post(connection, call, Some(&reader.id)).await {
+                Ok(response) if self.answers_elsewhere(&response) => {
+                    return Box::pin(self.await_get_stream(connection, response)).await;
+                }
+                Ok(response) => reader.read(response).await,
+                Err(SendError::HungUp(error)) => Err(Unanswered::Broken(error)),
+                Err(SendError::Other(error)) => return Err(error),
+            };
+            match read {
                 Ok(outcome) => return outcome,
                 // The owner of a long-lived stream must learn that it may have missed messages.
                 Err(Unanswered::Broken(_))
@@ -213,6 +209,30 @@ impl HttpLink {
                 }
             }
         }
+    }
+
+    /// Whether the answer to the request is to come on the GET stream.
+    fn answers_elsewhere(&self, response: &Response) -> bool {
+        self.sse_endpoint.get().is_some()
+            || (response.status() == StatusCode::ACCEPTED && self.session.get_stream().is_some())
+    }
+
+    /// Waits while the reader of the GET stream can still end this call.
+    async fn await_get_stream(
+        &self,
+        connection: &Connection,
+        response: Response,
+    ) -> Result<Payload, Error> {
+        discard(response, connection).await;
+        if self.sse_endpoint.get().is_some() {
+            return std::future::pending().await;
+        }
+        if let Some(stream_ended) = self.session.get_stream() {
+            stream_ended.cancelled().await;
+        }
+        Err(Error::invalid(
+            "the server answered HTTP 202, but has no stream to send the response on",
+        ))
     }
 
     /// Posts `initialize`, and falls back to HTTP+SSE if the server has no Streamable HTTP.
@@ -286,7 +306,17 @@ impl Post for HttpLink {
 
     fn notify<'a>(&'a self, connection: &'a Arc<Connection>, call: &'a Call) -> Posted<'a, ()> {
         Box::pin(async move {
-            accepted(connection, self.post(connection, call, None)).await?;
+            let posted = async { Ok(self.post(connection, call, None).await?) };
+            match accepted(connection, posted).await {
+                // The session may work all the same, and a call will tell if it does not.
+                Err(error)
+                    if call.is::<Initialized>()
+                        && error.http_status() == Some(StatusCode::BAD_REQUEST) =>
+                {
+                    tracing::warn!(%error, "the server refused `notifications/initialized`");
+                }
+                outcome => outcome?,
+            }
             if call.is::<Initialized>() && self.sse_endpoint.get().is_none() {
                 self.open_stream(connection).await;
             }

@@ -4,6 +4,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::Url;
 
+use crate::protocol::Revision;
+
 /// A shorter value, such as the `1` of `?v=1`, is no secret and would match ordinary text.
 const SHORTEST: usize = 6;
 
@@ -25,8 +27,10 @@ impl Secrets {
         secrets
     }
 
+    /// A protocol version is none, and a refusal must be able to name it.
     pub(crate) fn add(&mut self, secret: &str) {
-        if secret.len() < SHORTEST || self.0.iter().any(|known| known == secret) {
+        let is_harmless = secret.len() < SHORTEST || Revision::find(secret).is_some();
+        if is_harmless || self.0.iter().any(|known| known == secret) {
             return;
         }
         self.0.extend([

@@ -134,16 +134,19 @@ impl ClientSession {
 }
 
 /// Whether the server refused a request because it does not know the session. The specification
-/// says 404, but servers built on the TypeScript SDK's examples say 400.
+/// says 404, but servers built on the TypeScript SDK say 400.
 pub(super) fn is_forgotten(error: &Error) -> bool {
     let is_about_the_request = matches!(
         error.code(),
         code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND
     );
-    let names_the_session = || error.message().to_ascii_lowercase().contains("session");
+    let names_the_session = || {
+        let message = error.message().to_ascii_lowercase();
+        message.contains("session") || message.contains("not initialized")
+    };
     match error.http_status().map(u16::from) {
         Some(404) => !is_about_the_request || names_the_session(),
-        Some(400) => !is_about_the_request && names_the_session(),
+        Some(400 | 410) => !is_about_the_request && names_the_session(),
         _ => false,
     }
 }
@@ -249,12 +252,15 @@ async fn open_new_session(
             }
         }
     }
-    tokio::spawn(announce_changes(connection.clone(), peer, subscriptions.into_keys().collect()));
+    tokio::spawn(announce_changes(connection.clone()));
     Ok(())
 }
 
-/// Anything may have changed between the two sessions, and no notification could tell us.
-async fn announce_changes(connection: Arc<Connection>, peer: Peer, uris: Vec<String>) {
+/// Reports all as changed, after a gap in which no notification could reach us.
+pub(super) async fn announce_changes(connection: Arc<Connection>) {
+    let Some(peer) = connection.state.peer() else { return };
+    let uris: Vec<_> =
+        lock(&link_of(&connection).session.state).subscriptions.keys().cloned().collect();
     let lists = [
         ("tools", ToolsChanged::METHOD),
         ("prompts", PromptsChanged::METHOD),
@@ -262,7 +268,7 @@ async fn announce_changes(connection: Arc<Connection>, peer: Peer, uris: Vec<Str
     ];
     let lists = lists
         .into_iter()
-        .filter(|(name, _)| peer.capabilities()[*name]["listChanged"].as_bool() == Some(true))
+        .filter(|(name, _)| peer.capabilities[*name]["listChanged"].as_bool() == Some(true))
         .map(|(_, method)| Message::raw(method, Payload::absent()));
     let resources = uris
         .into_iter()

@@ -18,7 +18,8 @@ use crate::{
     engine::Connection,
 };
 
-/// Whether a refusal of `initialize` is one after which the specification says to try HTTP+SSE.
+/// Whether to try HTTP+SSE after this refusal of `initialize`. The specification names 400, 404 and
+/// 405, and frameworks answer a POST to a route for GET with the others.
 pub(super) fn should_try(error: &Error) -> bool {
     let is_modern = matches!(
         error.code(),
@@ -27,7 +28,11 @@ pub(super) fn should_try(error: &Error) -> bool {
             | code::MISSING_CAPABILITY
             | code::METHOD_NOT_FOUND
     );
-    !is_modern && matches!(error.http_status().map(u16::from), Some(400 | 404 | 405))
+    !is_modern
+        && matches!(
+            error.http_status().map(u16::from),
+            Some(301..=303 | 400 | 404..=406 | 415 | 422 | 501)
+        )
 }
 
 impl HttpLink {
@@ -38,14 +43,22 @@ impl HttpLink {
         refusal: Error,
     ) -> Result<(), Error> {
         let (limits, mut resume) = (&connection.endpoint.limits, Reconnection::default());
-        let mut events = match self.get(connection, HeaderMap::new(), &resume).await {
-            Ok(response) => Events::new(response, limits),
+        let (base, mut events) = match self.get(connection, HeaderMap::new(), &resume).await {
+            Ok(response) => (response.url().clone(), Events::new(response, limits)),
             Err(error) if error.kind() == ErrorKind::Unauthorized => return Err(error),
             Err(_) => return Err(refusal),
         };
-        let first = time::timeout(limits.probe_timeout, events.next(&mut resume)).await;
-        let Ok(Ok(Some(Event::Endpoint(endpoint)))) = first else { return Err(refusal) };
-        let _ = self.sse_endpoint.set(resolve(&self.web.url, &endpoint)?);
+        let endpoint = async {
+            loop {
+                if let Event::Endpoint(endpoint) = events.next(&mut resume).await.ok()?? {
+                    return Some(endpoint);
+                }
+            }
+        };
+        let Ok(Some(endpoint)) = time::timeout(limits.probe_timeout, endpoint).await else {
+            return Err(refusal);
+        };
+        let _ = self.sse_endpoint.set(resolve(&base, &endpoint)?);
 
         // The session lasts as long as this stream.
         let connection = connection.clone();

@@ -272,6 +272,7 @@ impl WebClient {
 fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
     let mut builder = reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
         // Node and uvicorn close an idle connection after 5 s, and a POST that meets that cannot be
         // repeated.
         .pool_idle_timeout(Duration::from_secs(3));
