@@ -9,13 +9,12 @@ use super::{
 };
 use crate::common::json;
 
-/// Members that hold the application's data, or what the client is asked, and name nothing of ours.
-const OPAQUE: [&str; 8] = [
+/// Members that hold the application's data, and name nothing of ours.
+const OPAQUE: [&str; 7] = [
     "_meta",
     "capabilities",
     "data",
     "frontmatter",
-    "inputRequests",
     "inputSchema",
     "outputSchema",
     "structuredContent",
@@ -41,6 +40,30 @@ impl View<'_> {
         Rewrite::of(value, |copy| self.filter_object(value, copy))
     }
 
+    /// The same for the params of a request to the client. Of those, only messages hold resources.
+    pub(super) fn filtered_question(&self, params: &Payload) -> Result<Option<Payload>, Error> {
+        Rewrite::of(params, |copy| self.filter_at(params, &["messages"], copy))
+    }
+
+    /// Filters the content that `path` leads to, in which `*` stands for any key.
+    fn filter_at(&self, value: &Payload, path: &[&str], copy: &mut Rewrite) {
+        let Some((step, rest)) = path.split_first() else {
+            return self.filter_content(value, copy);
+        };
+        if !(value.is_object() && self.policy.names_resources()) {
+            return copy.keep(value);
+        }
+        copy.push("{");
+        for (key, member) in value.clone().iter_members() {
+            copy.key(&key);
+            match *step == "*" || key == *step {
+                true => self.filter_at(&member, rest, copy),
+                false => copy.keep(&member),
+            }
+        }
+        copy.close('}');
+    }
+
     fn filter_object(&self, object: &Payload, copy: &mut Rewrite) {
         let fails = copy.is_writing() && self.is_incomplete(object);
         copy.push("{");
@@ -52,6 +75,10 @@ impl View<'_> {
             match Kind::all().find(|kind| kind.list_key() == key) {
                 Some(kind) if member.is_array() => self.filter_list(kind, &member, copy),
                 _ if OPAQUE.contains(&&*key) => copy.keep(&member),
+                _ if key == "input" && object["type"] == "tool_use" => copy.keep(&member),
+                _ if key == "inputRequests" => {
+                    self.filter_at(&member, &["*", "params", "messages"], copy)
+                }
                 _ if key == "content" || key == "messages" => self.filter_content(&member, copy),
                 _ => self.filter_within(&member, copy),
             }
@@ -123,6 +150,7 @@ impl View<'_> {
         let is_empty = || blocks().next().is_some() && blocks().all(|it| is_denied(&it));
         let loses_body = || blocks().any(|it| it["type"] == "resource" && is_denied(&it));
         self.policy.names_resources()
+            && result.get("role").is_none()
             && (is_empty() || (result.get("structuredContent").is_some() && loses_body()))
     }
 

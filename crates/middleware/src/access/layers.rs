@@ -198,6 +198,9 @@ impl Middleware for Messages {
                 let verdict = view.method(call.method(), call.is_core());
                 view.enforce(verdict, || Error::method_not_found(call.method()))?;
             }
+            if let Some(filtered) = view.filtered_question(call.params())? {
+                *call.params_mut() = filtered;
+            }
             return next.run(call).await;
         }
         if view.method(call.method(), true) != Verdict::Allow

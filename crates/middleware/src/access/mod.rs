@@ -33,7 +33,7 @@
 //! | A request from server to client | It fails. Inside `input_required` or a task, the client's request fails. |
 //! | `resourceSubscriptions` in a listen filter | It is left out, and so not acknowledged. |
 //! | Lists called `tools` or `prompts`, and list items with a `uri` or `uriTemplate`, anywhere in a result or notification | The item is left out. |
-//! | Resource links, embedded resources and the contents of a read | A notice takes their place. If nothing else is left, or the notices would add more than a quarter and 16 KiB, the result is an error. With no rule on resources, an allowed call's result is left whole. |
+//! | Resource links and embedded resources, also in a request for sampling, and the contents of a read | A notice takes their place. If nothing else is left, or the notices would add more than a quarter and 16 KiB, the result is an error. With no rule on resources, an allowed call's result is left whole. |
 //! | Completions of a resource template | Values that would expand to a denied URI are left out. |
 //! | A notification with a `uri`, or whose method a rule denies | It is dropped. |
 //!

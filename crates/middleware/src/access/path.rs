@@ -65,18 +65,38 @@ pub(super) fn readings(path: &str, links: Links) -> Vec<String> {
     if links == Links::Follow {
         // Node resolves `..` before it follows links, and the kernel afterwards.
         let resolved = resolve(path, &['/']);
-        readings.extend(real(&resolved));
+        readings.extend(targets(&resolved));
         if resolved != path {
-            readings.extend(real(path));
+            readings.extend(targets(path));
         }
     }
     readings.dedup();
     readings
 }
 
-/// Where `path` leads by this machine's symbolic links, if it passes one. The end of it need not
-/// exist, since a call may be about to create it.
-pub(super) fn real(path: &str) -> Option<String> {
+/// Where `path` leads by this machine's symbolic links, if it passes one. Where a name does not exist,
+/// some servers take one that is the same in Unicode's composed form, so there may be two places.
+pub(super) fn targets(path: &str) -> impl Iterator<Item = String> + use<> {
+    // Composing leads to these three from characters that are not ASCII.
+    let has_equivalents = !path.is_ascii() || path.contains(['K', ';', '`']);
+    let loose = has_equivalents.then(|| follow(path, equivalent_name)).flatten();
+    real(path).into_iter().chain(loose)
+}
+
+fn real(path: &str) -> Option<String> {
+    follow(path, |_, _| None)
+}
+
+/// The entry of `folder` that stands for `name`, if there is no entry of that very name.
+fn equivalent_name(folder: &str, name: &str) -> Option<String> {
+    fs::symlink_metadata(format!("{folder}/{name}")).err()?;
+    let entries = fs::read_dir(format!("{folder}/")).ok()?.flatten();
+    entries.filter_map(|it| it.file_name().into_string().ok()).find(|it| it.nfc().eq(name.nfc()))
+}
+
+/// Follows the links in `path`, whose names `respell` may change. The end of it need not exist, since a
+/// call may be about to create it.
+fn follow(path: &str, respell: fn(&str, &str) -> Option<String>) -> Option<String> {
     if !(cfg!(unix) && path.starts_with('/')) || path.len() > LONGEST_PATH {
         return None;
     }
@@ -90,7 +110,7 @@ pub(super) fn real(path: &str) -> Option<String> {
                 real.truncate(real.rfind('/').unwrap_or(0));
                 continue;
             }
-            name => real.extend(["/", name]),
+            name => real.extend(["/", respell(&real, name).as_deref().unwrap_or(name)]),
         }
         if followed < MOST_LINKS
             && let Ok(target) = fs::read_link(&real)

@@ -89,12 +89,11 @@ impl Uri {
         let written = text.split(['?', '#']).next().and_then(|text| text.splitn(4, '/').nth(3));
         let written = written.filter(|it| climbs(it)).map(|it| format!("/{it}"));
         for file in written.as_deref().into_iter().chain([url.path()]) {
-            let Some(real) = path::real(&percent_decode_str(file).decode_utf8_lossy()) else {
-                continue;
-            };
-            let path = format!("file:{real}");
-            self.loose.push(fold_path(&path));
-            self.readings.push(Reading { whole: path.clone(), path });
+            for real in path::targets(&percent_decode_str(file).decode_utf8_lossy()) {
+                let path = format!("file:{real}");
+                self.loose.push(fold_path(&path));
+                self.readings.push(Reading { whole: path.clone(), path });
+            }
         }
         self
     }

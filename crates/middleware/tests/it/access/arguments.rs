@@ -118,13 +118,15 @@ async fn a_second_spelling_of_arguments_gains_nothing() {
 async fn a_link_is_judged_by_where_it_leads() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| format!("{}/{name}", folder.path().display());
-    for name in ["real", "private/sub"] {
+    for name in ["real/cafe\u{301}", "real/na\u{ef}ve", "private/sub"] {
         std::fs::create_dir_all(at(name)).unwrap();
     }
     let links = [
         ("notes", "real"),
         ("real/out", "../private/sub"),
         ("real/new", "../private/absent"),
+        ("real/cafe\u{301}/out", "../../private/sub"),
+        ("real/na\u{ef}ve/out", "../../private/sub"),
         ("real/in", "a"),
         ("real/loop", "loop"),
     ];
@@ -145,6 +147,10 @@ async fn a_link_is_judged_by_where_it_leads() {
         ("notes/out/key", false),
         ("notes/out/../key", false),
         ("notes/new", false),
+        ("notes/caf\u{e9}/a", true),
+        ("notes/caf\u{e9}/out/key", false),
+        ("notes/cafe\u{301}/out/key", false),
+        ("notes/nai\u{308}ve/out/key", false),
     ] {
         assert_eq!(passes(&client, &json!({"path": at(name)})).await, is_allowed, "{name}");
         assert_eq!(

@@ -1,7 +1,8 @@
 //! What the server sends: its requests, its notifications, and resources inside its results.
 
 use mcp_extend::{
-    Builder, Call, Client, Context, Next, Payload, Reply, Server, code, method::ListRoots,
+    Builder, Call, Client, Context, Next, Payload, Reply, Server, code,
+    method::{CreateMessage, ListRoots},
 };
 use mcp_extend_middleware::access::{Access, Rule};
 
@@ -121,6 +122,34 @@ async fn a_withheld_resource_leaves_a_notice_or_an_error() {
     }
     let read = through(access(), "resources/read", json!({"contents": [body(&secret)]})).await;
     assert!(read.unwrap_err().message().contains("withhold"));
+}
+
+#[tokio::test]
+async fn a_denied_resource_is_withheld_from_a_request_for_sampling() {
+    let params = |block: Value| {
+        json!({"maxTokens": 1, "messages": [
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "a", "input": {"a": [{"uri": SECRET}]}}]},
+            {"role": "user", "content": [{"type": "tool_result", "toolUseId": "1", "content": [embedded(OPEN), block]}]},
+        ]})
+    };
+    for way in Way::ALL {
+        let sample = move |(), cx: Context| async move {
+            cx.input::<CreateMessage>("a", serde_json::from_value(params(embedded(SECRET)))?)?;
+            Ok("done")
+        };
+        let access = Access::allow_by_default().rule(Rule::deny().resource("file:///secret/*"));
+        let server = server().tool("sample", "", sample).extension(access).build().unwrap();
+        let (seen, mut asked) = tokio::sync::mpsc::unbounded_channel();
+        let host = client().capability("sampling", json!({"tools": {}})).on_sampling(move |_, cx: Context| {
+            seen.send(cx.params()["messages"].clone()).unwrap();
+            let answer = json!({"model": "m", "role": "assistant", "content": {"type": "text", "text": ""}});
+            async { Ok(serde_json::from_value(answer)?) }
+        });
+        call(&way.connect(host, &server).await, "sample").await.unwrap();
+        let notice =
+            json!({"type": "text", "text": "[A resource was withheld here by an access rule.]"});
+        assert_eq!(asked.recv().await.unwrap(), Payload::from(params(notice))["messages"]);
+    }
 }
 
 #[tokio::test]
