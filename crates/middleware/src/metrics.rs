@@ -102,7 +102,7 @@ impl Middleware for Metrics {
         }
         let histogram = if call.is_outgoing() { &self.sent } else { &self.received };
         let methods = if call.is_notification() { "notifications" } else { "requests" };
-        let (method, failures) = (observe::clip(call.method()), Failures::of(&call));
+        let (method, failures) = (observe::method(&call), Failures::of(&call));
         let mut labels = otel::fixed_attributes(&call);
         let subject = observe::subject(&call).filter(|(kind, _)| *kind != Kind::Resource);
         let started = Instant::now();

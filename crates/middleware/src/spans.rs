@@ -67,8 +67,8 @@ fn span_of(call: &Call) -> Span {
     tracing::info_span!(
         "mcp",
         direction,
-        method = observe::clip(call.method()),
-        id = call.id().map(|id| observe::clip(&id.to_string())),
+        method = observe::method(call),
+        id = observe::id(call),
         tool = subject(Kind::Tool),
         prompt = subject(Kind::Prompt),
         resource = subject(Kind::Resource),

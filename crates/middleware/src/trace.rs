@@ -39,6 +39,7 @@ use crate::common::{
     failure::Failures,
     observe::{self, Outcome},
     otel,
+    redaction::Redaction,
 };
 
 /// The layer. See the [module](self).
@@ -99,19 +100,20 @@ impl Default for Trace {
 impl Middleware for Trace {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
         let (context, failures) = (self.start(&call), Failures::of(&call));
+        let redaction = Redaction::of(&call);
         self.propagator.inject_context(&context, &mut Meta(&mut call));
-        observe::run(call, next, |outcome| end(&context, failures, outcome))
+        observe::run(call, next, |outcome| end(&context, failures, &redaction, outcome))
             .with_context(context.clone())
             .await
     }
 }
 
 fn describe(call: &Call) -> SpanBuilder {
-    let mut name = observe::clip(call.method());
+    let mut name = observe::method(call);
     let mut attributes = otel::fixed_attributes(call);
     attributes.push(KeyValue::new(otel::METHOD, name.clone()));
-    if let Some(id) = call.id() {
-        attributes.push(KeyValue::new("jsonrpc.request.id", observe::clip(&id.to_string())));
+    if let Some(id) = observe::id(call) {
+        attributes.push(KeyValue::new("jsonrpc.request.id", id));
     }
     if let Some((kind, subject)) = observe::subject(call) {
         if kind != Kind::Resource {
@@ -127,11 +129,11 @@ fn describe(call: &Call) -> SpanBuilder {
     SpanBuilder::from_name(name).with_kind(kind).with_attributes(attributes)
 }
 
-fn end(context: &Context, failures: Failures, outcome: Outcome<'_>) {
+fn end(context: &Context, failures: Failures, redaction: &Redaction, outcome: Outcome<'_>) {
     let span = context.span();
     if let Some(failure) = failures.class(outcome) {
         span.set_attribute(KeyValue::new(otel::ERROR_TYPE, failure));
-        let message = outcome.err().map(|error| observe::clip(&error.message()));
+        let message = outcome.err().map(|error| redaction.text(&error.message()));
         span.set_status(Status::error(message.unwrap_or_default()));
     }
     if let Some(code) = outcome.err().and_then(observe::rpc_code) {

@@ -3,10 +3,14 @@
 use std::fmt::{Display, Write};
 
 use chrono::{SecondsFormat, Utc};
+use data_encoding::BASE64;
 use mcp_extend::Payload;
 
 /// Most lines without a payload are shorter.
 const USUAL_LENGTH: usize = 256;
+
+/// What escapes may add to a payload, besides a quarter of its size.
+const SMALL_GROWTH: usize = 16 << 10;
 
 /// Members of a JSON object, each with a comma in front.
 pub(super) struct Line {
@@ -46,15 +50,9 @@ impl Line {
         }
     }
 
-    /// A payload keeps its sender's line breaks, and JSON allows strings to hold codes that end a
-    /// line or steer a terminal.
     pub(super) fn json(&mut self, key: &str, json: &str) {
         self.text.reserve(key.len() + json.len() + 8);
         self.text.extend([",\"", key, "\":"]);
-        let is_unsafe = |character: char| {
-            character.is_control()
-                || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        };
         let mut end = 0;
         for (start, code) in json.match_indices(is_unsafe) {
             self.text.push_str(&json[end..start]);
@@ -69,7 +67,15 @@ impl Line {
     /// Adds the last member.
     pub(super) fn payload(&mut self, key: &'static str, json: &str) {
         self.payload = Some((key, self.text.len()));
-        self.json(key, json);
+        let escapes = json.matches(|it: char| is_unsafe(it) && !it.is_ascii_whitespace()).count();
+        if escapes * r"\u0000".len() <= json.len() / 4 + SMALL_GROWTH {
+            return self.json(key, json);
+        }
+        // With its escapes, it would take up to six times its size.
+        self.text.extend([",\"", key, "Base64\":\""]);
+        self.text.reserve(BASE64.encode_len(json.len()) + 8);
+        BASE64.encode_append(json.as_bytes(), &mut self.text);
+        self.text.push('"');
     }
 
     /// Frees the memory of a finished line's payload, and names it in its place.
@@ -92,4 +98,10 @@ impl Line {
     pub(super) fn as_bytes(&self) -> &[u8] {
         self.text.as_bytes()
     }
+}
+
+/// A payload keeps its sender's line breaks, and JSON allows strings to hold codes that end a line or
+/// steer a terminal.
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -34,6 +34,7 @@
 //! | `address`, `count` | On `authentication`: the peer, if known, and the failures so far. |
 //! | `durationMs` | On `end`. |
 //! | `params`, `result`, `error` | Only with [`payloads`](Audit::payloads). |
+//! | `paramsBase64`, `resultBase64`, `errorBase64` | In place of those, the JSON of a payload that is full of control codes. |
 //! | `omitted` | `result` or `error`, where the line had to wait without it. |
 //!
 //! A call is served only once its first line is written, and is refused if that fails or takes two

@@ -1,7 +1,5 @@
 //! What the log says about one call.
 
-use std::borrow::Cow;
-
 use mcp_extend::{Context, Kind, Payload, model::RequestId};
 use tokio::time::Instant;
 
@@ -9,9 +7,8 @@ use super::line::Line;
 use crate::common::{
     notes::Notes,
     observe::{self, Outcome, clip},
+    redaction::Redaction,
 };
-#[cfg(feature = "redact")]
-use crate::redact::Redactor;
 
 /// How many of the questions in one result are named.
 const MAX_ASKS: usize = 32;
@@ -24,27 +21,6 @@ pub(super) struct Record {
     has_payloads: bool,
     redaction: Redaction,
     started: Instant,
-}
-
-/// The rules of the `Redact` on the same client or server, if there is one.
-struct Redaction(#[cfg(feature = "redact")] Option<Redactor>);
-
-impl Redaction {
-    #[cfg_attr(not(feature = "redact"), expect(unused_variables))]
-    fn of(cx: &Context) -> Self {
-        Self(
-            #[cfg(feature = "redact")]
-            cx.extensions().get().cloned(),
-        )
-    }
-
-    fn apply<'a>(&self, json: Cow<'a, str>) -> Cow<'a, str> {
-        #[cfg(feature = "redact")]
-        if let Some(redacted) = self.0.as_ref().and_then(|redactor| redactor.json(&json)) {
-            return redacted.into();
-        }
-        json
-    }
 }
 
 impl Record {
@@ -60,25 +36,23 @@ impl Record {
         let mut head = Line::new();
         head.number("call", number);
         head.text("direction", direction);
-        head.text("method", &clip(cx.method()));
+        head.text("method", &observe::method(cx));
         match cx.id() {
             Some(RequestId::Number(number)) => head.number("id", number),
-            Some(RequestId::String(text)) => head.text("id", &clip(text)),
+            Some(RequestId::String(text)) => head.text("id", &redaction.name(text)),
             None => {}
         }
         if let Some(caller) = cx.caller() {
             head.text("caller", caller.id());
         }
         match observe::subject(cx) {
-            Some((Kind::Resource, uri)) => {
-                head.json("resource", &redaction.apply(Payload::from(uri).to_json()));
-            }
+            Some((Kind::Resource, uri)) => head.text("resource", &uri),
             Some((Kind::Prompt, name)) => head.text("prompt", &name),
             Some((_, name)) => head.text("tool", &name),
             None => {}
         }
         if let Some(task) = &task {
-            head.text("task", &clip(task));
+            head.text("task", &redaction.name(task));
         }
         Self { head, names_task: task.is_some(), has_payloads, redaction, started: Instant::now() }
     }
@@ -91,7 +65,7 @@ impl Record {
 
     fn add_payload(&self, line: &mut Line, key: &'static str, payload: &Payload) {
         if self.has_payloads {
-            line.payload(key, &self.redaction.apply(payload.to_json()));
+            line.payload(key, &self.redaction.json(payload.to_json()));
         }
     }
 
@@ -103,7 +77,7 @@ impl Record {
 
     pub(super) fn task(&self, id: &str) -> Line {
         let mut line = self.line("task");
-        line.text("task", id);
+        line.text("task", &self.redaction.name(id));
         line
     }
 
@@ -131,7 +105,7 @@ impl Record {
         }
         let task = task.or_else(|| task_in(outcome.ok()?));
         if let Some(task) = task.filter(|_| !self.names_task) {
-            line.text("task", &task);
+            line.text("task", &self.redaction.name(&task));
         }
         match outcome {
             Ok(reply) => {
@@ -149,7 +123,7 @@ impl Record {
 /// The task that a result hands out. In 2025-11-25 it stands under `task`.
 fn task_in(result: &Payload) -> Option<String> {
     let id = result.get("taskId").or_else(|| result.get("task")?.get("taskId"))?;
-    Some(clip(&id.as_str()?))
+    id.as_str().map(String::from)
 }
 
 fn methods(requests: &Payload) -> Payload {

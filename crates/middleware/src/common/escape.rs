@@ -7,14 +7,18 @@ use std::ops::Range;
 pub(crate) enum Escape {
     /// The zero bytes around each character of Latin text in UTF-16 or UTF-32.
     Wide,
+    /// The codes that colour text on a terminal.
+    Colour,
     /// `%2F`, as in a URL or a form.
     Percent,
     /// `&amp;` and `&#47;`, as in HTML and XML.
     Entity,
-    /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages.
+    /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages, and `\$` as in a shell.
     Backslash,
     /// `=2F`, and the `=` that joins a line to the next, as in mail.
     QuotedPrintable,
+    /// What a diff, a quotation, a comment or a listing puts before each line of wrapped base64.
+    Margin,
 }
 
 /// What one escape stands for.
@@ -38,11 +42,19 @@ impl Meaning {
 impl Escape {
     /// Those that ordinary text seldom holds by chance. Backslashes come last, since the others can
     /// hide the quote that a backslash escapes.
-    pub(crate) const USUAL: [Self; 4] = [Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
+    pub(crate) const USUAL: [Self; 6] =
+        [Self::Wide, Self::Colour, Self::Percent, Self::Entity, Self::Backslash, Self::Margin];
 
     /// Quoted-printable comes first, since it may break a line within any other escape.
-    pub(crate) const ALL: [Self; 5] =
-        [Self::QuotedPrintable, Self::Wide, Self::Percent, Self::Entity, Self::Backslash];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::QuotedPrintable,
+        Self::Wide,
+        Self::Colour,
+        Self::Percent,
+        Self::Entity,
+        Self::Backslash,
+        Self::Margin,
+    ];
 
     /// The text with one level of these escapes undone, or `None` if it has none.
     pub(crate) fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
@@ -66,6 +78,8 @@ impl Escape {
     pub(crate) fn find_all(self, text: &[u8]) -> impl Iterator<Item = (Range<usize>, Meaning)> {
         let first = match self {
             Self::Wide => 0,
+            Self::Colour => 0x1b,
+            Self::Margin => b'\n',
             Self::Percent => b'%',
             Self::Entity => b'&',
             Self::Backslash => b'\\',
@@ -92,6 +106,8 @@ impl Escape {
                 Some((text.iter().take_while(|byte| **byte == 0).count(), Meaning::Nothing))
             }
             Self::Percent => Some((3, byte(text.get(1..3)?, 16)?)),
+            Self::Colour => Some((colour(text)?, Meaning::Nothing)),
+            Self::Margin => Some((1 + margin(before, &text[1..])?, Meaning::Byte(b'\n'))),
             Self::Entity => entity(text),
             Self::Backslash => backslash(text),
             Self::QuotedPrintable => quoted_printable(before, text),
@@ -127,6 +143,45 @@ fn entity(text: &[u8]) -> Option<(usize, Meaning)> {
         _ => return None,
     };
     Some((end + 1, meaning))
+}
+
+/// The length of a control sequence, such as `ESC[1;31m`.
+fn colour(text: &[u8]) -> Option<usize> {
+    let rest = text[1..].strip_prefix(b"[")?;
+    let numbers = rest.iter().take_while(|byte| matches!(byte, b'0'..=b'?')).count();
+    rest.get(numbers)?.is_ascii_alphabetic().then_some(numbers + 3)
+}
+
+/// The length of the margin that `line` starts with, if the text `before` it ends in a line of base64.
+fn margin(before: &[u8], line: &[u8]) -> Option<usize> {
+    /// Tools wrap at 60, 64 or 76 columns.
+    const NARROWEST_LINE: usize = 60;
+
+    let is_symbol = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
+    let before = before.strip_suffix(b"\r").unwrap_or(before);
+    let width = before.iter().rev().take_while(is_symbol).count();
+    if width < NARROWEST_LINE {
+        return None;
+    }
+    // The signs of a diff are symbols too. They make each line one longer than a multiple of four.
+    if let [sign @ (b'+' | b'-'), next, ..] = line
+        && is_symbol(&next)
+    {
+        let own_width = line.iter().take_while(|byte| is_symbol(byte) || **byte == b'=').count();
+        return (before[before.len() - width] == *sign && width % 4 == 1 && own_width % 4 == 1)
+            .then_some(1);
+    }
+    let skip =
+        |at: usize, kind: &[u8]| at + line[at..].iter().take_while(|it| kind.contains(it)).count();
+    let indent = skip(0, b" \t");
+    let number_end = skip(indent, b"0123456789");
+    let marks: &[&str] = match number_end > indent {
+        true => &["\t", ":", "→", " | "],
+        false => &[">", "#", ";", "* ", "// ", "+ ", "- "],
+    };
+    let mark = marks.iter().find(|mark| line[number_end..].starts_with(mark.as_bytes()))?;
+    let end = skip(number_end + mark.len(), b" \t>");
+    line[end..].iter().next().filter(is_symbol).map(|_| end)
 }
 
 fn quoted_printable(before: &[u8], text: &[u8]) -> Option<(usize, Meaning)> {
@@ -175,7 +230,7 @@ fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {
         b'n' => b'\n',
         b'r' => b'\r',
         b't' => b'\t',
-        same @ (b'\\' | b'"' | b'\'' | b'/') => same,
+        same if same.is_ascii_punctuation() || same == b' ' => same,
         _ => return None,
     };
     Some((2, Meaning::Byte(byte)))

@@ -6,12 +6,15 @@ pub(crate) mod escape;
 pub(crate) mod failure;
 #[cfg(any(feature = "cache", feature = "pins", feature = "validate"))]
 pub(crate) mod fingerprint;
+#[cfg(any(feature = "redact", feature = "validate"))]
+pub(crate) mod heavy;
 pub(crate) mod json;
 pub(crate) mod notes;
 pub(crate) mod observe;
 #[cfg(any(feature = "metrics", feature = "trace"))]
 pub(crate) mod otel;
 pub(crate) mod readable;
+pub(crate) mod redaction;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

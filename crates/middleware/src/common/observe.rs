@@ -7,6 +7,8 @@ use mcp_extend::{
     method::{CallTool, GetPrompt},
 };
 
+use super::redaction::Redaction;
+
 pub(crate) type Outcome<'a> = Result<&'a Reply, &'a Error>;
 
 /// Runs the rest of the chain and reports its end once, also where the future is dropped.
@@ -74,15 +76,26 @@ pub(crate) fn failure(outcome: Outcome<'_>) -> Option<Cow<'static, str>> {
     Some(rpc_code(error).map_or(word.into(), |code| code.to_string().into()))
 }
 
+/// A call's method, as a log shows it.
+pub(crate) fn method(cx: &Context) -> String {
+    if cx.is_core() { cx.method().to_owned() } else { Redaction::of(cx).name(cx.method()) }
+}
+
+/// A request's id, as a log shows it.
+pub(crate) fn id(cx: &Context) -> Option<String> {
+    Some(Redaction::of(cx).name(&cx.id()?.to_string()))
+}
+
 /// The tool, prompt or resource that a call is about.
 pub(crate) fn subject(cx: &Context) -> Option<(Kind, String)> {
-    let named = |kind| Some((kind, clip(&cx.params()["name"].as_str()?)));
+    let redaction = Redaction::of(cx);
+    let named = |kind| Some((kind, redaction.name(&cx.params()["name"].as_str()?)));
     if cx.is::<CallTool>() {
         named(Kind::Tool)
     } else if cx.is::<GetPrompt>() {
         named(Kind::Prompt)
     } else {
-        Some((Kind::Resource, clip(&without_secrets(&cx.params()["uri"].as_str()?))))
+        Some((Kind::Resource, redaction.text(&without_secrets(&cx.params()["uri"].as_str()?))))
     }
 }
 

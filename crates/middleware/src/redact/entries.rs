@@ -1,18 +1,20 @@
 //! Finds the values of secret keys in text: in JSON amid prose, `.env`, YAML, TOML and INI files,
-//! XML, headers, URLs, command lines and logs.
-//!
-//! The format is not known. What stands before a key tells where a value without quotes ends.
+//! XML, headers, URLs, command lines, source code and logs.
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memmem, memrchr};
+use memchr::{memchr, memchr2, memmem};
 use regex::bytes::Regex;
 
-use super::{base64::count, keys::Key};
+use super::{
+    base64::count,
+    keys::Key,
+    pairs,
+    values::{Place, between_quotes, is_blank, is_word, trim_end, unquoted},
+};
 use crate::common::json;
 
-/// The words after which an assignment is still a line of its own.
-const DECLARATIONS: [&[u8]; 4] = [b"export", b"set", b"env", b"arg"];
+const SIGNS: [&[u8]; 5] = [b"=>", b":=", b"?=", b":", b"="];
 
 /// A key with its value.
 pub(super) struct Entry {
@@ -24,31 +26,35 @@ pub(super) struct Entry {
     pub(super) needs_quotes: bool,
 }
 
+impl Entry {
+    fn text(value: Range<usize>) -> Self {
+        Self { value, is_member: false, needs_quotes: false }
+    }
+}
+
 pub(super) struct Keys {
     keys: Vec<Key>,
-    /// Matches one of the keys, up to the end of the sign that follows it.
-    heads: Regex,
+    /// Matches one of the keys at the end of a name, and the byte after it.
+    ends: Regex,
 }
 
 impl Keys {
     pub(super) fn new(keys: &[Key]) -> Result<Self, regex::Error> {
         let names: Vec<_> = keys.iter().map(Key::pattern).collect();
-        let sign = r#"(?:["']\s*|[ \t]*)(?:=>|:=|[:=])|>"#;
-        let heads = Regex::new(&format!("(?i)(?:{})(?:{sign})", names.join("|")))?;
-        Ok(Self { keys: keys.to_vec(), heads })
+        let ends = Regex::new(&format!(r"(?i:{})(?-u:[^\w.-])", names.join("|")))?;
+        Ok(Self { keys: keys.to_vec(), ends })
     }
 
-    /// Extends `head` to the start of the name that it is the end of, if a key covers that name.
-    fn whole_head(&self, text: &[u8], head: Range<usize>) -> Option<Range<usize>> {
-        let before = trim_end(&text[..head.start], |byte| is_word(byte) || b"-.".contains(&byte));
-        let start = before.len() + count(&text[before.len()..head.start], |byte| byte == b'-');
+    /// The whole name whose last part lies at `end`, if a key covers it.
+    fn whole_name(&self, text: &[u8], end: Range<usize>) -> Option<Range<usize>> {
+        let before = trim_end(&text[..end.start], |byte| is_word(byte) || b"-.".contains(&byte));
+        let start = before.len() + count(&text[before.len()..end.start], |byte| byte == b'-');
         // In `\npassword` or `%20password` the name is found once the escapes have been undone.
-        if start < head.start && matches!(before.last(), Some(b'\\' | b'%')) {
+        if start < end.start && matches!(before.last(), Some(b'\\' | b'%')) {
             return None;
         }
-        let is_sign = |byte: u8| byte.is_ascii_whitespace() || b"\"':=>".contains(&byte);
-        let name = String::from_utf8_lossy(trim_end(&text[start..head.end], is_sign));
-        self.keys.iter().any(|key| key.covers(&name)).then_some(start..head.end)
+        let name = String::from_utf8_lossy(&text[start..end.end]);
+        self.keys.iter().any(|key| key.covers(&name)).then_some(start..end.end)
     }
 
     /// Each entry, in order.
@@ -56,9 +62,12 @@ impl Keys {
         let mut at = 0;
         std::iter::from_fn(move || {
             loop {
-                let head = self.heads.find_at(text, at)?.range();
-                at = head.end;
-                if let Some(entry) = self.whole_head(text, head).and_then(|head| entry(text, head))
+                let found = self.ends.find_at(text, at)?;
+                at = found.end() - 1;
+                if let Some(name) = self.whole_name(text, found.start()..at)
+                    && let Some(entry) = [assignment, element, pair, argument]
+                        .into_iter()
+                        .find_map(|form| form(text, name.clone()))
                 {
                     at = entry.value.end;
                     return Some(entry);
@@ -68,27 +77,47 @@ impl Keys {
     }
 }
 
-/// The entry whose key and sign lie at `head`, if that is what they are.
-fn entry(text: &[u8], head: Range<usize>) -> Option<Entry> {
-    let written = &text[head.clone()];
-    let key = trim_end(written, |byte| byte.is_ascii_whitespace() || b":=>".contains(&byte));
-    let sign = written[key.len()..].trim_ascii_start();
-    let is_member = matches!(key.last(), Some(b'"' | b'\''));
-    // Dashes start an option, as in `--password=…`.
-    let mut before = trim_end(&text[..head.start], |byte| byte == b'-');
-    if sign == b">" {
-        let value = element_text(text, before, key, head.end)?;
-        return Some(Entry { value, is_member: false, needs_quotes: false });
-    }
-    if is_member {
-        before = before.strip_suffix(&key[key.len() - 1..]).unwrap_or(before);
-    }
+/// `name=value`, `"name": value`, `env["name"] = value`, `**name**: value` and their like.
+fn assignment(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let closing = &text[name.end..][..count(&text[name.end..], |byte| b"\"'`*]".contains(&byte))];
+    let is_member = matches!(closing, b"\"" | b"'");
     let is_gap = |byte| is_blank(byte) || (is_member && byte.is_ascii_whitespace());
-    let start = head.end + count(&text[head.end..], is_gap);
-    let place = Place::after(before);
+    let skip_gap = |at: usize| at + count(&text[at..], is_gap);
+    let sign_start = skip_gap(name.end + closing.len());
+    let sign = SIGNS.into_iter().find(|sign| text[sign_start..].starts_with(sign))?;
+    let head = name.start..sign_start + sign.len();
+
+    // Dashes start an option, as in `--password=…`.
+    let before = trim_end(&text[..name.start], |byte| byte == b'-');
+    let place = Place::after(match closing {
+        [] => before,
+        _ if is_member => before.strip_suffix(closing).unwrap_or(before),
+        _ => trim_end(trim_end(before, |byte| b"\"'`*[".contains(&byte)), is_word),
+    });
+    let mut start = skip_gap(head.end);
+    // A comparison, or a path in a program.
+    if start == head.end && matches!(text.get(start), Some(b'=' | b':')) {
+        return None;
+    }
+    // A declaration with a type, as in `const password: string = "…"`.
+    if place == Place::Sentence && sign == b":" && start > head.end {
+        let type_end = start + count(&text[start..], |byte| !byte.is_ascii_whitespace());
+        if text[type_end..].starts_with(b" = ") {
+            start = type_end + " = ".len();
+        }
+    }
+    value_at(text, head, start, place, is_member)
+}
+
+/// The value that starts at `start`, after the key and sign at `head`.
+fn value_at(
+    text: &[u8],
+    head: Range<usize>,
+    start: usize,
+    place: Place,
+    is_member: bool,
+) -> Option<Entry> {
     let (value, is_member) = match &text[start..] {
-        // A comparison, or a path in a program.
-        [b'=' | b':', ..] if start == head.end => return None,
         // The quotes are found once the escapes have been undone.
         [b'\\', b'"' | b'\'', ..] => return None,
         // The string that the key stands in ends here.
@@ -117,143 +146,64 @@ fn starts_json_value(text: &[u8]) -> bool {
         || matches!(word, b"null" | b"true" | b"false" | b"None" | b"True" | b"False" | b"nil")
 }
 
-/// Where a key stands.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    /// First on its line, or after a line number or a file's name.
-    Line,
-    /// After other words, as in a log or a command.
-    Sentence,
-    /// In the query of a URL.
-    Query,
-    /// In a connection string.
-    Semicolons,
-    /// Among arguments or members, with commas between.
-    List,
-    /// First in a string with this quote.
-    String(u8),
+/// `<name>value</name>`, also with a prefix, attributes or CDATA.
+fn element(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let tag_start = trim_end(&text[..name.start], |byte| is_word(byte) || byte == b':');
+    tag_start.strip_suffix(b"<").filter(|_| b"> \t\r\n".contains(&text[name.end]))?;
+    let tag = &text[tag_start.len()..name.end];
+    let start = name.end + memchr2(b'>', b'<', &text[name.end..])? + 1;
+    let end = start + memchr(b'<', &text[start..]).filter(|_| text[start - 1] == b'>')?;
+    if let Some(data) = text[end..].strip_prefix(b"<![CDATA[") {
+        let start = text.len() - data.len();
+        return Some(Entry::text(start..start + memmem::find(data, b"]]>").unwrap_or(data.len())));
+    }
+    let is_closed = text[end..].strip_prefix(b"</")?.starts_with(tag);
+    (end > start && is_closed).then(|| Entry::text(start..end))
 }
 
-impl Place {
-    fn after(before: &[u8]) -> Self {
-        let words = trim_end(before, is_blank);
-        let last_word = &words[trim_end(words, is_word).len()..];
-        match (words.last(), &before[words.len()..]) {
-            (Some(b'?' | b'&'), b"") => Self::Query,
-            (Some(quote @ (b'"' | b'\'')), b"") => Self::String(*quote),
-            (Some(b';'), _) => Self::Semicolons,
-            (Some(b'{' | b'(' | b','), _) => Self::List,
-            _ if DECLARATIONS.iter().any(|it| it.eq_ignore_ascii_case(last_word)) => Self::Line,
-            (Some(last), b" ") if last.is_ascii_alphanumeric() || b"\"']".contains(last) => {
-                Self::Sentence
-            }
-            _ => Self::Line,
-        }
+/// A name that is itself a value, and the value beside it.
+fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let rest = &text[name.end..];
+    // `name: PASSWORD` and then `value: …`, in YAML, JSON or the attributes of XML.
+    let label =
+        name.end + count(rest, |byte| byte.is_ascii_whitespace() || b"\"',".contains(&byte));
+    let label = label..label + count(&text[label..], is_word);
+    if pairs::is_value_label(&text[label.clone()]) {
+        return assignment(text, label);
     }
-
-    /// Whether a value without quotes ends before `rest`.
-    fn ends_value(self, rest: &[u8]) -> bool {
-        match (self, rest) {
-            (_, [b'\r' | b'\n', ..]) => true,
-            // The end of a JSON string that the entry stands in.
-            (
-                _,
-                [b'"', b'}' | b']', ..] | [b'"', b',', b'"', ..] | [b'"', b',', b' ', b'"', ..],
-            ) => true,
-            (Self::Line, _) => false,
-            (_, [b'\\', b'n' | b'r', ..]) => true,
-            (Self::Sentence, [byte, ..]) => is_blank(*byte),
-            (Self::Query, [byte, ..]) => b"&\"<> \t".contains(byte),
-            (Self::Semicolons, [byte, ..]) => b";\"".contains(byte),
-            (Self::List, [byte, ..]) => b",)}".contains(byte),
-            (Self::String(quote), [byte, ..]) => *byte == quote,
-            (_, []) => true,
-        }
+    // A property list.
+    if let Some(rest) = rest.strip_prefix(b"</key>") {
+        let value = rest.trim_ascii_start().strip_prefix(b"<string>")?;
+        let start = text.len() - value.len();
+        return Some(Entry::text(start..start + memchr(b'<', value).filter(|it| *it > 0)?));
     }
+    // A field of a multipart form.
+    if rest.starts_with(b"\"\r\n\r\n") && text[..name.start].ends_with(b" name=\"") {
+        let start = name.end + "\"\r\n\r\n".len();
+        let length = count(&text[start..], |byte| byte != b'\r');
+        return (length > 0).then(|| Entry::text(start..start + length));
+    }
+    let quote = rest.first().filter(|byte| b"\"'".contains(byte))?;
+    let before = trim_end(&text[..name.start], |byte| byte == b'-').strip_suffix(&[*quote])?;
+    let value = pairs::second_item(text, before.len()..name.end + 1)?;
+    Some(Entry { is_member: true, ..Entry::text(between_quotes(text, value)) })
 }
 
-/// The value at `start`, which has no quotes.
-fn unquoted(text: &[u8], head: Range<usize>, start: usize, place: Place) -> Option<Range<usize>> {
-    let has_colon = text[head.end - 1] == b':';
-    let mut end = match text.get(start) {
-        Some(b'{' | b'[') => json::value_end(text, start),
-        _ => start,
+/// `--name value`, Docker's `ENV name value`, and the password of a `.netrc`.
+fn argument(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let start = name.end + count(&text[name.end..], is_blank);
+    if start == name.end || b"-<[".contains(text.get(start)?) {
+        return None;
+    }
+    let mut words = text[..name.start].rsplit(u8::is_ascii_whitespace);
+    let place = match words.next()? {
+        b"-" | b"--" => Place::Sentence,
+        b"" => match words.filter(|word| !word.is_empty()).take(4).collect::<Vec<_>>()[..] {
+            [b"ENV", ..] => Place::Line,
+            [_, b"login", _, b"machine"] => Place::Sentence,
+            _ => return None,
+        },
+        _ => return None,
     };
-    while end < text.len() && !place.ends_value(&text[end..]) {
-        end += 1;
-    }
-    // "Enter a password: it must be long" is prose.
-    let is_plain_word = || {
-        start > head.end
-            && text.get(end) == Some(&b' ')
-            && text[start..end].iter().all(u8::is_ascii_alphabetic)
-    };
-    match place {
-        Place::Sentence if has_colon && is_plain_word() => return None,
-        Place::Line if has_colon && matches!(text.get(end), Some(b'\r' | b'\n')) => {
-            let line = memrchr(b'\n', &text[..head.start]).map_or(0, |at| at + 1);
-            end = block_end(text, end, head.start - line);
-        }
-        _ => {}
-    }
-    let start = start + count(&text[start..end], |byte| byte.is_ascii_whitespace());
-    Some(start..start + text[start..end].trim_ascii_end().len())
-}
-
-/// The end of the lines from `end` on that YAML takes for part of the value of a key in `column`.
-fn block_end(text: &[u8], mut end: usize, column: usize) -> usize {
-    let mut at = end;
-    while let Some(start) = memchr(b'\n', &text[at..]).map(|offset| at + offset + 1) {
-        at = memchr2(b'\r', b'\n', &text[start..]).map_or(text.len(), |offset| start + offset);
-        let line = &text[start..at];
-        if line.trim_ascii().is_empty() {
-            continue;
-        }
-        // A line may start with its number.
-        let Some((margin, [b' ' | b'\t', ..] | [b'-', b' ', ..])) = line.split_at_checked(column)
-        else {
-            break;
-        };
-        if margin.iter().any(u8::is_ascii_alphabetic) {
-            break;
-        }
-        end = at;
-    }
-    end
-}
-
-/// What stands between the quotes of the string at `start`, or up to the end if it is cut short.
-fn between_quotes(text: &[u8], start: usize) -> Range<usize> {
-    let quote = text[start];
-    // TOML and Python have strings of several lines.
-    if text[start..].starts_with(&[quote; 3]) {
-        let length = memmem::find(&text[start + 3..], &[quote; 3]);
-        return start + 3..length.map_or(text.len(), |length| start + 3 + length);
-    }
-    let mut end = json::string_end(text, start);
-    // YAML and SQL write a single quote as two.
-    while quote == b'\'' && text.get(end) == Some(&quote) {
-        end = json::string_end(text, end);
-    }
-    let is_closed = end > start + 1 && text[end - 1] == quote;
-    start + 1..end - usize::from(is_closed)
-}
-
-/// The text of `<key>…</key>`, which starts at `start`.
-fn element_text(text: &[u8], before: &[u8], key: &[u8], start: usize) -> Option<Range<usize>> {
-    before.strip_suffix(b"<")?;
-    let end = start + memchr(b'<', &text[start..])?;
-    (end > start && text[end..].strip_prefix(b"</")?.starts_with(key)).then_some(start..end)
-}
-
-fn is_blank(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t')
-}
-
-fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
-}
-
-fn trim_end(text: &[u8], is_trimmed: impl Fn(u8) -> bool) -> &[u8] {
-    &text[..text.iter().rposition(|byte| !is_trimmed(*byte)).map_or(0, |last| last + 1)]
+    value_at(text, name, start, place, false)
 }

@@ -52,7 +52,7 @@ impl Key {
         for (at, character) in self.written.char_indices() {
             if !is_separator(character) {
                 if !pattern.is_empty() && starts_word(&self.written, at) {
-                    pattern += "[_-]?";
+                    pattern += "[_. -]?";
                 }
                 pattern += &regex::escape(character.encode_utf8(&mut [0; 4]));
             }
@@ -62,7 +62,7 @@ impl Key {
 }
 
 fn is_separator(character: char) -> bool {
-    matches!(character, '_' | '-')
+    matches!(character, '_' | '-' | '.' | ' ')
 }
 
 /// Where `suffix` starts in `name`, if that ends in it. Case and separators do not count.

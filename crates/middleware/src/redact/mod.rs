@@ -3,7 +3,8 @@
 //!
 //! On a server or proxy it keeps them from leaving; on a client it keeps them from the model. It is
 //! an extension, since it works on both chains. It is not advertised. Layers added before it see
-//! only redacted results, and an audit log on the same side is redacted wherever it stands.
+//! only redacted results, and an audit log on the same side is redacted wherever it stands, as are
+//! the names and ids in spans and metrics.
 //!
 //! ```
 //! use mcp_extend::Server;
@@ -22,9 +23,9 @@
 //!
 //! | Encoding | Forms |
 //! | --- | --- |
-//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;` and quoted-printable |
+//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;`, quoted-printable, a shell's `\$`, doubled quotes and a terminal's colours |
 //! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
-//! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image or amid text |
+//! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image, or amid text such as a diff or a numbered listing |
 //! | Compression | gzip, zlib and zip, within base64 |
 //! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |
 //!
@@ -50,20 +51,22 @@ mod compressed;
 mod edit;
 mod entries;
 mod keys;
+mod pairs;
 mod redactor;
 mod search;
 mod secrets;
+mod values;
 mod walk;
 mod zone;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use mcp_extend::{
     Call, Client, Error, Extension, Layer, Middleware, Next, Reply, Role, Server, Setup, SetupError,
 };
 
 pub use self::redactor::Redactor;
-use crate::common::observe::rpc_code;
+use crate::common::{heavy::Payer, observe::rpc_code, redaction::Redaction};
 
 const ID: &str = "mcp-extend/redact";
 
@@ -104,12 +107,18 @@ impl Redact {
     }
 
     /// Redacts the whole value of each key whose name is this one or ends in it, in any case and with
-    /// or without `_` and `-`. So `password` covers `DB_PASSWORD` and `dbPassword`, and `api_key` covers
-    /// `X-Api-Key`. A name of under six letters must be a word of its own there, so `key` spares `monkey`.
+    /// or without `_`, `-`, `.` and spaces. So `password` covers `DB_PASSWORD` and `dbPassword`, and
+    /// `api_key` covers `X-Api-Key`. A name of under six letters must be a word of its own there, so `key`
+    /// spares `monkey`. `token` spares `progressToken` and the usual cursors: `pageToken`, `nextToken`
+    /// and `continuationToken`.
     ///
-    /// A key is a JSON member, and in text `name=value`, `name: value` or `<name>value</name>`: a line
-    /// of a `.env`, YAML, TOML or INI file, a header, or part of a URL, command or log line. `token`
-    /// spares `progressToken` and the usual cursors: `pageToken`, `nextToken` and `continuationToken`.
+    /// | A key is | As in |
+    /// | --- | --- |
+    /// | A JSON member | `{"name": value}` |
+    /// | Assigned to | `name=value` or `name: value`, in a `.env`, YAML, TOML or INI file, a header, a URL, a program or a log |
+    /// | An element | `<name>value</name>` |
+    /// | An argument | `--name value`, `ENV name value` |
+    /// | Half of a pair | `{"name": "DB_PASSWORD", "value": …}` and the same in YAML or XML; `("name", "value")` |
     pub fn key(mut self, name: &str) -> Self {
         self.keys.push(name.to_owned());
         self
@@ -139,7 +148,7 @@ impl Redact {
     /// Gives every call the rules, before any layer that could write it to an audit log.
     fn share_rules<R: Role>(&self, setup: &mut Setup<R>) -> Result<Redactor, SetupError> {
         let redactor = self.redactor()?;
-        let shared = redactor.clone();
+        let shared = Redaction(Some(Arc::new(redactor.clone())));
         let layer = Layer::new(move |mut call: Call, next: Next| {
             call.extensions_mut().insert(shared.clone());
             next.run(call)
@@ -191,10 +200,10 @@ struct Results(Redactor);
 
 impl Middleware for Results {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
-        let stays_here = call.is_outgoing();
+        let (stays_here, payer) = (call.is_outgoing(), Payer::of(&call));
         match next.run(call).await {
-            Ok(reply) => Ok(self.0.payload(&reply)?.map_or(reply, Reply::from)),
-            Err(mut error) => Err(match self.0.payload(error.payload())? {
+            Ok(reply) => Ok(self.0.payload(&reply, payer).await?.map_or(reply, Reply::from)),
+            Err(mut error) => Err(match self.0.payload(error.payload(), payer).await? {
                 None => error,
                 Some(object) if !stays_here || rpc_code(&error).is_some() => {
                     *error.payload_mut() = object;
@@ -214,7 +223,7 @@ struct Messages(Redactor);
 
 impl Middleware for Messages {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
-        if let Some(params) = self.0.payload(call.params())? {
+        if let Some(params) = self.0.payload(call.params(), Payer::of(&call)).await? {
             *call.params_mut() = params;
         }
         next.run(call).await

@@ -10,7 +10,10 @@ use super::{
     walk::Walk,
     zone::Zone,
 };
-use crate::common::json::into_string;
+use crate::common::{heavy::Payer, json::into_string, redaction};
+
+/// A larger message could unpack to so much that other calls would wait for it.
+const LARGEST_QUICK_MESSAGE: usize = 32 << 10;
 
 /// The rules of a [`Redact`](super::Redact), for text that passes no chain, such as a log.
 ///
@@ -22,9 +25,9 @@ use crate::common::json::into_string;
 /// # Ok::<(), mcp_extend::SetupError>(())
 /// ```
 #[derive(Clone)]
-pub struct Redactor(Arc<Rules>);
+pub struct Redactor(Arc<Compiled>);
 
-struct Rules {
+struct Compiled {
     all: Secrets,
     distinctive: Secrets,
     replacement: Replacement,
@@ -38,7 +41,7 @@ impl Redactor {
         replacement: &str,
     ) -> Result<Self, SetupError> {
         let quoted = Payload::from(replacement).to_string();
-        Ok(Self(Arc::new(Rules {
+        Ok(Self(Arc::new(Compiled {
             all: Secrets::new(patterns, literals, keys)?,
             distinctive: Secrets::distinctive(patterns, literals)?,
             replacement: Replacement { text: replacement.to_owned(), quoted },
@@ -51,15 +54,19 @@ impl Redactor {
 
     /// The text without its secrets.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.without(&self.0.all, text).map_or(text.into(), Cow::Owned)
+    }
+
+    fn without(&self, secrets: &Secrets, text: &str) -> Option<String> {
         let allowance = Allowance::for_message(text.len());
-        let Ok(edits) = self.search(&self.0.all, &allowance).text(text.as_bytes()) else {
-            return self.0.replacement.text.clone().into();
+        let Ok(edits) = self.search(secrets, &allowance).text(text.as_bytes()) else {
+            return Some(self.0.replacement.text.clone());
         };
-        edit::apply(&edits, text.as_bytes()).map_or(text.into(), |bytes| into_string(bytes).into())
+        edit::apply(&edits, text.as_bytes()).map(into_string)
     }
 
     /// The JSON of params, a result or an error without its secrets, if it has any.
-    pub(crate) fn json(&self, json: &str) -> Option<String> {
+    fn message(&self, json: &str) -> Option<String> {
         let (redacted, blocks) = self.walk(json.as_bytes());
         if blocks.len() > 1 {
             let allowance = Allowance::for_message(json.len());
@@ -87,9 +94,35 @@ impl Redactor {
         (rewriter.finish(), blocks)
     }
 
-    pub(super) fn payload(&self, payload: &Payload) -> Result<Option<Payload>, Error> {
-        let redacted = self.json(&payload.to_json());
-        redacted.as_deref().map(Payload::parse).transpose()
+    /// `payload` without its secrets, if it has any.
+    pub(super) async fn payload(
+        &self,
+        payload: &Payload,
+        payer: Payer,
+    ) -> Result<Option<Payload>, Error> {
+        let redact = |redactor: &Self, payload: &Payload| {
+            redactor.message(&payload.to_json()).as_deref().map(Payload::parse).transpose()
+        };
+        let size = payload.json_len();
+        if size <= LARGEST_QUICK_MESSAGE {
+            return redact(self, payload);
+        }
+        let (redactor, payload) = (self.clone(), payload.clone());
+        Box::pin(payer.run(size, move || redact(&redactor, &payload))).await?
+    }
+}
+
+impl redaction::Rules for Redactor {
+    fn json(&self, json: &str) -> Option<String> {
+        self.message(json)
+    }
+
+    fn text(&self, text: &str) -> Option<String> {
+        self.without(&self.0.all, text)
+    }
+
+    fn name(&self, name: &str) -> Option<String> {
+        self.without(&self.0.distinctive, name)
     }
 }
 

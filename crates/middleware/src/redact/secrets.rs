@@ -69,6 +69,10 @@ impl Secrets {
         Ok(Self { needs_word_start: true, ..Self::new(&patterns, &literals, &[])? })
     }
 
+    pub(super) fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
     pub(super) fn is_key(&self, name: &str) -> bool {
         self.keys.iter().any(|key| key.covers(name))
     }
@@ -109,8 +113,11 @@ fn forms(literal: &str) -> Vec<Vec<u8>> {
     // A log or a YAML file puts something before each line.
     let long = lines.iter().map(|line| line.trim()).filter(|it| it.len() >= SHORTEST_SECRET_LINE);
     texts.extend(long.map(String::from));
-    // In an HTML form.
-    texts.push(literal.replace(' ', "+"));
+    // In an HTML form, and in the header of a mail.
+    texts.extend(["+", "_"].map(|space| literal.replace(' ', space)));
+    // In CSV; in SQL and YAML; and as shells quote it.
+    texts.push(literal.replace('"', "\"\""));
+    texts.extend(["''", r"'\''", r#"'"'"'"#].map(|quote| literal.replace('\'', quote)));
     texts.push(data_encoding::HEXLOWER.encode(literal.as_bytes()));
     texts.push(data_encoding::HEXUPPER.encode(literal.as_bytes()));
     // UTF-8 that was read as Latin-1.

@@ -6,6 +6,7 @@ use mcp_extend::Payload;
 
 use super::{
     edit::{self, Edit},
+    pairs,
     search::{Search, Unchecked},
     zone::Zone,
 };
@@ -13,6 +14,9 @@ use crate::common::json;
 
 /// The protocol nests nothing deeper, so all below is data.
 const DEEPEST_STRUCTURE: usize = 64;
+
+/// A longer string is not taken for the name of a secret.
+const LONGEST_NAME: usize = 256;
 
 /// Takes edits in the order of the text.
 type Sink<'s, 'a> = &'s mut dyn FnMut(Edit<'a>);
@@ -106,17 +110,20 @@ impl<'a> Search<'a> {
                     continue;
                 }
             }
-            if json[at..].trim_ascii_start().first() != Some(&b':') {
+            let value = if json[at..].trim_ascii_start().first() == Some(&b':') {
+                self.key(json, start..at, &mut renamed).into_iter().for_each(&mut *sink);
+                Some(json::next_token(json, at))
+            } else {
                 for edit in self.between_quotes(&json[start..at]) {
                     sink(edit.shifted(start + 1));
                 }
-                continue;
-            }
-            if let Some(edit) = self.key(json, start..at, &mut renamed) {
-                sink(edit);
-            }
-            let value = json::next_token(json, at);
-            if json[value] != b'n' && self.secrets.is_key(&json::unquote(&json[start..at])) {
+                let may_be_name = self.secrets.has_keys() && at - start <= LONGEST_NAME;
+                may_be_name.then(|| pairs::value_in_json(json, start..at)).flatten()
+            };
+            if let Some(value) = value
+                && json[value] != b'n'
+                && self.secrets.is_key(&json::unquote(&json[start..at]))
+            {
                 at = json::value_end(json, value);
                 sink(Edit::new(value..at, self.replacement.quoted.as_bytes()));
             }

@@ -29,7 +29,7 @@ const IDLE: Duration = Duration::from_secs(600);
 const CONFIRMED_FOR: Duration = Duration::from_secs(1);
 
 pub(super) struct Tool {
-    pub(super) input: Schema,
+    pub(super) input: Arc<Schema>,
     pub(super) output: Option<Arc<Schema>>,
 }
 
@@ -159,14 +159,16 @@ impl Catalogs {
         self.catalogs.get_with(digest, || {
             let tools = listed.iter().filter_map(|tool| {
                 let output = Some(&tool["outputSchema"]).filter(|schema| !schema.is_null());
-                let input = Schema::new(&tool["inputSchema"]);
+                let input = Schema::new(&tool["inputSchema"]).into();
                 Some((
                     tool["name"].as_str()?.into(),
                     Tool { input, output: output.map(|it| Schema::new(it).into()) },
                 ))
             });
-            let bytes =
-                listed.iter().map(|tool| tool.json_len() + size_of::<(String, Tool)>()).sum();
+            let bytes = listed
+                .iter()
+                .map(|tool| tool.json_len() + size_of::<(String, Tool, Schema)>())
+                .sum();
             Arc::new(Catalog { tools: tools.collect(), digest, bytes })
         })
     }

@@ -11,6 +11,7 @@ use super::{
     Validate,
     catalog::{Catalog, Catalogs},
     record::TaskRecord,
+    results,
     tasks::{Expected, Owner, TASK_CHANGED, task_id},
 };
 use crate::common::{case::same_name, changes::Changes, notes::Notes, observe::clip, tool_error};
@@ -33,7 +34,7 @@ enum Refusal {
 }
 
 impl Shared {
-    fn check_call(&self, catalog: &Catalog, name: &str, cx: &Context) -> Result<(), Refusal> {
+    async fn check_call(&self, catalog: &Catalog, name: &str, cx: &Context) -> Result<(), Refusal> {
         let Some(tool) = catalog.tools.get(name) else {
             // A server may take another spelling for a listed tool's name.
             let is_alias = || catalog.tools.keys().any(|listed| same_name(listed, name.trim()));
@@ -52,8 +53,7 @@ impl Shared {
             return Ok(());
         }
         tool.input.check_usable().map_err(unusable)?;
-        let arguments = Some(&cx.params()["arguments"]).filter(|it| !it.is_null());
-        let checked = tool.input.check_arguments(&arguments.map_or("{}".into(), Payload::to_json));
+        let checked = tool.input.check_arguments(cx).await;
         checked.map_err(|faults| {
             Refusal::Misfit("inputSchema", format!("Invalid arguments: {faults}"))
         })
@@ -63,12 +63,12 @@ impl Shared {
         check_spelling(call.params(), &["name", "arguments"])?;
         let name = call.params()["name"].as_str().unwrap_or_default();
         let mut listed = self.catalogs.get(&call, None).await?;
-        let mut verdict = self.check_call(&listed.catalog, &name, &call);
+        let mut verdict = self.check_call(&listed.catalog, &name, &call).await;
         if verdict.is_err() && !listed.is_fresh {
             let doubted = listed.catalog;
             listed = self.catalogs.get(&call, Some(&doubted)).await?;
             if !Arc::ptr_eq(&doubted, &listed.catalog) {
-                verdict = self.check_call(&listed.catalog, &name, &call);
+                verdict = Box::pin(self.check_call(&listed.catalog, &name, &call)).await;
             }
         }
         match verdict {
@@ -88,24 +88,29 @@ impl Shared {
         let reply = next.run(call).await?;
         if let Some(id) = task_id(&reply) {
             let Some(owner) = owner else { return Ok(reply) };
-            self.tasks.insert(&owner, Some(&id), Expected::Tool(schema.cloned()));
+            let expected = Expected::Tool(schema.cloned());
+            self.tasks.insert(&owner, Some(&id), expected.clone());
             #[cfg(feature = "sqlite")]
             if let Some((tool, _)) = listed {
                 Box::pin(self.store(&owner, &id, tool, &reply)).await;
             }
-            return Ok(reply);
+            // The task may have ended already.
+            let Some((_, call)) = checked else { return Ok(reply) };
+            return Ok(Box::pin(results::screen(reply, "/result", &expected, &call)).await);
         }
         let Some((schema, call)) = checked.filter(|_| reply.is_complete()) else {
             return Ok(reply);
         };
-        let Err(text) = schema.check_result(&reply) else { return Ok(reply) };
+        let Err(text) = schema.check_result(&reply, &call).await else { return Ok(reply) };
         // The schema may have changed without notice.
         let now = self.catalogs.get(&call, Some(&catalog)).await;
         let name = call.params()["name"].as_str().unwrap_or_default();
         let tool = now.as_ref().ok().and_then(|now| now.catalog.tools.get(&*name));
         match tool.map(|tool| &tool.output) {
             Some(None) => Ok(reply),
-            Some(Some(schema)) if schema.check_result(&reply).is_ok() => Ok(reply),
+            Some(Some(schema)) if Box::pin(schema.check_result(&reply, &call)).await.is_ok() => {
+                Ok(reply)
+            }
             _ => Ok(refuse(&call, "outputSchema", text)),
         }
     }
@@ -136,7 +141,7 @@ impl Middleware for Notifications {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {
         self.0.changes.note(call.method());
         if call.method() == TASK_CHANGED {
-            self.0.check_announced(&mut call);
+            Box::pin(self.0.check_announced(&mut call)).await;
         }
         next.run(call).await
     }

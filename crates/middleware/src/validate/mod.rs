@@ -27,7 +27,8 @@
 //! same caller, session, headers and `_meta`, apart from what [tags one call](Validate::per_call).
 //! They are remembered until the tools change or for a [short time](Validate::remember), and read
 //! afresh before a call is refused, at most once a second. The dialect is JSON Schema 2020-12 unless
-//! `$schema` names another, and `format` is only an annotation in it.
+//! `$schema` names another, and `format` is only an annotation in it. A pattern may also be written as
+//! JavaScript or Python allows, such as `[\w-.]`.
 //!
 //! The layer remembers which tool each task is from, and with `Validate::storage` also through a restart
 //! and across replicas. A task that it does not know could be from any tool, so its result is withheld
@@ -40,6 +41,7 @@ mod document;
 mod graph;
 mod instance;
 mod layer;
+mod patterns;
 mod record;
 mod results;
 mod schema;

@@ -54,20 +54,17 @@ impl Shared {
             return next.run(call).await;
         }
         check_spelling(call.params(), &["taskId"])?;
-        let mut reply = next.run(call.clone()).await?;
+        let reply = next.run(call.clone()).await?;
         // `tasks/get` gives the task, and `tasks/result` the result itself.
         let pointer = if call.method() == GET_TASK { "/result" } else { "" };
-        let Some(result) = reply.pointer(pointer) else { return Ok(reply) };
+        if reply.pointer(pointer).is_none() {
+            return Ok(reply);
+        }
         let expected = match self.recall(&call, &call.params()["taskId"]).await? {
             Some(expected) => expected,
             None => Expected::any_of(&self.catalogs.get(&call, None).await?.catalog),
         };
-        if let Err(text) = expected.check(result)
-            && let Some(result) = reply.payload_mut().pointer_mut(pointer)
-        {
-            withhold(result, refuse(&call, "outputSchema", text));
-        }
-        Ok(reply)
+        Ok(screen(reply, pointer, &expected, &call).await)
     }
 
     /// Stands around `subscriptions/listen`. A notification cannot wait for the storage or ask for a
@@ -90,16 +87,32 @@ impl Shared {
     }
 
     /// Withholds the result in a notification about a task, unless it fits.
-    pub(super) fn check_announced(&self, call: &mut Call) {
+    pub(super) async fn check_announced(&self, call: &mut Call) {
         let Some(result) = call.params().get("result").filter(|_| self.checks_tasks(call)) else {
             return;
         };
         let expected = self.known(call, &call.params()["taskId"]);
         let expected = expected.or_else(|| self.tasks.get(&Owner::of(call), None));
-        if let Err(text) = expected.unwrap_or(Expected::Nothing).check(result) {
+        if let Err(text) = expected.unwrap_or(Expected::Nothing).check(result, call).await {
             withhold(call.params_mut().entry("result"), tool_error(text));
         }
     }
+}
+
+/// Withholds the task's result that `pointer` leads to, unless it fits.
+pub(super) async fn screen(
+    mut reply: Reply,
+    pointer: &str,
+    expected: &Expected,
+    cx: &Context,
+) -> Reply {
+    if let Some(result) = reply.pointer(pointer)
+        && let Err(text) = expected.check(result, cx).await
+        && let Some(result) = reply.payload_mut().pointer_mut(pointer)
+    {
+        withhold(result, refuse(cx, "outputSchema", text));
+    }
+    reply
 }
 
 /// Puts a refusal in the place of a task's result. Its `_meta` may name the task, so it stays.

@@ -1,9 +1,9 @@
 //! One JSON Schema, compiled when it is first used.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
-use mcp_extend::Payload;
+use mcp_extend::{Context, Payload};
 use serde_json::Value;
 
 use super::{
@@ -11,10 +11,11 @@ use super::{
     document::Document,
     graph::{Graph, MAX_COMBINED},
     instance::{InPlace, Instance},
+    patterns,
     spelling::Names,
     value,
 };
-use crate::common::observe::clip;
+use crate::common::{heavy::Payer, observe::clip};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
@@ -22,6 +23,9 @@ const MAX_BACKTRACKS: usize = 100_000;
 
 /// Listing all faults takes memory for each, so a larger value is told only its first.
 const LARGEST_FULLY_DESCRIBED: usize = 256 << 10;
+
+/// The budget of a larger value is so large that other calls would wait for it.
+const LARGEST_QUICK_VALUE: usize = 128 << 10;
 
 pub(super) struct Schema {
     source: Payload,
@@ -51,13 +55,35 @@ impl Schema {
         self.compiled().map(drop)
     }
 
+    /// Runs `check` here if it is sure to be quick, and otherwise beside the runtime.
+    async fn apply(
+        self: &Arc<Self>,
+        check: fn(&Self, &str) -> Result<(), String>,
+        value: &Payload,
+        cx: &Context,
+    ) -> Result<(), String> {
+        let size = value.json_len();
+        if size <= LARGEST_QUICK_VALUE && !self.compiled()?.may_backtrack {
+            return check(self, &value.to_json());
+        }
+        let (schema, value) = (self.clone(), value.clone());
+        let checked = Box::pin(Payer::of(cx).run(size, move || check(&schema, &value.to_json())));
+        checked.await.map_err(|error| error.message().into_owned())?
+    }
+
     /// Checks the structured content of a tool's result, unless that is an error or `null`.
-    pub(super) fn check_result(&self, result: &Payload) -> Result<(), String> {
+    pub(super) async fn check_result(
+        self: &Arc<Self>,
+        result: &Payload,
+        cx: &Context,
+    ) -> Result<(), String> {
         if result.is_null() || result["isError"].as_bool() == Some(true) {
             return Ok(());
         }
+        let check =
+            |schema: &Self, json: &str| schema.compiled()?.check(&Document::new(json, |_| {}));
         let checked = match result.get("structuredContent") {
-            Some(content) => self.compiled()?.check(&Document::new(&content.to_json(), |_| {})),
+            Some(content) => self.apply(check, content, cx).await,
             None => Err("it has no `structuredContent`".to_owned()),
         };
         checked.map_err(|faults| {
@@ -65,8 +91,14 @@ impl Schema {
         })
     }
 
+    /// Checks the arguments of the tool call `cx`.
+    pub(super) async fn check_arguments(self: &Arc<Self>, cx: &Context) -> Result<(), String> {
+        let (given, none) = (&cx.params()["arguments"], Payload::object());
+        self.apply(Self::check_with_spelling, if given.is_null() { &none } else { given }, cx).await
+    }
+
     /// Also refuses a key that the tool could take for one that the schema names.
-    pub(super) fn check_arguments(&self, json: &str) -> Result<(), String> {
+    fn check_with_spelling(&self, json: &str) -> Result<(), String> {
         let (compiled, mut has_suspect) = (self.compiled()?, false);
         let document = Document::new(json, |key| has_suspect |= compiled.names.is_suspect(key));
         compiled.check(&document)?;
@@ -145,21 +177,28 @@ fn compile(source: &Payload) -> Result<Compiled, String> {
     if source.json_len() > MAX_BYTES {
         return Err(format!("it has more than {MAX_BYTES} bytes"));
     }
-    let schema = read(source)?;
-    let graph = Graph::new(&schema);
+    let mut schema = read(source)?;
+    build(&schema).or_else(|fault| {
+        patterns::make_strict(&mut schema);
+        build(&schema).map_err(|_| fault)
+    })
+}
+
+fn build(schema: &Value) -> Result<Compiled, String> {
+    let graph = Graph::new(schema);
     if !graph.is_bounded() {
         return Err(format!("it combines more than {MAX_COMBINED} subschemas for one value"));
     }
     let validator = jsonschema::options_for::<InPlace>()
         .offline()
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
-        .build(&schema)
+        .build(schema)
         .map_err(|cause| cause.to_string())?;
-    let may_backtrack = graph.parts.iter().flat_map(|part| patterns(part)).any(may_backtrack);
+    let may_backtrack = graph.parts.iter().flat_map(|part| patterns_of(part)).any(may_backtrack);
     Ok(Compiled { validator, names: Names::of(&graph), may_backtrack })
 }
 
-fn patterns(schema: &Value) -> impl Iterator<Item = &str> {
+fn patterns_of(schema: &Value) -> impl Iterator<Item = &str> {
     let of_keys = schema["patternProperties"].as_object().into_iter().flat_map(|it| it.keys());
     of_keys.map(String::as_str).chain(schema["pattern"].as_str())
 }

@@ -30,12 +30,17 @@ impl Expected {
         Self::AnyTool(catalog.tools.values().filter_map(|tool| tool.output.clone()).collect())
     }
 
-    pub(super) fn check(&self, result: &Payload) -> Result<(), String> {
+    pub(super) async fn check(&self, result: &Payload, cx: &Context) -> Result<(), String> {
         let fits = match self {
-            Self::Tool(schema) => {
-                return schema.as_ref().map_or(Ok(()), |it| it.check_result(result));
+            Self::Tool(None) => true,
+            Self::Tool(Some(schema)) => return schema.check_result(result, cx).await,
+            Self::AnyTool(schemas) => {
+                let mut fits = true;
+                for schema in schemas.iter() {
+                    fits = fits && schema.check_result(result, cx).await.is_ok();
+                }
+                fits
             }
-            Self::AnyTool(schemas) => schemas.iter().all(|it| it.check_result(result).is_ok()),
             Self::Nothing => result.is_null() || result["isError"].as_bool() == Some(true),
         };
         fits.then_some(()).ok_or_else(|| {

@@ -1,5 +1,6 @@
 use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use mcp_extend::{Call, Context, Next, Payload, code, method::Elicit, testing::Wire};
 use mcp_extend_middleware::{
     audit::Audit, rate_limit::RateLimit, redact::Redact, size_limit::SizeLimit, validate::Validate,
@@ -66,6 +67,19 @@ async fn a_payload_is_appended_as_one_clean_line() {
         "{log}"
     );
     assert_eq!(log.lines().count(), 3);
+}
+
+#[tokio::test]
+async fn a_payload_of_control_codes_is_logged_whole_in_about_its_own_size() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let server = server().receiving("audit", Audit::to_file(&file).unwrap().payloads(true));
+    let client = PIPE.connect(client(), &server.build().unwrap()).await;
+    let codes = "\x7f".repeat(100_000);
+    ask(&client, "x/any", json!({"codes": codes})).await.unwrap_err();
+    let start = lines_of(file.path()).into_iter().find(|line| line["method"] == "x/any").unwrap();
+    assert!(start.json_len() < 150_000);
+    let params = BASE64_STANDARD.decode(&*start["paramsBase64"].as_str().unwrap()).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&params).unwrap()["codes"], codes);
 }
 
 #[tokio::test]
@@ -193,9 +207,14 @@ async fn payloads_are_redacted_wherever_the_log_stands() {
         let client = PIPE.connect(client(), &server.build().unwrap()).await;
         client.call_tool("echo", json!({"a": "is hunter2", "password": "sesame"})).await.unwrap();
         read(&client, "db://host/hunter2").await.unwrap_err();
+        // The log cuts a name at 1,024 bytes.
+        read(&client, &format!("db://{}/hunter2", "a".repeat(1012))).await.unwrap_err();
+        for method in ["tools/call", "prompts/get", "tasks/get", "x/hunter2"] {
+            let _ = ask(&client, method, json!({"name": "hunter2", "taskId": "hunter2"})).await;
+        }
         let log = fs::read_to_string(&file).unwrap();
         assert!(log.contains("is [redacted]") && log.contains("db://host/[redacted]"), "{log}");
-        assert!(!log.contains("hunter2") && !log.contains("sesame"), "{log}");
+        assert!(!log.contains("hunter") && !log.contains("sesame"), "{log}");
     }
 }
 

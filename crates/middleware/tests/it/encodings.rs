@@ -118,6 +118,38 @@ async fn a_literal_of_several_lines_is_found_with_other_line_ends_and_indented()
     }
 }
 
+#[test]
+fn a_literal_is_found_as_shells_tables_and_terminals_write_it() {
+    let redactor = Redact::new().literal(r#"a&b'c"d $e!"#).replacement("*").redactor().unwrap();
+    for given in [
+        r#"a\&b\'c\"d\ \$e\!"#,
+        r#"a&b'c\"d \$e!"#,
+        r#"a&b'c""d $e!"#,
+        r#"a&b''c"d $e!"#,
+        r#"a&b'\''c"d $e!"#,
+        r#"a&b'"'"'c"d $e!"#,
+        "a&\x1b[01;31m\x1b[Kb'c\x1b[m\"d $e!",
+    ] {
+        assert_eq!(redactor.text(&format!("<{given}>")), "<*>", "{given}");
+    }
+}
+
+#[test]
+fn wrapped_base64_is_read_past_the_margin_of_each_line() {
+    let redactor = rules().redactor().unwrap();
+    for margin in ["+", "-", "+  ", "> ", "> > ", "# ", "// ", "    12\t", "3:", "  7→"] {
+        for columns in [64, 76] {
+            let file = |secret| {
+                let text = format!("{0} {secret} {0}", "x".repeat(40));
+                let lines = wrap(&BASE64_STANDARD.encode(text), columns, "\n");
+                lines.lines().map(|line| format!("{margin}{line}\n")).collect::<String>()
+            };
+            assert_ne!(redactor.text(&file(KEY)), file(KEY), "{margin:?} at {columns}");
+            assert_eq!(redactor.text(&file("harmless")), file("harmless"));
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_protocols_own_members_hide_no_secret() {
     let schema = json!({"properties": {KEY: {"pattern": KEY}}, "required": [KEY], "$id": KEY});

@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod cache;
 mod encodings;
+mod heavy;
 mod limits;
 mod memory;
 mod observed;

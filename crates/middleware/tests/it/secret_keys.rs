@@ -1,5 +1,6 @@
 //! Redaction by key, in text that is not JSON.
 
+use mcp_extend::Payload;
 use mcp_extend_middleware::redact::Redact;
 use proptest::prelude::*;
 
@@ -40,6 +41,43 @@ async fn a_value_is_found_in_each_usual_format() {
     }
 }
 
+#[tokio::test]
+async fn a_value_is_found_in_programs_commands_and_pairs() {
+    let rules = || rules().key("authorization");
+    for form in [
+        "2026 INFO Authorization: @ sent",
+        "GET /?user[password]=@&a=1",
+        "GET /?user%5Bpassword%5D=@&a=1",
+        r#"os.environ["DB_PASSWORD"] = "@""#,
+        "[password] => @\n**password**: @\n`password`: @\nPASSWORD ?= @",
+        r#"const password: string = "@";"#,
+        "api.key=@\nAPI Key: @",
+        "mysql --password @ --user a\nENV DB_PASSWORD @\nmachine a login b password @",
+        "<password><![CDATA[@]]></password><w:Password Type=\"t\">@</w:Password>",
+        "<add key=\"password\" value=\"@\"/><key>password</key>\n<string>@</string>",
+        "env:\n- name: DB_PASSWORD\n  value: @\n- name: USER\n  value: a",
+        r#"log [{"name": "DB_PASSWORD", "value": "@"}, {"name": "USER", "value": "a"}]"#,
+        "define('DB_PASSWORD', '@'); [('authorization', '@')]",
+        "Content-Disposition: form-data; name=\"password\"\r\n\r\n@\r\n--end",
+        "\x1b[36mpassword\x1b[0m=@\n\x1b[1m\"password\"\x1b[0m: \x1b[32m\"@\"\x1b[0m",
+    ] {
+        let secret = if form.contains("Authorization") { "Bearer hunter2" } else { "hunter2" };
+        let given = json!({"value": form.replace('@', secret)});
+        let result = through(rules(), &given.to_string()).await;
+        assert_eq!(result["value"], &*form.replace('@', "*"), "{form}");
+    }
+    let data = |value: &str| {
+        json!({"structuredContent": {
+            "env": [{"name": "DB_PASSWORD", "value": value}, {"name": "USER", "value": "a"}],
+            "argv": ["--password", value, "--api-key", "--user", "a"],
+            "headers": [["authorization", value], ["accept", "a"], ["x-api-key", value]],
+            "required": ["password", "email"],
+        }})
+    };
+    let result = through(rules(), &data("hunter2").to_string()).await;
+    assert_eq!(result["structuredContent"], Payload::from(data("*"))["structuredContent"]);
+}
+
 #[test]
 fn what_is_no_value_stays() {
     let redactor = rules().redactor().unwrap();
@@ -49,6 +87,9 @@ fn what_is_no_value_stays() {
         "if password == other { password::check() }",
         "Enter a password: it must be long. Usage: login <password> <user>",
         "{\n  \"password\": null,\n  \"label\": \"password:\",\n  \"n\": 1\n}",
+        "The password must be long; login with password or key. run --password <word> --api-key -v",
+        r#"columns ["password", "email"] ("id", "password", "email") <password a="b"/> c"#,
+        "- name: PASSWORD\n  valueFrom: a",
         "log {'password': None, 'label': 'password=', 'n': 1}",
     ] {
         assert_eq!(redactor.text(harmless), harmless);
@@ -111,6 +152,12 @@ fn jumble() -> impl Strategy<Value = String> {
         ">",
         "</",
         "=3D",
+        "(",
+        ")",
+        "--",
+        "value",
+        "<![CDATA[",
+        "\x1b[0m",
         "=\n",
         "%22",
         "é",

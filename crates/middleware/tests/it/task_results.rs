@@ -25,6 +25,9 @@ fn upstream(validate: Validate) -> Server {
                 {"name": "free", "inputSchema": {}},
             ]}),
             "tools/call" if has_handshake => json!({"content": [], "task": {"taskId": id}}),
+            "tools/call" if call.params().get("hasEnded").is_some() => {
+                json!({"resultType": "task", "taskId": id, "status": "completed", "result": result(id)})
+            }
             "tools/call" => json!({"resultType": "task", "taskId": id}),
             "tasks/get" => json!({"taskId": task, "status": "completed", "result": result(task)}),
             "tasks/result" => result(task),
@@ -94,6 +97,16 @@ async fn an_unknown_task_is_announced_only_with_a_result_that_could_be_checked()
     let _listening = client.listen(json!({"taskIds": ["9", "10"]})).await.unwrap();
     assert!(announced(&client, "9").await.get("isError").is_none());
     assert!(announced(&client, "10").await.get("isError").is_some());
+}
+
+#[tokio::test]
+async fn a_task_that_has_ended_when_it_is_handed_out_is_checked() {
+    let client = connect(Way::STATELESS[0], &upstream(Validate::new())).await;
+    for (id, fits) in [("9", true), ("10", false)] {
+        let params = json!({"name": "t", "arguments": {"id": id}, "hasEnded": true});
+        let task = ask(&client, "tools/call", params).await.unwrap();
+        assert_eq!(task["result"].get("structuredContent").is_some(), fits, "{task}");
+    }
 }
 
 #[tokio::test]

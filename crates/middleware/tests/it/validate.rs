@@ -254,6 +254,24 @@ async fn a_pattern_that_backtracks_without_end_refuses_the_call() {
 }
 
 #[tokio::test]
+async fn a_pattern_may_be_written_as_javascript_or_python_allows() {
+    for (pattern, good, bad) in [
+        (r"^[\w-.]+$", "a-b.c", "a,b"),
+        (r"^[\w-\.]+@[a-z]{2,}$", "a-b@cd", "a-b@c"),
+        (r"^[a-z\s-_]+$", "a -_", "A"),
+        (r"^{?[a-z]+}?$", "{a}", "{{a"),
+        (r"\A[a-z]+\Z", "ab", "ab1"),
+    ] {
+        let schema = json!({"properties": {"s": {"pattern": pattern}}, "patternProperties": {pattern: {"type": "string"}}});
+        let client = checking(schema).await;
+        assert_eq!(faults(&client, json!({"s": good})).await, "", "{pattern}");
+        for arguments in [json!({"s": bad}), json!({good: 1})] {
+            assert!(faults(&client, arguments).await.starts_with("Invalid arguments"), "{pattern}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_layer_that_renames_tools_may_stand_on_either_side() {
     let swapped = |name: &Payload| if *name == "strict" { "lax" } else { "strict" };
     let swap = move |mut call: Call, next: mcp_extend::Next| async move {

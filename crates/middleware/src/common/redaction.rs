@@ -1,0 +1,43 @@
+//! The rules of a `Redact`, for the layers that log what a call is about.
+
+use std::{borrow::Cow, sync::Arc};
+
+use mcp_extend::Context;
+
+use super::observe::clip;
+
+/// Each method gives its text without secrets, if that has any.
+pub(crate) trait Rules: Send + Sync {
+    /// For params, a result or an error.
+    fn json(&self, json: &str) -> Option<String>;
+
+    /// For any text.
+    fn text(&self, text: &str) -> Option<String>;
+
+    /// For an id or a name, which loses only a secret that cannot be there by chance.
+    fn name(&self, name: &str) -> Option<String>;
+}
+
+/// A `Redact` puts it into each call's typed map. The default takes nothing out.
+#[derive(Clone, Default)]
+pub(crate) struct Redaction(pub(crate) Option<Arc<dyn Rules>>);
+
+impl Redaction {
+    pub(crate) fn of(cx: &Context) -> Self {
+        cx.extensions().get().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn json<'a>(&self, json: Cow<'a, str>) -> Cow<'a, str> {
+        self.0.as_ref().and_then(|rules| rules.json(&json)).map_or(json, Cow::Owned)
+    }
+
+    /// A text as a log shows it. It is cut last, since half of a secret would not be found.
+    pub(crate) fn text(&self, text: &str) -> String {
+        clip(self.0.as_ref().and_then(|rules| rules.text(text)).as_deref().unwrap_or(text))
+    }
+
+    /// The same for an id or a name.
+    pub(crate) fn name(&self, name: &str) -> String {
+        clip(self.0.as_ref().and_then(|rules| rules.name(name)).as_deref().unwrap_or(name))
+    }
+}
