@@ -154,9 +154,7 @@ fn has_one_reading(message: &Json) -> bool {
     let Json::Object(members) = message else { return false };
     let count = |key: &str| members.iter().filter(|(name, _)| name == key).count();
     let is_mixed = count("result") + count("error") > 0;
-    let is_set = |key: &str| message.get(key).is_some_and(|value| !value.is_null());
-    let is_answer = (is_set("result") || is_set("error")) && !is_set("params");
-    count("id") <= 1 && count("method") == 1 && !is_answer && (!is_mixed || message.is_acceptable(NESTING))
+    count("id") <= 1 && count("method") == 1 && (!is_mixed || message.is_acceptable(NESTING))
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

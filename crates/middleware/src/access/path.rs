@@ -79,7 +79,8 @@ pub(super) fn readings(path: &str, links: Links) -> Vec<String> {
 pub(super) fn targets(path: &str) -> impl Iterator<Item = String> + use<> {
     // Composing leads to these three from characters that are not ASCII.
     let has_equivalents = !path.is_ascii() || path.contains(['K', ';', '`']);
-    let loose = has_equivalents.then(|| follow(path, equivalent_name)).flatten();
+    // Those servers resolve `..` first.
+    let loose = has_equivalents.then(|| follow(&resolve(path, &['/']), equivalent_name)).flatten();
     real(path).into_iter().chain(loose)
 }
 

@@ -51,6 +51,13 @@ impl Uri {
                 if path::is_absolute(text) {
                     loose.push(fold_path(&Reading::new(&format!("file:/{text}"))?.path));
                 }
+                // A file URL cannot have a user or a port, but lenient parsers skip them.
+                if let Some((scheme, rest)) = text.split_once("://")
+                    && let Some(start) =
+                        rest.find('/').filter(|_| scheme.eq_ignore_ascii_case("file"))
+                {
+                    loose.push(fold_path(&Reading::new(&format!("file:{}", &rest[start..]))?.path));
+                }
                 vec![Reading::new(text)?]
             }
         };

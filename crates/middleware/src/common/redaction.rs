@@ -6,6 +6,9 @@ use mcp_extend::Context;
 
 use super::observe::clip;
 
+/// No more of a text is searched, since only its start is shown.
+const SEARCHED: usize = 8 << 10;
+
 /// Each method gives its text without secrets, if that has any.
 pub(crate) trait Rules: Send + Sync {
     /// For params, a result or an error.
@@ -33,11 +36,20 @@ impl Redaction {
 
     /// A text as a log shows it. It is cut last, since half of a secret would not be found.
     pub(crate) fn text(&self, text: &str) -> String {
-        clip(self.0.as_ref().and_then(|rules| rules.text(text)).as_deref().unwrap_or(text))
+        self.show(text, <dyn Rules>::text)
     }
 
     /// The same for an id or a name.
     pub(crate) fn name(&self, name: &str) -> String {
-        clip(self.0.as_ref().and_then(|rules| rules.name(name)).as_deref().unwrap_or(name))
+        self.show(name, <dyn Rules>::name)
+    }
+
+    fn show(
+        &self,
+        text: &str,
+        redact: fn(&(dyn Rules + 'static), &str) -> Option<String>,
+    ) -> String {
+        let text = &text[..text.floor_char_boundary(SEARCHED)];
+        clip(self.0.as_deref().and_then(|rules| redact(rules, text)).as_deref().unwrap_or(text))
     }
 }

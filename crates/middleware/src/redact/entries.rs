@@ -14,6 +14,14 @@ use super::{
 };
 use crate::common::json;
 
+/// The words with which programs declare a variable.
+const DECLARATIONS: [&[u8]; 6] = [b"const", b"let", b"mut", b"static", b"val", b"var"];
+const LONGEST_TYPE: usize = 64;
+
+/// The words that follow an option's name in prose.
+const PROSE: [&[u8]; 10] =
+    [b"and", b"argument", b"flag", b"for", b"if", b"is", b"option", b"or", b"parameter", b"to"];
+
 const SIGNS: [&[u8]; 5] = [b"=>", b":=", b"?=", b":", b"="];
 
 /// A key with its value.
@@ -65,7 +73,7 @@ impl Keys {
                 let found = self.ends.find_at(text, at)?;
                 at = found.end() - 1;
                 if let Some(name) = self.whole_name(text, found.start()..at)
-                    && let Some(entry) = [assignment, element, pair, argument]
+                    && let Some(entry) = [declaration, assignment, element, pair, argument]
                         .into_iter()
                         .find_map(|form| form(text, name.clone()))
                 {
@@ -77,9 +85,19 @@ impl Keys {
     }
 }
 
+/// `const name: Type = "value"`, and the same without the colon.
+fn declaration(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let before = text[..name.start].strip_suffix(b" ")?;
+    let word = &before[trim_end(before, is_word).len()..];
+    let rest = text.get(name.end..).filter(|_| DECLARATIONS.contains(&word))?;
+    let sign = rest.iter().take(LONGEST_TYPE).position(|byte| b"=;\n".contains(byte))?;
+    let has_string = matches!(rest[sign..], [b'=', b' ', b'"' | b'\'', ..]);
+    has_string.then(|| Entry::text(between_quotes(text, name.end + sign + "= ".len())))
+}
+
 /// `name=value`, `"name": value`, `env["name"] = value`, `**name**: value` and their like.
 fn assignment(text: &[u8], name: Range<usize>) -> Option<Entry> {
-    let closing = &text[name.end..][..count(&text[name.end..], |byte| b"\"'`*]".contains(&byte))];
+    let closing = &text[name.end..][..count(&text[name.end..], |byte| b"\"'`*[]".contains(&byte))];
     let is_member = matches!(closing, b"\"" | b"'");
     let is_gap = |byte| is_blank(byte) || (is_member && byte.is_ascii_whitespace());
     let skip_gap = |at: usize| at + count(&text[at..], is_gap);
@@ -94,17 +112,10 @@ fn assignment(text: &[u8], name: Range<usize>) -> Option<Entry> {
         _ if is_member => before.strip_suffix(closing).unwrap_or(before),
         _ => trim_end(trim_end(before, |byte| b"\"'`*[".contains(&byte)), is_word),
     });
-    let mut start = skip_gap(head.end);
+    let start = skip_gap(head.end);
     // A comparison, or a path in a program.
     if start == head.end && matches!(text.get(start), Some(b'=' | b':')) {
         return None;
-    }
-    // A declaration with a type, as in `const password: string = "…"`.
-    if place == Place::Sentence && sign == b":" && start > head.end {
-        let type_end = start + count(&text[start..], |byte| !byte.is_ascii_whitespace());
-        if text[type_end..].starts_with(b" = ") {
-            start = type_end + " = ".len();
-        }
     }
     value_at(text, head, start, place, is_member)
 }
@@ -148,8 +159,9 @@ fn starts_json_value(text: &[u8]) -> bool {
 
 /// `<name>value</name>`, also with a prefix, attributes or CDATA.
 fn element(text: &[u8], name: Range<usize>) -> Option<Entry> {
-    let tag_start = trim_end(&text[..name.start], |byte| is_word(byte) || byte == b':');
-    tag_start.strip_suffix(b"<").filter(|_| b"> \t\r\n".contains(&text[name.end]))?;
+    let before = text.get(..name.start).filter(|_| b"> \t\r\n".contains(&text[name.end]))?;
+    let tag_start = before.strip_suffix(b":").map_or(before, |prefix| trim_end(prefix, is_word));
+    tag_start.strip_suffix(b"<")?;
     let tag = &text[tag_start.len()..name.end];
     let start = name.end + memchr2(b'>', b'<', &text[name.end..])? + 1;
     let end = start + memchr(b'<', &text[start..]).filter(|_| text[start - 1] == b'>')?;
@@ -164,9 +176,15 @@ fn element(text: &[u8], name: Range<usize>) -> Option<Entry> {
 /// A name that is itself a value, and the value beside it.
 fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     let rest = &text[name.end..];
-    // `name: PASSWORD` and then `value: …`, in YAML, JSON or the attributes of XML.
-    let label =
-        name.end + count(rest, |byte| byte.is_ascii_whitespace() || b"\"',".contains(&byte));
+    // The last word of a phrase, such as "Change password", names no variable.
+    if matches!(text[..name.start], [.., last, b' '] if is_word(last)) {
+        return None;
+    }
+    // `name: PASSWORD` and then `value: …`, in YAML, JSON or XML, and past the margin of a listing.
+    let is_gap = |byte: u8| {
+        byte.is_ascii_whitespace() || byte.is_ascii_digit() || b"\"',+-:".contains(&byte)
+    };
+    let label = name.end + count(rest, is_gap);
     let label = label..label + count(&text[label..], is_word);
     if pairs::is_value_label(&text[label.clone()]) {
         return assignment(text, label);
@@ -191,13 +209,18 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
 
 /// `--name value`, Docker's `ENV name value`, and the password of a `.netrc`.
 fn argument(text: &[u8], name: Range<usize>) -> Option<Entry> {
-    let start = name.end + count(&text[name.end..], is_blank);
-    if start == name.end || b"-<[".contains(text.get(start)?) {
+    let mut start = name.end + count(&text[name.end..], is_blank);
+    if let [b'\\', b'\r' | b'\n', ..] = text[start..] {
+        start += 1 + count(&text[start + 1..], |byte| byte.is_ascii_whitespace());
+    }
+    let rest = text.get(start..).filter(|_| start > name.end)?;
+    let is_prose = |word: &&[u8]| matches!(rest.strip_prefix(*word), Some([b' ', ..]));
+    if b"-<[".contains(rest.first()?) || PROSE.iter().any(is_prose) {
         return None;
     }
     let mut words = text[..name.start].rsplit(u8::is_ascii_whitespace);
     let place = match words.next()? {
-        b"-" | b"--" => Place::Sentence,
+        b"-" | [.., b'-', b'-'] => Place::Sentence,
         b"" => match words.filter(|word| !word.is_empty()).take(4).collect::<Vec<_>>()[..] {
             [b"ENV", ..] => Place::Line,
             [_, b"login", _, b"machine"] => Place::Sentence,

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::common::json;
 
+/// How many members after a name its value may stand.
+const REACH: usize = 4;
+
 /// Whether this is the key that holds the value in `{"name": "PASSWORD", "value": "…"}`.
 pub(super) fn is_value_label(key: &[u8]) -> bool {
     [&b"value"[..], b"ParameterValue"].iter().any(|label| label.eq_ignore_ascii_case(key))
@@ -11,12 +14,22 @@ pub(super) fn is_value_label(key: &[u8]) -> bool {
 
 /// Where the value starts that belongs to the string at `name`, if that is half of a pair.
 pub(super) fn value_in_json(json: &[u8], name: Range<usize>) -> Option<usize> {
-    let label = next_string(json, name.end)?;
-    match json[label.end..].trim_ascii_start() {
-        [b':', ..] => is_value_label(&json[label.start + 1..label.end - 1])
-            .then(|| json::next_token(json, label.end)),
-        _ => second_item(json, name),
+    let mut at = name.end;
+    for _ in 0..REACH {
+        let key = next_string(json, at)?;
+        if !json[key.end..].trim_ascii_start().starts_with(b":") {
+            return second_item(json, name);
+        }
+        let value = json::next_token(json, key.end);
+        if is_value_label(&json[key.start + 1..key.end - 1]) {
+            return Some(value);
+        }
+        if matches!(json[value], b'{' | b'[') {
+            break;
+        }
+        at = json::value_end(json, value);
     }
+    None
 }
 
 /// Where the second string starts in `("password", "…")`, `[["password", "…"]]` or

@@ -80,7 +80,12 @@ impl<'a> Search<'a> {
     pub(super) fn string(self, written: &[u8]) -> Found<'a> {
         match memchr(b'\\', written) {
             Some(_) => self.decoding(written, vec![(Escape::Backslash, Vec::new())]),
-            None => self.deeper(1)?.text(written),
+            None => {
+                let mut edits = self.deeper(1)?.text(written)?;
+                // The replacements may need escapes all the same.
+                edit::carry_back(&mut edits, Escape::Backslash, written);
+                Ok(edits)
+            }
         }
     }
 
@@ -119,8 +124,11 @@ impl<'a> Search<'a> {
                 break search.document(&text)?;
             }
             let plain = search.plain(&text)?;
+            // A line has one margin. What looks like a further one is a column of a table.
+            let has_margin = !levels.iter().any(|(escape, _)| *escape == Escape::Margin);
+            let mut left = escapes.iter().filter(|escape| has_margin || **escape != Escape::Margin);
             let Some((escape, decoded)) =
-                escapes.iter().find_map(|escape| Some((*escape, escape.decode(&text)?)))
+                left.find_map(|escape| Some((*escape, escape.decode(&text)?)))
             else {
                 break search
                     .quoted_printable(&text, search.merged(plain, search.base64(&text)?)?)?;

@@ -94,9 +94,16 @@ impl<'a> Search<'a> {
     /// Searches every key, string and number. It does not recurse, so any nesting will do.
     pub(super) fn data(self, json: &[u8], sink: Sink<'_, 'a>) {
         let (mut at, mut renamed) = (0, Renamed::default());
+        // Where the value of the last secret key starts, and that of the last secret's name.
+        let (mut member, mut paired) = (None, None);
         while let Some(byte) = json.get(at) {
             let start = at;
             match byte {
+                _ if [member, paired].contains(&Some(start)) && *byte != b'n' => {
+                    at = json::value_end(json, start);
+                    sink(Edit::new(start..at, self.replacement.quoted.as_bytes()));
+                    continue;
+                }
                 b'"' => at = json::string_end(json, start),
                 b'-' | b'0'..=b'9' => {
                     at = json::word_end(json, start);
@@ -110,22 +117,25 @@ impl<'a> Search<'a> {
                     continue;
                 }
             }
-            let value = if json[at..].trim_ascii_start().first() == Some(&b':') {
+            let string = &json[start..at];
+            let is_secret = || self.secrets.is_key(&json::unquote(string));
+            if json[at..].trim_ascii_start().first() == Some(&b':') {
                 self.key(json, start..at, &mut renamed).into_iter().for_each(&mut *sink);
-                Some(json::next_token(json, at))
-            } else {
-                for edit in self.between_quotes(&json[start..at]) {
-                    sink(edit.shifted(start + 1));
+                if is_secret() {
+                    member = Some(json::next_token(json, at));
                 }
-                let may_be_name = self.secrets.has_keys() && at - start <= LONGEST_NAME;
-                may_be_name.then(|| pairs::value_in_json(json, start..at)).flatten()
-            };
-            if let Some(value) = value
-                && json[value] != b'n'
-                && self.secrets.is_key(&json::unquote(&json[start..at]))
+                continue;
+            }
+            for edit in self.between_quotes(string) {
+                sink(edit.shifted(start + 1));
+            }
+            // The last word of a phrase, such as "Change password", names no variable.
+            if self.secrets.has_keys()
+                && string.len() <= LONGEST_NAME
+                && is_secret()
+                && !string.contains(&b' ')
             {
-                at = json::value_end(json, value);
-                sink(Edit::new(value..at, self.replacement.quoted.as_bytes()));
+                paired = pairs::value_in_json(json, start..at).or(paired);
             }
         }
     }

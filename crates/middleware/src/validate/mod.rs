@@ -28,7 +28,8 @@
 //! They are remembered until the tools change or for a [short time](Validate::remember), and read
 //! afresh before a call is refused, at most once a second. The dialect is JSON Schema 2020-12 unless
 //! `$schema` names another, and `format` is only an annotation in it. A pattern may also be written as
-//! JavaScript or Python allows, such as `[\w-.]`.
+//! JavaScript or Python allows, such as `[\w-.]`. A schema without `$schema` that is valid only in
+//! draft 7 or 4 is read in that.
 //!
 //! The layer remembers which tool each task is from, and with `Validate::storage` also through a restart
 //! and across replicas. A task that it does not know could be from any tool, so its result is withheld

@@ -15,8 +15,15 @@ pub(super) fn make_strict(schema: &mut Value) {
                 let entries = std::mem::take(by_pattern).into_iter();
                 *by_pattern = entries.map(|(pattern, schema)| (strict(&pattern), schema)).collect();
             }
-            let is_data = |key: &str| matches!(key, "const" | "enum");
-            members.iter_mut().filter(|(key, _)| !is_data(key)).for_each(|(_, it)| make_strict(it));
+            for (key, member) in members {
+                match (key.as_str(), member) {
+                    ("const" | "enum", _) => {}
+                    ("properties" | "$defs" | "definitions", Value::Object(by_name)) => {
+                        by_name.values_mut().for_each(make_strict)
+                    }
+                    (_, member) => make_strict(member),
+                }
+            }
         }
         _ => {}
     }
@@ -31,6 +38,7 @@ fn strict(pattern: &str) -> String {
             // A set such as `\w` cannot be the end of a range.
             ("-", true) if is_set(previous) || first_token(rest).is_some_and(is_set) => r"\-",
             ("[", true) => r"\[",
+            ("{", false) if rest.strip_prefix(',').is_some_and(is_count) => "{0",
             ("{", false) if !is_count(rest) => r"\{",
             (r"\A", false) => "^",
             (r"\Z", false) => "$",

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
 use mcp_extend::{Context, Payload};
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use super::{
     spelling::Names,
     value,
 };
-use crate::common::{heavy::Payer, observe::clip};
+use crate::common::{heavy::Payer, observe::clip, redaction::Redaction};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
@@ -58,16 +58,17 @@ impl Schema {
     /// Runs `check` here if it is sure to be quick, and otherwise beside the runtime.
     async fn apply(
         self: &Arc<Self>,
-        check: fn(&Self, &str) -> Result<(), String>,
+        check: fn(&Self, &str, &Redaction) -> Result<(), String>,
         value: &Payload,
         cx: &Context,
     ) -> Result<(), String> {
-        let size = value.json_len();
+        let (size, redaction) = (value.json_len(), Redaction::of(cx));
         if size <= LARGEST_QUICK_VALUE && !self.compiled()?.may_backtrack {
-            return check(self, &value.to_json());
+            return check(self, &value.to_json(), &redaction);
         }
         let (schema, value) = (self.clone(), value.clone());
-        let checked = Box::pin(Payer::of(cx).run(size, move || check(&schema, &value.to_json())));
+        let checked =
+            Box::pin(Payer::of(cx).run(size, move || check(&schema, &value.to_json(), &redaction)));
         checked.await.map_err(|error| error.message().into_owned())?
     }
 
@@ -80,8 +81,9 @@ impl Schema {
         if result.is_null() || result["isError"].as_bool() == Some(true) {
             return Ok(());
         }
-        let check =
-            |schema: &Self, json: &str| schema.compiled()?.check(&Document::new(json, |_| {}));
+        let check = |schema: &Self, json: &str, redaction: &Redaction| {
+            schema.compiled()?.check(&Document::new(json, |_| {}), redaction)
+        };
         let checked = match result.get("structuredContent") {
             Some(content) => self.apply(check, content, cx).await,
             None => Err("it has no `structuredContent`".to_owned()),
@@ -98,10 +100,10 @@ impl Schema {
     }
 
     /// Also refuses a key that the tool could take for one that the schema names.
-    fn check_with_spelling(&self, json: &str) -> Result<(), String> {
+    fn check_with_spelling(&self, json: &str, redaction: &Redaction) -> Result<(), String> {
         let (compiled, mut has_suspect) = (self.compiled()?, false);
         let document = Document::new(json, |key| has_suspect |= compiled.names.is_suspect(key));
-        compiled.check(&document)?;
+        compiled.check(&document, redaction)?;
         if !has_suspect {
             return Ok(());
         }
@@ -111,7 +113,7 @@ impl Schema {
             None => Ok(()),
             Some((key, name)) => {
                 let fault = format!("the key must be spelled {}", Payload::from(name));
-                Err(placed(&document.pointer(key.start), fault))
+                Err(placed(&document.pointer(key.start), &fault, redaction))
             }
         }
     }
@@ -122,12 +124,13 @@ impl Compiled {
         document.budget.run(document.root().json().len(), self.may_backtrack, check)
     }
 
-    fn check(&self, document: &Document<'_>) -> Result<(), String> {
+    fn check(&self, document: &Document<'_>, redaction: &Redaction) -> Result<(), String> {
         let root = Instance::Element(document.root());
         if self.run(document, || self.validator.is_valid(root)).map_err(too_costly)? {
             return Ok(());
         }
         document.budget.is_describing.set(true);
+        let describe = |fault: ValidationError<'_>| describe(&fault, redaction);
         // To say why no branch of an `anyOf` fits, the validator tries all ways through them, which
         // may be billions. So each way to describe the fault has a cheaper one behind it.
         let five = || self.validator.iter_errors(root).take(5).map(describe).collect::<Vec<_>>();
@@ -140,7 +143,7 @@ impl Compiled {
         let first = self.run(document, || self.validator.validate(root).err().map(describe));
         Err(first.ok().flatten().unwrap_or_else(|| {
             let place = document.pointer(document.first_fault.get().unwrap_or(0));
-            placed(&place, "value does not fit the schema".to_owned())
+            placed(&place, "value does not fit the schema", redaction)
         }))
     }
 }
@@ -149,19 +152,20 @@ fn too_costly(_: Exhausted) -> String {
     "checking this value against the schema would take too long".to_owned()
 }
 
-fn describe(fault: ValidationError<'_>) -> String {
+fn describe(fault: &ValidationError<'_>, redaction: &Redaction) -> String {
     let text = match fault.kind() {
         // The validator's own text would count the items of a value that it was not given.
         ValidationErrorKind::AdditionalItems { limit } => format!("value has over {limit} items"),
         _ => fault.masked().to_string(),
     };
-    placed(fault.instance_path().as_str(), text)
+    placed(fault.instance_path().as_str(), &text, redaction)
 }
 
-fn placed(pointer: &str, fault: String) -> String {
+/// Both texts may quote keys of the value.
+fn placed(pointer: &str, fault: &str, redaction: &Redaction) -> String {
     match pointer {
-        "" => clip(&fault),
-        place => format!("at {}, {}", clip(place), clip(&fault)),
+        "" => redaction.text(fault),
+        place => format!("at {}, {}", redaction.text(place), redaction.text(fault)),
     }
 }
 
@@ -178,18 +182,23 @@ fn compile(source: &Payload) -> Result<Compiled, String> {
         return Err(format!("it has more than {MAX_BYTES} bytes"));
     }
     let mut schema = read(source)?;
-    build(&schema).or_else(|fault| {
+    build(&schema, None).or_else(|fault| {
         patterns::make_strict(&mut schema);
-        build(&schema).map_err(|_| fault)
+        // A schema that was converted from OpenAPI often has an older dialect, and does not say so.
+        let older =
+            [Draft::Draft7, Draft::Draft4].into_iter().filter(|_| schema.get("$schema").is_none());
+        let mut dialects = [None].into_iter().chain(older.map(Some));
+        dialects.find_map(|dialect| build(&schema, dialect).ok()).ok_or(fault)
     })
 }
 
-fn build(schema: &Value) -> Result<Compiled, String> {
+fn build(schema: &Value, dialect: Option<Draft>) -> Result<Compiled, String> {
     let graph = Graph::new(schema);
     if !graph.is_bounded() {
         return Err(format!("it combines more than {MAX_COMBINED} subschemas for one value"));
     }
-    let validator = jsonschema::options_for::<InPlace>()
+    let validator = (dialect.into_iter())
+        .fold(jsonschema::options_for::<InPlace>(), |options, it| options.with_draft(it))
         .offline()
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
         .build(schema)

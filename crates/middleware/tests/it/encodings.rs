@@ -150,6 +150,12 @@ fn wrapped_base64_is_read_past_the_margin_of_each_line() {
     }
 }
 
+#[test]
+fn the_columns_of_a_table_are_no_margins() {
+    let table = format!("{}{}\n", "1\t".repeat(20), "a".repeat(64)).repeat(3);
+    assert_eq!(rules().redactor().unwrap().text(&table), table);
+}
+
 #[tokio::test]
 async fn the_protocols_own_members_hide_no_secret() {
     let schema = json!({"properties": {KEY: {"pattern": KEY}}, "required": [KEY], "$id": KEY});

@@ -34,6 +34,7 @@ async fn a_value_is_found_in_each_usual_format() {
         (r#"{"env":["PASSWORD=a b","B=2"]}"#, r#"{"env":["PASSWORD=*","B=2"]}"#),
         (r#"log {"file":"A=1\nPASSWORD=a","n":1}"#, r#"log {"file":"A=1\nPASSWORD=*","n":1}"#),
         (r#"log "PASSWORD=\"a b\"" end"#, r#"log "PASSWORD=\"*\"" end"#),
+        ("{'user': 'a', 'password': 1234}", r#"{'user': 'a', 'password': "*"}"#),
         ("UEFTU1dPUkQ9aHVudGVyMgo=", "UEFTU1dPUkQ9Kgo="),
     ] {
         let result = through(rules(), &json!({"value": given}).to_string()).await;
@@ -51,6 +52,11 @@ async fn a_value_is_found_in_programs_commands_and_pairs() {
         r#"os.environ["DB_PASSWORD"] = "@""#,
         "[password] => @\n**password**: @\n`password`: @\nPASSWORD ?= @",
         r#"const password: string = "@";"#,
+        r#"const PASSWORD: &'static str = "@"; var password string = "@"; char password[] = "@";"#,
+        "db password: @ = x",
+        "run --password \\\n  @\ncmd=\"--password @ --user a\"",
+        "+- name: DB_PASSWORD\n+  value: @",
+        "  7\t- name: API_KEY\n  8\t  value: @",
         "api.key=@\nAPI Key: @",
         "mysql --password @ --user a\nENV DB_PASSWORD @\nmachine a login b password @",
         "<password><![CDATA[@]]></password><w:Password Type=\"t\">@</w:Password>",
@@ -71,6 +77,8 @@ async fn a_value_is_found_in_programs_commands_and_pairs() {
             "env": [{"name": "DB_PASSWORD", "value": value}, {"name": "USER", "value": "a"}],
             "argv": ["--password", value, "--api-key", "--user", "a"],
             "headers": [["authorization", value], ["accept", "a"], ["x-api-key", value]],
+            "parameter": {"Name": "/db/password", "Type": "SecureString", "Value": value},
+            "menu": {"label": "Change password", "value": "change"},
             "required": ["password", "email"],
         }})
     };
@@ -89,6 +97,7 @@ fn what_is_no_value_stays() {
         "{\n  \"password\": null,\n  \"label\": \"password:\",\n  \"n\": 1\n}",
         "The password must be long; login with password or key. run --password <word> --api-key -v",
         r#"columns ["password", "email"] ("id", "password", "email") <password a="b"/> c"#,
+        "Use the --password flag to log in. label: Change password\nvalue: change",
         "- name: PASSWORD\n  valueFrom: a",
         "log {'password': None, 'label': 'password=', 'n': 1}",
     ] {
@@ -153,6 +162,7 @@ fn jumble() -> impl Strategy<Value = String> {
         "</",
         "=3D",
         "(",
+        "'password': ",
         ")",
         "--",
         "value",

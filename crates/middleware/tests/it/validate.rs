@@ -260,6 +260,7 @@ async fn a_pattern_may_be_written_as_javascript_or_python_allows() {
         (r"^[\w-\.]+@[a-z]{2,}$", "a-b@cd", "a-b@c"),
         (r"^[a-z\s-_]+$", "a -_", "A"),
         (r"^{?[a-z]+}?$", "{a}", "{{a"),
+        (r"^\w{,3}$", "abc", "abcd"),
         (r"\A[a-z]+\Z", "ab", "ab1"),
     ] {
         let schema = json!({"properties": {"s": {"pattern": pattern}}, "patternProperties": {pattern: {"type": "string"}}});
@@ -269,6 +270,30 @@ async fn a_pattern_may_be_written_as_javascript_or_python_allows() {
             assert!(faults(&client, arguments).await.starts_with("Invalid arguments"), "{pattern}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_schema_that_is_valid_only_in_an_older_dialect_is_read_in_that() {
+    for (schema, good, bad) in [
+        (json!({"minimum": 1, "exclusiveMinimum": true}), json!(2), json!(1)),
+        (json!({"items": [{"type": "string"}]}), json!(["a", 1]), json!([1])),
+        (json!({"pattern": r"^[\w-.]$"}), json!("-"), json!(",")),
+    ] {
+        let client = checking(json!({"properties": {"enum": schema}})).await;
+        assert_eq!(faults(&client, json!({"enum": good})).await, "");
+        assert!(faults(&client, json!({"enum": bad})).await.starts_with("Invalid arguments"));
+    }
+}
+
+#[tokio::test]
+async fn a_fault_that_is_cut_short_shows_no_part_of_a_secret() {
+    let redact = mcp_extend_middleware::redact::Redact::new().literal("hunter2-and-more");
+    let server = server().extension(redact).extension(Validate::new()).mount(Upstream(|_: &Call| {
+        Ok(json!({"tools": [{"name": "t", "inputSchema": {"additionalProperties": {"type": "null"}}}]}))
+    }));
+    let client = PIPE.connect(client(), &server.build().unwrap()).await;
+    let text = faults(&client, json!({"x".repeat(1015) + "hunter2-and-more": 1})).await;
+    assert!(text.contains('…') && !text.contains("hunter"), "{text}");
 }
 
 #[tokio::test]

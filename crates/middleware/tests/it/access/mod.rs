@@ -198,6 +198,8 @@ async fn no_spelling_of_a_uri_gets_past() {
             "https://secret.example./key",
             "file://localhost/secret/a",
             "file://host/secret/a",
+            "file://me@localhost/secret/a",
+            "file://localhost:1/secret/a",
             "file:////./secret//a",
             "file:///%2573ecret/a",
             "file:///open/../secret/a.md",
