@@ -57,9 +57,11 @@ impl Connection {
     /// Takes in a frame, and sends what the peer is owed for it on this connection. It returns when
     /// the next frame may be read.
     pub(crate) async fn serve(self: &Arc<Self>, source: Source<'_>, frame: Frame, size: usize) {
-        if let (Frame::Request(_, message), false) = (&frame, self.peer_may_initiate()) {
+        if let (Frame::Request(id, message), false) = (&frame, self.peer_may_initiate()) {
             let (method, revision) = (message.method(), Revision::LATEST);
-            return tracing::warn!(method, "ignored a request: on {revision} a server sends none");
+            let error =
+                Error::invalid_request(format!("On {revision} a server sends no `{method}`"));
+            return Box::pin(self.clone().refuse(Some(id.clone()), error)).await;
         }
         let (connection, is_on_response) = (self.clone(), source.response_to.is_some());
         match receive(source, frame, size).await {
@@ -128,7 +130,8 @@ impl Connection {
 
     async fn refuse(self: Arc<Self>, id: Option<RequestId>, error: Error) {
         let is_owed = match id {
-            Some(_) => self.peer_may_initiate(),
+            // A relay may have sent its first request to a handshake server, which waits for this answer.
+            Some(_) => self.peer_may_initiate() || self.endpoint.relays(),
             None => self.endpoint.side.answers_without_id(),
         };
         if !is_owed && error.code() == code::PARSE_ERROR {

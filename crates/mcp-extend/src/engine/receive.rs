@@ -13,11 +13,11 @@ use super::{
     queue::Job,
 };
 use crate::{
-    base::{Error, task},
+    base::{Error, Payload, task},
     call::{Attempt, Call, Context, Endpoint, Exchange, ExchangeKind, Origin, Outbox, Peer},
     engine::{Admitted, Connection},
     protocol::{
-        Message, Negotiation, PeerInfo,
+        Message, Negotiation, PeerInfo, Side,
         frame::{Frame, as_issued, no_method, no_outcome},
         method::Cancelled,
     },
@@ -57,6 +57,17 @@ pub(crate) async fn receive(source: Source<'_>, frame: Frame, size: usize) -> Re
             let taken = Box::pin(source.take_notification(message, size)).await;
             taken.map_or_else(refused, |()| Received::Nothing)
         }
+        // Some servers wrap an answer in an array, whatever the version.
+        Frame::Batch(messages)
+            if source.endpoint.side == Side::Client && are_responses(&messages) =>
+        {
+            for message in messages.iter_items() {
+                let frame =
+                    Frame::parse(message.to_json().as_bytes(), source.endpoint.limits.nesting);
+                Box::pin(receive(source.clone(), frame, 0)).await;
+            }
+            Received::Nothing
+        }
         Frame::Batch(messages) => {
             Batch::receive(source, messages).await.map_or_else(refused, Received::Batch)
         }
@@ -93,6 +104,12 @@ pub(crate) async fn receive(source: Source<'_>, frame: Frame, size: usize) -> Re
             Received::Nothing
         }
     }
+}
+
+fn are_responses(messages: &Payload) -> bool {
+    let is_response =
+        |it: Payload| it["method"].is_null() && it.get("result").or(it.get("error")).is_some();
+    messages.iter_items().next().is_some() && messages.iter_items().all(is_response)
 }
 
 impl<'a> Source<'a> {

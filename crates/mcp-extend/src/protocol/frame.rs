@@ -144,20 +144,11 @@ pub(crate) fn too_large(limit: usize) -> Error {
 }
 
 impl Envelope {
-    /// Some peers have one type for all messages. They write its unused members as `null`, or leave
-    /// the request's method in their answer.
-    fn is_response(&self) -> bool {
-        let is_set = |member: &Option<Payload>| member.as_ref().is_some_and(|it| !it.is_null());
-        (self.result.is_some() || self.error.is_some())
-            && (!is_set(&self.method)
-                || (is_set(&self.id)
-                    && !is_set(&self.params)
-                    && (is_set(&self.result) || is_set(&self.error))))
-    }
-
     fn classify(self) -> Frame {
         let id = self.id.as_ref().and_then(Payload::to_id);
-        if self.is_response() {
+        // Some peers have one type for all messages, and write its unused members as `null`.
+        let has_method = self.method.as_ref().is_some_and(|method| !method.is_null());
+        if !has_method && (self.result.is_some() || self.error.is_some()) {
             let outcome = match (self.result, self.error.filter(|error| !error.is_null())) {
                 (Some(result), None) if self.jsonrpc && result.is_object() => Ok(result),
                 (result, Some(error)) if result.as_ref().is_none_or(Payload::is_null) => {

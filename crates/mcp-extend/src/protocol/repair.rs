@@ -29,9 +29,10 @@ pub(super) fn find_responses(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// The response that ends a line which starts with a log whose JSON was cut short.
 fn after_cut_log(line: &str) -> Option<&str> {
-    let last = line[line.rfind(r#"{"jsonrpc""#)?..].trim_end();
+    let (log, last) = line.trim_end().split_at(line.rfind(r#"{"jsonrpc""#)?);
+    let is_logged = log.trim_end().ends_with("\":");
     let (scanner, length) = EnvelopeScanner::first_object(last.as_bytes());
-    (scanner.is_response() && length == last.len()).then_some(last)
+    (!is_logged && scanner.is_response() && length == last.len()).then_some(last)
 }
 
 /// Writes `null` for `NaN` and `Infinity`, as JavaScript does. Python writes them bare, and reads them.

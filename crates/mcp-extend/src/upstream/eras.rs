@@ -21,6 +21,7 @@ use crate::{
         Kind, Message, Request, Revision,
         method::{Initialize, Listen},
     },
+    transport::is_transient,
 };
 
 /// How a caller's messages reach the upstream.
@@ -228,9 +229,9 @@ impl Upstream {
         if self.find_era(call).await.unwrap_or(true) {
             return Some(outcome);
         }
-        let is_refusal = |error: &Error| {
-            (error.kind() == ErrorKind::Peer && error.code() != code::INTERNAL_ERROR)
-                || error.http_status().is_some_and(|status| status.is_client_error())
+        let is_refusal = |error: &Error| match error.kind() {
+            ErrorKind::Peer => error.code() != code::INTERNAL_ERROR,
+            _ => error.http_status().is_some_and(|it| it.is_client_error() && !is_transient(it)),
         };
         let has_run = !is_repeatable(call) && !outcome.as_ref().is_err_and(is_refusal);
         has_run.then(|| outcome.map(|reply| Reply::translated(reply.into_payload())))

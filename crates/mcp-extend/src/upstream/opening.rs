@@ -106,6 +106,10 @@ fn as_outage(error: Error) -> Error {
     let Some(status) = error.http_status().filter(|status| is_transient(*status)) else {
         return error;
     };
-    Error::new(code::OVERLOADED, format!("The upstream server answered HTTP {status}"))
-        .with_http_status(StatusCode::SERVICE_UNAVAILABLE)
+    let mut text = format!("The upstream server answered HTTP {status}");
+    match error.kind() {
+        ErrorKind::Peer => text.extend([": ", &error.message()]),
+        _ => tracing::warn!(%error, "the upstream is busy or down"),
+    }
+    Error::new(code::OVERLOADED, text).with_http_status(StatusCode::SERVICE_UNAVAILABLE)
 }

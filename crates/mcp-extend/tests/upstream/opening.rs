@@ -211,3 +211,16 @@ async fn a_start_that_its_caller_gave_up_on_is_joined_by_the_next_call() {
     assert_eq!(caller.receive().await["result"], json!({"tools": []}));
     assert!(starts.are_over());
 }
+
+#[both_runtimes]
+async fn a_handshake_server_that_asks_during_a_first_stateless_call_is_answered() {
+    let (mut caller, mut upstream, _starts) = between(|proxy| proxy).await;
+    caller.send(stateless(1, "tools/call", json!({"name": "ask"}), &json!({}))).await;
+    upstream.expect("tools/call").await;
+    upstream.send(json!({"id": 7, "method": "roots/list"})).await;
+    let answer = upstream.receive().await;
+    assert_eq!(
+        (&answer["id"], &answer["error"]["code"]),
+        (&json!(7), &json!(code::INVALID_REQUEST))
+    );
+}

@@ -290,11 +290,7 @@ impl Error {
         if is_error_object(&object) {
             Self::from_parts(ErrorKind::Peer, object)
         } else {
-            let start: String =
-                object.to_json().chars().filter(|it| !it.is_control()).take(200).collect();
-            Self::invalid(format!(
-                "the peer's error lacks an integer `code` or a `message`: {start}"
-            ))
+            Self::invalid("the peer's error lacks an integer `code` or a `message`")
         }
     }
 

@@ -20,7 +20,7 @@ const ANSWERS: &[(&str, Option<&str>)] = &[
         r#"{"jsonrpc":"2.0","id":ID,"method":null,"params":null,"result":{},"error":null}"#,
         Some("{}"),
     ),
-    (r#"{"jsonrpc":"2.0","id":ID,"method":"work","result":{}}"#, Some("{}")),
+    (r#"[{"jsonrpc":"2.0","id":ID,"result":{}}]"#, Some("{}")),
     (r#"debug {"a": "tru...{"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
     (r#"args={"a": 1, ... {"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
     (r#"{"result":{"a":"5" disk"},"jsonrpc":"2.0","id":ID}"#, None),
@@ -142,17 +142,22 @@ async fn an_answer_in_an_array_is_used_though_its_stream_stays_open() {
     assert_eq!(work(&mock.connect().await.unwrap()).await.unwrap().to_json(), r#"{"a":1}"#);
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_error_of_another_shape_is_quoted() {
-    let client = on_a_byte_stream(r#"{"id":ID,"error":"invalid api key"}"#).await;
-    let error = work(&client).await.unwrap_err().to_string();
-    assert!(error.ends_with(r#": "invalid api key""#), "{error}");
+#[both_runtimes]
+async fn an_error_of_another_shape_is_quoted_without_credentials() {
+    let answer = |seen: &Seen| {
+        (seen.method == "work").then(|| r#"{"error":"bad key hunter2"}"#.into_response())
+    };
+    let url = Mock::new(answer).await.url + "?key=hunter2";
+    let error = work(&connect(transport(&url)).await.unwrap()).await.unwrap_err().to_string();
+    assert!(error.contains("bad key [redacted]"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_response_within_a_log_or_a_broken_message_answers_nothing() {
     let lines = concat!(
         r#"debug {"sent": {"jsonrpc":"2.0","id":ID,"result":{"a":1}}}"#,
+        "\n",
+        r#"debug {"sent": {"jsonrpc":"2.0","id":ID,"result":{"a":1}}"#,
         "\n",
         r#"{"method":"x","params":{"data":{"jsonrpc":"2.0","id":ID,"result":{"a":2}}"#,
         "\n",

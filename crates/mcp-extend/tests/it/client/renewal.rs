@@ -118,13 +118,15 @@ async fn a_proxy_restores_its_callers_settings_when_the_upstream_forgets_the_ses
 
 #[both_runtimes]
 async fn a_server_may_say_in_other_words_that_it_has_restarted() {
-    for (status, text) in [(400, "Bad Request: Server not initialized"), (410, "Session expired")] {
+    for (text, renews) in
+        [("Bad Request: Server not initialized", true), ("Database not initialized", false)]
+    {
         let mock = Mock::new(move |seen| {
-            let is_stale = seen.method == "work" && seen.header("mcp-session-id") == "s1";
-            is_stale.then(|| (StatusCode::from_u16(status).unwrap(), text).into_response())
+            let is_first = seen.method == "work" && seen.earlier == 0;
+            is_first.then(|| (StatusCode::BAD_REQUEST, text).into_response())
         })
         .await;
-        work(&mock.connect().await.unwrap()).await.unwrap();
+        assert_eq!(work(&mock.connect().await.unwrap()).await.is_ok(), renews);
     }
 }
 

@@ -121,3 +121,17 @@ async fn a_hang_up_before_the_head_is_a_broken_response_in_either_era() {
     assert_eq!(work(&client).await.unwrap_err().kind(), ErrorKind::Transport);
     assert_eq!(cancelled.next().await, mock.all("work")[0].body["id"].to_string());
 }
+
+#[both_runtimes]
+async fn a_head_that_cannot_be_read_is_no_reason_to_run_a_tool_again() {
+    let mock = Mock::new(|seen| {
+        let mut response = seen.discovered();
+        for _ in (0..200).filter(|_| seen.method == "work") {
+            response.headers_mut().append("x-many", 1.into());
+        }
+        Some(response)
+    })
+    .await;
+    work(&mock.connect().await.unwrap()).await.unwrap_err();
+    assert_eq!(mock.all("work").len(), 1);
+}

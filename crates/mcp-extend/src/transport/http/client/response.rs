@@ -96,14 +96,18 @@ impl<'a> ResponseReader<'a> {
             Frame::Batch(messages) => Box::pin(self.read_array(&messages)).await,
             _ => None,
         };
-        outcome.ok_or_else(|| {
-            let body = self.link.web.secrets_with(token).redact(&String::from_utf8_lossy(&body));
-            let cause = format!(
+        let quoted =
+            || quote(&self.link.web.secrets_with(token).redact(&String::from_utf8_lossy(&body)));
+        match outcome {
+            Some(Err(error)) if error.kind() == ErrorKind::Invalid => {
+                Ok(Err(Error::invalid(format!("{error}: {}", quoted()))))
+            }
+            Some(outcome) => Ok(outcome),
+            None => Err(Unanswered::Unusable(Error::invalid(format!(
                 "the server answered HTTP {status} without a response to the request: {}",
-                quote(&body)
-            );
-            Unanswered::Unusable(Error::invalid(cause))
-        })
+                quoted()
+            )))),
+        }
     }
 
     fn is_ours(&self, id: Option<&RequestId>) -> bool {

@@ -140,13 +140,10 @@ pub(super) fn is_forgotten(error: &Error) -> bool {
         error.code(),
         code::METHOD_NOT_FOUND | code::INVALID_PARAMS | code::RESOURCE_NOT_FOUND
     );
-    let names_the_session = || {
-        let message = error.message().to_ascii_lowercase();
-        message.contains("session") || message.contains("not initialized")
-    };
+    let says = |words| error.message().to_ascii_lowercase().contains(words);
     match error.http_status().map(u16::from) {
-        Some(404) => !is_about_the_request || names_the_session(),
-        Some(400 | 410) => !is_about_the_request && names_the_session(),
+        Some(404) => !is_about_the_request || says("session"),
+        Some(400) => !is_about_the_request && (says("session") || says("server not initialized")),
         _ => false,
     }
 }

@@ -1,6 +1,7 @@
 //! HTTP requests as a web client makes them: with credentials, cookies and redirects.
 
 use std::{
+    error::Error as _,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -61,7 +62,11 @@ pub(super) enum SendError {
 
 impl From<reqwest::Error> for SendError {
     fn from(error: reqwest::Error) -> Self {
-        if error.is_request() && !error.is_connect() && !error.is_timeout() {
+        let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+        // A head that cannot be read shows that the server has answered.
+        let has_answered =
+            causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse));
+        if error.is_request() && !error.is_connect() && !error.is_timeout() && !has_answered {
             Self::HungUp(transport_error(error))
         } else {
             Self::Other(transport_error(error))
