@@ -150,6 +150,14 @@ async fn an_error_of_another_shape_is_quoted_without_credentials() {
     let url = Mock::new(answer).await.url + "?key=hunter2";
     let error = work(&connect(transport(&url)).await.unwrap()).await.unwrap_err().to_string();
     assert!(error.contains("bad key [redacted]"), "{error}");
+
+    let answer =
+        |seen: &Seen| (seen.method == "work").then(|| r#"{"result":"private"}"#.into_response());
+    let error = work(&Mock::new(answer).await.connect().await.unwrap()).await.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Invalid && !error.to_string().contains("private"),
+        "{error}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

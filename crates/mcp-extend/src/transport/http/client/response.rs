@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
+use memchr::memmem;
 use reqwest::Response;
 use rmcp::model::RequestId;
 
@@ -99,7 +100,11 @@ impl<'a> ResponseReader<'a> {
         let quoted =
             || quote(&self.link.web.secrets_with(token).redact(&String::from_utf8_lossy(&body)));
         match outcome {
-            Some(Err(error)) if error.kind() == ErrorKind::Invalid => {
+            // A malformed error may say what is wrong. A result is not quoted, since it may be confidential.
+            Some(Err(error))
+                if error.kind() == ErrorKind::Invalid
+                    && memmem::find(&body, br#""result""#).is_none() =>
+            {
                 Ok(Err(Error::invalid(format!("{error}: {}", quoted()))))
             }
             Some(outcome) => Ok(outcome),
