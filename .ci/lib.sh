@@ -18,12 +18,16 @@ use_node22() {
   export PATH="$dir/node_modules/node/bin:$PATH"
 }
 
-# python_env REQUIREMENTS DIR: a virtual environment in DIR that holds REQUIREMENTS.
+# python_env REQUIREMENTS DIR: a virtual environment in DIR that holds REQUIREMENTS. The `.lock` file
+# beside that fixes the version of every package. If there is none, it takes the newest and writes one.
 python_env() {
-  cmp -s "$1" "$2/.installed" && return
-  python3 -m venv "$2"
-  "$2/bin/pip" install --quiet --requirement "$1"
-  cp "$1" "$2/.installed"
+  local lock="${1%.txt}.lock"
+  touch "$lock"
+  cat "$1" "$lock" | cmp -s - "$2/.installed" && return
+  python3 -m venv --clear "$2"
+  "$2/bin/pip" install --quiet --requirement "$1" --constraint "$lock"
+  [ -s "$lock" ] || "$2/bin/pip" freeze >"$lock"
+  cat "$1" "$lock" >"$2/.installed"
 }
 
 # apt_install PACKAGE...: installs the Debian packages that are missing.
