@@ -226,6 +226,8 @@ async fn logs_obey_the_level_that_the_client_set() {
             assert_eq!(with_level("shouting").await.unwrap_err().code(), code::INVALID_PARAMS);
             with_level("warning").await.unwrap();
         }
+        // On a byte stream a log belongs to no request, so the result does not wait for its handler.
+        client.caught_up().await;
         assert_eq!(events.take(), ["loud"]);
     }
 }
