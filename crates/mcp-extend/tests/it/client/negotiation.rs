@@ -137,15 +137,17 @@ async fn a_version_in_the_url_is_no_secret() {
 
 #[both_runtimes]
 async fn an_early_server_with_a_draft_version_that_refuses_initialized_is_used() {
-    let mock = Mock::new(|seen| match &*seen.method {
-        "initialize" => {
-            Some(seen.reply(json!({"protocolVersion": "2024-10-07", "capabilities": {}})))
-        }
-        "work" => Some(seen.reply(json!({}))),
-        _ => Some(refusal(400)),
-    })
-    .await;
-    let client = mock.connect().await.unwrap();
-    assert_eq!(client.revision(), Revision::V2024_11_05);
-    work(&client).await.unwrap();
+    for status in [400, 404, 422] {
+        let mock = Mock::new(move |seen| match &*seen.method {
+            "initialize" => {
+                Some(seen.reply(json!({"protocolVersion": "2024-10-07", "capabilities": {}})))
+            }
+            "work" => Some(seen.reply(json!({}))),
+            _ => Some(refusal(status)),
+        })
+        .await;
+        let client = mock.connect().await.unwrap();
+        assert_eq!(client.revision(), Revision::V2024_11_05);
+        work(&client).await.unwrap();
+    }
 }

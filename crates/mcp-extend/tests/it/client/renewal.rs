@@ -118,15 +118,19 @@ async fn a_proxy_restores_its_callers_settings_when_the_upstream_forgets_the_ses
 
 #[both_runtimes]
 async fn a_server_may_say_in_other_words_that_it_has_restarted() {
-    for (text, renews) in
-        [("Bad Request: Server not initialized", true), ("Database not initialized", false)]
-    {
+    for (status, text, renews) in [
+        (StatusCode::BAD_REQUEST, "Bad Request: Server not initialized", true),
+        (StatusCode::BAD_REQUEST, "Database not initialized", false),
+        (StatusCode::GONE, "The session has expired", true),
+        (StatusCode::UNAUTHORIZED, "Unauthorized: Session not found", true),
+        (StatusCode::UNAUTHORIZED, "Your session has expired", false),
+    ] {
         let mock = Mock::new(move |seen| {
             let is_first = seen.method == "work" && seen.earlier == 0;
-            is_first.then(|| (StatusCode::BAD_REQUEST, text).into_response())
+            is_first.then(|| (status, text).into_response())
         })
         .await;
-        assert_eq!(work(&mock.connect().await.unwrap()).await.is_ok(), renews);
+        assert_eq!(work(&mock.connect().await.unwrap()).await.is_ok(), renews, "{text}");
     }
 }
 

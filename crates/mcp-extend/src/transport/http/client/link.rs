@@ -311,7 +311,7 @@ impl Post for HttpLink {
                 // The session may work all the same, and a call will tell if it does not.
                 Err(error)
                     if call.is::<Initialized>()
-                        && error.http_status() == Some(StatusCode::BAD_REQUEST) =>
+                        && matches!(error.http_status().map(u16::from), Some(400 | 404 | 422)) =>
                 {
                     tracing::warn!(%error, "the server refused `notifications/initialized`");
                 }

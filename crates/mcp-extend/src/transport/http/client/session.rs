@@ -134,7 +134,7 @@ impl ClientSession {
 }
 
 /// Whether the server refused a request because it does not know the session. The specification
-/// says 404, but servers built on the TypeScript SDK say 400.
+/// says 404, but servers built on the TypeScript SDK say 400, and others say 401, 410 or 422.
 pub(super) fn is_forgotten(error: &Error) -> bool {
     let is_about_the_request = matches!(
         error.code(),
@@ -143,7 +143,11 @@ pub(super) fn is_forgotten(error: &Error) -> bool {
     let says = |words| error.message().to_ascii_lowercase().contains(words);
     match error.http_status().map(u16::from) {
         Some(404) => !is_about_the_request || says("session"),
-        Some(400) => !is_about_the_request && (says("session") || says("server not initialized")),
+        Some(400 | 410 | 422) => {
+            !is_about_the_request && (says("session") || says("server not initialized"))
+        }
+        // A sign-in that has expired may be called a session too.
+        Some(401) => says("session not found"),
         _ => false,
     }
 }
