@@ -1,6 +1,6 @@
 //! A byte stream, a handshake session, or a client's HTTP endpoint: whatever has ids to correlate.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use rmcp::model::RequestId;
@@ -26,6 +26,9 @@ use crate::{
         method::{Cancelled, Initialize},
     },
 };
+
+/// A server that logs a response before it sends it does both within this time.
+const MISPRINT_GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Connection {
     pub(crate) endpoint: Arc<Endpoint>,
@@ -183,6 +186,20 @@ impl Connection {
             }
             None => {}
         }
+    }
+
+    /// Fails the request whose response was [misprinted](crate::protocol::misprint), unless a proper
+    /// one follows.
+    pub(crate) fn take_misprint(self: &Arc<Self>, id: RequestId) {
+        if !self.pending.contains(&id) {
+            return;
+        }
+        let connection = self.clone();
+        tokio::spawn(async move {
+            sleep(MISPRINT_GRACE).await;
+            let cause = "the server's response is not one JSON object on a line of its own";
+            connection.take_answer(&id, Err(Error::invalid(cause)));
+        });
     }
 
     pub(super) fn take_cancellation(self: &Arc<Self>, id: &RequestId, notice: &Payload) {

@@ -34,15 +34,25 @@ impl EnvelopeScanner {
     /// Reads the object at the start of `bytes` to its end, and gives its length too.
     pub(super) fn first_object(bytes: &[u8]) -> (Self, usize) {
         let mut scanner = Self::default();
-        let end = bytes.iter().position(|&byte| {
-            scanner.step(byte);
-            scanner.ended
+        let length = scanner.read_to_end(bytes).unwrap_or(bytes.len());
+        (scanner, length)
+    }
+
+    /// Reads on. If the object ends within `bytes`, it tells after how many.
+    pub(super) fn read_to_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let last = bytes.iter().position(|&byte| {
+            self.step(byte);
+            self.ended
         });
-        (scanner, end.map_or(bytes.len(), |end| end + 1))
+        last.map(|last| last + 1)
     }
 
     pub(super) fn is_response(&self) -> bool {
         self.has_version && self.id.is_some() && !self.has_method
+    }
+
+    pub(super) fn response_id(self) -> Option<RequestId> {
+        if self.is_response() { self.id } else { None }
     }
 
     /// Whether it has shown any of the members that make a message.

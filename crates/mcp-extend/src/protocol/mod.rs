@@ -9,6 +9,7 @@ pub(crate) mod headers;
 pub(crate) mod input;
 mod message;
 pub mod method;
+pub(crate) mod misprint;
 mod negotiation;
 mod repair;
 mod revision;

@@ -24,6 +24,7 @@ use crate::{
         Side,
         envelope_scanner::EnvelopeScanner,
         frame::{Frame, too_large},
+        misprint::Misprints,
     },
 };
 
@@ -130,13 +131,19 @@ async fn read(
 ) -> io::Result<()> {
     let limits = &connection.endpoint.limits;
     let mut lines = Lines::new(limits.message_size, limits.nesting);
+    let mut misprints = Misprints::default();
     loop {
         let has_ended = reader.read_buf(lines.space()).await? == 0;
         if has_ended {
             // The last line of a file need not have an end.
             lines.space().push(b'\n');
         }
-        while let Some((frame, bytes)) = lines.next() {
+        while let Some((frame, line)) = lines.next() {
+            if let (Frame::Refused(None, _), Side::Client) = (&frame, connection.endpoint.side)
+                && let Some(id) = misprints.read(line)
+            {
+                connection.take_misprint(id);
+            }
             // A client that does not read its answers gets no further.
             let is_owed_an_answer = matches!(
                 frame,
@@ -147,7 +154,7 @@ async fn read(
             {
                 outbox.room().await;
             }
-            connection.serve(connection.source(origin.clone()), frame, bytes).await;
+            connection.serve(connection.source(origin.clone()), frame, line.len()).await;
             tokio::task::coop::consume_budget().await;
         }
         if has_ended {
@@ -197,8 +204,8 @@ impl Lines {
         &mut self.buffer
     }
 
-    /// The next message and its size.
-    fn next(&mut self) -> Option<(Frame, usize)> {
+    /// The next message and its line, which is empty if it was too long to keep.
+    fn next(&mut self) -> Option<(Frame, &[u8])> {
         while self.searched < self.buffer.len() {
             let end = memchr::memchr(b'\n', &self.buffer[self.searched..])
                 .map(|offset| self.searched + offset);
@@ -212,7 +219,7 @@ impl Lines {
                 State::Reading if line.trim_ascii().is_empty() => None,
                 State::Reading => {
                     self.start = self.searched;
-                    return Some((Frame::parse(line, self.nesting), line.len()));
+                    return Some((Frame::parse(line, self.nesting), line));
                 }
                 State::Scanning(scanner) => Some(scanner),
                 State::Skipping => None,
@@ -224,7 +231,7 @@ impl Lines {
                 self.state = scanner.map_or(State::Skipping, State::Scanning);
             }
             if let Some(scanner) = decided {
-                return Some((scanner.refuse(too_large(self.limit)), 0));
+                return Some((scanner.refuse(too_large(self.limit)), &[]));
             }
         }
         None

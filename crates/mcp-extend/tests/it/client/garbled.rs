@@ -70,6 +70,33 @@ async fn on_standard_streams() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_misprinted_response_fails_its_call_unless_a_proper_one_follows() {
+    for misprint in [
+        "{\r\n  \"result\": {\r\n    \"id\": 0\r\n  },\r\n  \"jsonrpc\": \"2.0\",\r\n  \"id\": ID\r\n}",
+        r#""{\"jsonrpc\":\"2.0\",\"id\":ID,\"result\":{}}""#,
+        "{'jsonrpc': '2.0', 'id': ID, 'result': {'ok': True}}",
+        r#"{"jsonrpc":"2.0","id":ID,"res"#,
+    ] {
+        assert_outcome(work(&on_a_byte_stream(misprint).await).await, (misprint, None));
+
+        let logged = format!("{misprint}\n{}", r#"{"jsonrpc":"2.0","id":ID,"result":{}}"#).leak();
+        assert_outcome(work(&on_a_byte_stream(logged).await).await, (logged, Some("{}")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_of_the_request_does_not_fail_it() {
+    for log in [
+        "{\n  \"jsonrpc\": \"2.0\",\n  \"id\": ID,\n  \"method\": \"work\"\n}",
+        "{'jsonrpc': '2.0', 'id': ID, 'method': 'work'}",
+        "{\n  \"id\": ID,\n  \"result\": \"started\"\n}",
+    ] {
+        let error = work(&on_a_byte_stream(log).await).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Cancelled(mcp_extend::Reason::TimedOut), "{log}");
+    }
+}
+
 #[both_runtimes]
 async fn on_http() {
     for &(answer, result) in ANSWERS {
