@@ -9,6 +9,7 @@ use jsonschema::json::{JsonNumber, cmp};
 use serde_json::{Number, Value};
 
 use super::document::Element;
+use crate::common::escape::Escape;
 
 /// A number as it was written. One past the range of a float reads as the largest float.
 pub(super) struct Digits<'a>(&'a str);
@@ -115,6 +116,13 @@ pub(super) fn are_distinct(array: Element<'_>) -> bool {
     !has_repeat(&mut hashes)
 }
 
+/// The halves of surrogate pairs that stand alone in a string. Its text has U+FFFD for each.
+fn lone_surrogates(string: &str) -> Vec<String> {
+    let escapes = Escape::Backslash.find_all(string.as_bytes()).map(|(range, _)| &string[range]);
+    let escapes = escapes.filter(|it| it.len() == r"\ud800".len()).map(str::to_ascii_lowercase);
+    escapes.filter(|it| (r"\ud800"..=r"\udfff").contains(&&**it)).collect()
+}
+
 fn hash(element: Element<'_>, key: &RandomState) -> u64 {
     let kind = element.first_byte();
     match kind {
@@ -127,7 +135,7 @@ fn hash(element: Element<'_>, key: &RandomState) -> u64 {
         b'[' => element
             .items()
             .fold(key.hash_one(kind), |before, item| key.hash_one((before, hash(item, key)))),
-        b'"' => key.hash_one((kind, element.text())),
+        b'"' => key.hash_one((kind, element.text(), lone_surrogates(element.json()))),
         b't' | b'f' | b'n' => key.hash_one((kind, kind)),
         _ => {
             let digits = Digits::of(element);

@@ -139,6 +139,8 @@ async fn any_valid_json_is_checked_by_its_meaning() {
         (r#"{"n":123456789012345678901234567890,"s":"\ud83d\ud83d\ude00"}"#, true),
         (r#"{ "n" : 2.0 , "one" : { "a" : [ 1.0 , "\u00e9" ] } }"#, true),
         (r#"{"set":[1,"1",[1],{"a":1},9007199254740993,9007199254740992,true,null]}"#, true),
+        (r#"{"set":["\ud800","\ud801","\ufffd"]}"#, true),
+        (r#"{"set":["\ud800","\uD800"]}"#, false),
         (&deep, true),
         (r#"{"small":1e999}"#, false),
         (r#"{"\u006e":0}"#, false),
