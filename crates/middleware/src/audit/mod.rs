@@ -54,7 +54,7 @@ use std::{
     path::Path,
     pin::pin,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
@@ -182,14 +182,15 @@ impl Middleware for Audit {
             return next.run(call).await;
         }
         let record = Record::new(&call, calls.fetch_add(1, Ordering::Relaxed) + 1, self.payloads);
-        let start = log.write(record.start(&call), IfUnwritten::Drop);
+        let params = record.prepare(call.params()).await;
+        let start = log.write(record.start(&call, params), IfUnwritten::Drop);
         if call.is_notification() {
             start.wait(follows_yielding_request()).await.map_err(refusal)?;
             return next.run(call).await;
         }
         let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
         let task = call.watch_task();
-        let (has_start, mut end) = (AtomicBool::new(true), None);
+        let (has_start, prepared, mut end) = (AtomicBool::new(true), OnceLock::new(), None);
         let serve = async {
             let started = {
                 let token = has_company().then(|| yielding.clone());
@@ -200,7 +201,7 @@ impl Middleware for Audit {
                 return Err(refusal(unwritten));
             }
             let mut work = pin!(next.run(call));
-            tokio::select! {
+            let outcome = tokio::select! {
                 biased;
                 outcome = &mut work => outcome,
                 // The work may take days, or never end, so its id does not wait for the last line.
@@ -208,11 +209,17 @@ impl Middleware for Audit {
                     log.write(record.task(&id), IfUnwritten::Keep);
                     work.await
                 }
+            };
+            let payload = outcome.as_deref().unwrap_or_else(Error::payload);
+            if let Some(payload) = record.prepare(payload).await {
+                prepared.get_or_init(|| payload);
             }
+            outcome
         };
         let outcome = observe::watch(serve, cancellation, |outcome| {
             if has_start.load(Ordering::Relaxed) {
-                end = Some(log.write(record.end(outcome, &notes, task.id()), IfUnwritten::Keep));
+                let line = record.end(outcome, &notes, task.id(), prepared.get());
+                end = Some(log.write(line, IfUnwritten::Keep));
             }
         })
         .await;

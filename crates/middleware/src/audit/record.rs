@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::line::Line;
 use crate::common::{
+    heavy::Payer,
     notes::Notes,
     observe::{self, Outcome, clip},
     redaction::Redaction,
@@ -18,7 +19,8 @@ pub(super) struct Record {
     head: Line,
     /// The params name a task, so the head has it.
     names_task: bool,
-    has_payloads: bool,
+    /// Is set if the lines show payloads.
+    payer: Option<Payer>,
     redaction: Redaction,
     started: Instant,
 }
@@ -54,7 +56,8 @@ impl Record {
         if let Some(task) = &task {
             head.text("task", &redaction.name(task));
         }
-        Self { head, names_task: task.is_some(), has_payloads, redaction, started: Instant::now() }
+        let payer = has_payloads.then(|| Payer::of(cx));
+        Self { head, names_task: task.is_some(), payer, redaction, started: Instant::now() }
     }
 
     fn line(&self, event: &str) -> Line {
@@ -63,15 +66,31 @@ impl Record {
         line
     }
 
-    fn add_payload(&self, line: &mut Line, key: &'static str, payload: &Payload) {
-        if self.has_payloads {
-            line.payload(key, &self.redaction.json(payload.to_json()));
+    /// A payload as a line shows it, made ahead of that line so that a large one holds up no other call.
+    pub(super) async fn prepare(&self, payload: &Payload) -> Option<Payload> {
+        let redacted = Box::pin(self.redaction.payload(payload, self.payer.clone()?)).await.ok()?;
+        Some(redacted.unwrap_or_else(|| payload.clone()))
+    }
+
+    fn add_payload(
+        &self,
+        line: &mut Line,
+        key: &'static str,
+        payload: &Payload,
+        prepared: Option<&Payload>,
+    ) {
+        if let Some(prepared) = prepared {
+            line.payload(key, &prepared.to_json());
+        } else if self.payer.is_some()
+            && let Ok(redacted) = self.redaction.payload_now(payload)
+        {
+            line.payload(key, &redacted.as_ref().unwrap_or(payload).to_json());
         }
     }
 
-    pub(super) fn start(&self, cx: &Context) -> Line {
+    pub(super) fn start(&self, cx: &Context, prepared: Option<Payload>) -> Line {
         let mut line = self.line(if cx.is_notification() { "notification" } else { "start" });
-        self.add_payload(&mut line, "params", cx.params());
+        self.add_payload(&mut line, "params", cx.params(), prepared.as_ref());
         line
     }
 
@@ -82,7 +101,13 @@ impl Record {
     }
 
     /// `task` is the id of the task that the call became further out.
-    pub(super) fn end(&self, outcome: Outcome<'_>, notes: &Notes, task: Option<String>) -> Line {
+    pub(super) fn end(
+        &self,
+        outcome: Outcome<'_>,
+        notes: &Notes,
+        task: Option<String>,
+        prepared: Option<&Payload>,
+    ) -> Line {
         let mut line = self.line("end");
         let micros = self.started.elapsed().as_micros() as u64;
         line.number("durationMs", format_args!("{}.{:03}", micros / 1000, micros % 1000));
@@ -112,9 +137,9 @@ impl Record {
                 if let Some(requests) = reply.get("inputRequests") {
                     line.json("asks", &methods(requests).to_json());
                 }
-                self.add_payload(&mut line, "result", reply);
+                self.add_payload(&mut line, "result", reply, prepared);
             }
-            Err(error) => self.add_payload(&mut line, "error", error.payload()),
+            Err(error) => self.add_payload(&mut line, "error", error.payload(), prepared),
         }
         line
     }

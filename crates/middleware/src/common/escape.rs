@@ -13,7 +13,8 @@ pub(crate) enum Escape {
     Percent,
     /// `&amp;` and `&#47;`, as in HTML and XML.
     Entity,
-    /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages, and `\$` as in a shell.
+    /// `\/`, `\u002f`, `\x2f` and `\057`, as in JSON and the literals of most languages, `\$` as in a shell,
+    /// and the `\` that joins a line to the next.
     Backslash,
     /// `=2F`, and the `=` that joins a line to the next, as in mail.
     QuotedPrintable,
@@ -224,7 +225,16 @@ fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {
         b'u' => return unicode(text),
         b'U' => return Some((10, character(text.get(2..10)?, 16)?)),
         b'0'..=b'3' => return Some((4, byte(text.get(1..4)?, 8)?)),
+        // PostgreSQL writes `\x` once, before all the bytes of a value.
+        b'x' if text.get(2..18).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit)) => {
+            return None;
+        }
         b'x' => return Some((4, byte(text.get(2..4)?, 16)?)),
+        b'\r' | b'\n' => {
+            let line = text[1..].strip_prefix(b"\r\n").unwrap_or(&text[2..]);
+            let indent = line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+            return Some((text.len() - line.len() + indent, Meaning::Nothing));
+        }
         b'b' => 0x08,
         b'f' => 0x0c,
         b'n' => b'\n',

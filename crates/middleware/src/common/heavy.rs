@@ -23,6 +23,7 @@ struct Lane {
 }
 
 /// Whom work is done for. It can outlive its call's context.
+#[derive(Clone)]
 pub(crate) struct Payer {
     party: Party,
     memory: usize,

@@ -106,6 +106,13 @@ pub(crate) fn value_end(json: &[u8], start: usize) -> usize {
     at
 }
 
+/// The string, with its quotes, that follows a comma at `at`.
+pub(crate) fn next_string(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let rest = text[at..].trim_ascii_start().strip_prefix(b",")?.trim_ascii_start();
+    let start = text.len() - rest.len();
+    matches!(rest, [b'"' | b'\'', ..]).then(|| start..string_end(text, start))
+}
+
 /// Where each item lies, of the array that starts at `start`.
 pub(crate) fn items(json: &[u8], start: usize) -> impl Iterator<Item = Range<usize>> {
     let mut at = start + 1;

@@ -6,7 +6,6 @@ pub(crate) mod escape;
 pub(crate) mod failure;
 #[cfg(any(feature = "cache", feature = "pins", feature = "validate"))]
 pub(crate) mod fingerprint;
-#[cfg(any(feature = "redact", feature = "validate"))]
 pub(crate) mod heavy;
 pub(crate) mod json;
 pub(crate) mod notes;

@@ -1,13 +1,16 @@
-//! The rules of a `Redact`, for the layers that log what a call is about.
+//! The rules of a `Redact`, for its own layers and for those that log what a call is about.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
-use mcp_extend::Context;
+use mcp_extend::{Context, Error, Payload};
 
-use super::observe::clip;
+use super::{heavy::Payer, observe::clip};
 
 /// No more of a text is searched, since only its start is shown.
 const SEARCHED: usize = 8 << 10;
+
+/// A larger message could unpack to so much that other calls would wait for it.
+const LARGEST_QUICK_MESSAGE: usize = 32 << 10;
 
 /// Each method gives its text without secrets, if that has any.
 pub(crate) trait Rules: Send + Sync {
@@ -30,8 +33,24 @@ impl Redaction {
         cx.extensions().get().cloned().unwrap_or_default()
     }
 
-    pub(crate) fn json<'a>(&self, json: Cow<'a, str>) -> Cow<'a, str> {
-        self.0.as_ref().and_then(|rules| rules.json(&json)).map_or(json, Cow::Owned)
+    /// `payload` without its secrets, if it has any. A large one is searched beside the runtime.
+    pub(crate) async fn payload(
+        &self,
+        payload: &Payload,
+        payer: Payer,
+    ) -> Result<Option<Payload>, Error> {
+        let size = payload.json_len();
+        if size <= LARGEST_QUICK_MESSAGE || self.0.is_none() {
+            return self.payload_now(payload);
+        }
+        let (redaction, payload) = (self.clone(), payload.clone());
+        Box::pin(payer.run(size, move || redaction.payload_now(&payload))).await?
+    }
+
+    /// The same, on this thread.
+    pub(crate) fn payload_now(&self, payload: &Payload) -> Result<Option<Payload>, Error> {
+        let redacted = self.0.as_ref().and_then(|rules| rules.json(&payload.to_json()));
+        redacted.as_deref().map(Payload::parse).transpose()
     }
 
     /// A text as a log shows it. It is cut last, since half of a secret would not be found.

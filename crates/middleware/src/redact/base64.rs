@@ -1,8 +1,11 @@
-//! Base64 within text: standard or URL-safe, with or without padding, on one line or wrapped.
+//! Base64 within text: standard or URL-safe, with or without padding, on one line, wrapped, or as a
+//! list of lines in quotes.
 
 use std::{ops::Range, sync::LazyLock};
 
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding};
+
+use crate::common::json::next_string;
 
 /// No software wraps at fewer columns.
 const NARROWEST_LINE: usize = 16;
@@ -16,7 +19,7 @@ const LONG_LINE: usize = 4096;
 static TOLERANT: LazyLock<Encoding> = LazyLock::new(|| {
     let mut specification = BASE64_NOPAD.specification();
     specification.check_trailing_bits = false;
-    specification.ignore.push_str(" \t\r\n\x0c");
+    specification.ignore.push_str(" \t\r\n\x0c\"',");
     specification.translate.from.push_str("-_");
     specification.translate.to.push_str("+/");
     specification.encoding().expect("the specification is consistent")
@@ -136,6 +139,9 @@ fn padding(text: &[u8]) -> usize {
 
 /// The symbols that continue a wrapped `line`.
 fn next_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
+    if let Some(next) = next_quoted_line(text, line) {
+        return Some(next);
+    }
     let start = line.end + count(&text[line.end..], |byte| byte.is_ascii_whitespace());
     let is_break = text[line.end..start].contains(&b'\n');
     if line.len() < if is_break { NARROWEST_LINE } else { NARROWEST_JOINED_LINE } {
@@ -147,4 +153,42 @@ fn next_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
     let is_name =
         next.len() < NARROWEST_LINE && after.is_some_and(|it| *it == b':' || is_symbol(*it));
     (!next.is_empty() && !is_name).then_some(next)
+}
+
+/// The symbols of the next string, if `line` ends its own and both could be lines of one text.
+fn next_quoted_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
+    let gap = |at: usize| at + count(&text[at..], |it| it == b',' || it.is_ascii_whitespace());
+    let closing = gap(line.end);
+    let quote = text.get(closing).filter(|it| is_full_line(line.len()) && b"\"'".contains(it))?;
+    let opening = Some(gap(closing + 1)).filter(|at| text.get(*at) == Some(quote))?;
+    let next = opening + 1..opening + 1 + count(&text[opening + 1..], is_symbol);
+    let after = text[next.end + padding(&text[next.end..])..].trim_ascii_start();
+    let is_key = after.strip_prefix(&[*quote])?.trim_ascii_start().starts_with(b":");
+    (!next.is_empty() && !is_key).then_some(next)
+}
+
+/// Whether a line of wrapped base64 other than the last can have this many symbols.
+fn is_full_line(symbols: usize) -> bool {
+    matches!(symbols, 60 | 64 | 72 | 76)
+}
+
+/// The end of the items of a JSON array that are lines of base64, from the one at `first` on, if
+/// there are several.
+pub(super) fn end_of_listed_lines(json: &[u8], first: Range<usize>) -> Option<usize> {
+    // How many symbols and signs of padding a string holds, if it has nothing else but a line's end.
+    let width = |string: &Range<usize>| {
+        let written = json.get(string.start + 1..string.end - 1)?;
+        let width = count(written, |byte| is_symbol(byte) || byte == b'=');
+        matches!(&written[width..], b"" | br"\n" | br"\r\n").then_some(width)
+    };
+    let mut last = first.clone();
+    while (NARROWEST_JOINED_LINE..100).contains(&last.len())
+        && width(&last).is_some_and(is_full_line)
+        && let Some(next) = next_string(json, last.end)
+        && width(&next).is_some()
+        && !json[next.end..].trim_ascii_start().starts_with(b":")
+    {
+        last = next;
+    }
+    (last != first).then_some(last.end)
 }

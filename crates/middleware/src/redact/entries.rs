@@ -18,6 +18,9 @@ use crate::common::json;
 const DECLARATIONS: [&[u8]; 6] = [b"const", b"let", b"mut", b"static", b"val", b"var"];
 const LONGEST_TYPE: usize = 64;
 
+/// How far before its name the value of a pair may start.
+const FARTHEST_VALUE: usize = 4096;
+
 /// The words that follow an option's name in prose.
 const PROSE: [&[u8]; 10] =
     [b"and", b"argument", b"flag", b"for", b"if", b"is", b"option", b"or", b"parameter", b"to"];
@@ -65,7 +68,7 @@ impl Keys {
         self.keys.iter().any(|key| key.covers(&name)).then_some(start..end.end)
     }
 
-    /// Each entry, in order.
+    /// Each entry, in the order of the keys.
     pub(super) fn entries(&self, text: &[u8]) -> impl Iterator<Item = Entry> {
         let mut at = 0;
         std::iter::from_fn(move || {
@@ -73,11 +76,12 @@ impl Keys {
                 let found = self.ends.find_at(text, at)?;
                 at = found.end() - 1;
                 if let Some(name) = self.whole_name(text, found.start()..at)
-                    && let Some(entry) = [declaration, assignment, element, pair, argument]
-                        .into_iter()
-                        .find_map(|form| form(text, name.clone()))
+                    && let Some(entry) =
+                        [declaration, assignment, element, pair, reversed_pair, argument]
+                            .into_iter()
+                            .find_map(|form| form(text, name.clone()))
                 {
-                    at = entry.value.end;
+                    at = at.max(entry.value.end);
                     return Some(entry);
                 }
             }
@@ -186,7 +190,8 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     };
     let label = name.end + count(rest, is_gap);
     let label = label..label + count(&text[label..], is_word);
-    if pairs::is_value_label(&text[label.clone()]) {
+    let starts_item = text[..label.start].ends_with(b"- ");
+    if pairs::is_value_label(&text[label.clone()]) && !starts_item {
         return assignment(text, label);
     }
     // A property list.
@@ -205,6 +210,30 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     let before = trim_end(&text[..name.start], |byte| byte == b'-').strip_suffix(&[*quote])?;
     let value = pairs::second_item(text, before.len()..name.end + 1)?;
     Some(Entry { is_member: true, ..Entry::text(between_quotes(text, value)) })
+}
+
+/// `value: …` and then `name: PASSWORD`, in YAML, JSON or XML.
+fn reversed_pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
+    let is_quote = |byte: u8| b"\"'".contains(&byte);
+    let sign = trim_end(&text[..name.start], |byte| is_blank(byte) || is_quote(byte));
+    let label = trim_end(sign.strip_suffix(b":").or(sign.strip_suffix(b"="))?, is_quote);
+    let before = trim_end(label, is_word);
+    if !pairs::is_name_label(&label[before.len()..]) {
+        return None;
+    }
+    let before = trim_end(before, is_quote).trim_ascii_end();
+    let offset = before.len().saturating_sub(FARTHEST_VALUE);
+    let member = before[offset..].strip_suffix(b",").unwrap_or(&before[offset..]);
+    let end = memmem::rfind(member, b"alue")? + "alue".len();
+    let label = trim_end(&member[..end], is_word).len()..end;
+    if end == member.len() || !pairs::is_value_label(&member[label.clone()]) {
+        return None;
+    }
+    let Entry { value, is_member, needs_quotes } = assignment(member, label)?;
+    // Anything else between the two, such as `- ` or `}, {`, starts another pair.
+    let is_adjacent = member[value.end..].iter().all(|byte| is_quote(*byte));
+    let value = offset + value.start..offset + value.end;
+    is_adjacent.then_some(Entry { value, is_member, needs_quotes })
 }
 
 /// `--name value`, Docker's `ENV name value`, and the password of a `.netrc`.

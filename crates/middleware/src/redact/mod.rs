@@ -23,10 +23,11 @@
 //!
 //! | Encoding | Forms |
 //! | --- | --- |
-//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;`, quoted-printable, a shell's `\$`, doubled quotes and a terminal's colours |
+//! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;`, quoted-printable, a shell's `\$`, a `\` that continues a line, doubled quotes and a terminal's colours |
 //! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
-//! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image, or amid text such as a diff or a numbered listing |
-//! | Compression | gzip, zlib and zip, within base64 |
+//! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image, a list of lines, or amid text such as a diff or a numbered listing |
+//! | Bytes as numbers | Text in hex; a list such as `[115, 107]`, in which a pattern counts only if it starts with a fixed text |
+//! | Compression | gzip, zlib and zip, within base64 or a list of bytes |
 //! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |
 //!
 //! It also reads the text of a message's content blocks as one, for a secret that is split over them.
@@ -51,6 +52,7 @@ mod compressed;
 mod edit;
 mod entries;
 mod keys;
+mod numerals;
 mod pairs;
 mod redactor;
 mod search;
@@ -99,8 +101,8 @@ impl Redact {
         self
     }
 
-    /// Redacts this very text, without the space around it, and each long line of it. An empty one,
-    /// as from an unset variable, fails the build.
+    /// Redacts this very text, without the space around it, and each long line of it. It is also found
+    /// where it is wrapped over lines. An empty one, as from an unset variable, fails the build.
     pub fn literal(mut self, secret: impl Into<String>) -> Self {
         self.literals.push(secret.into());
         self
@@ -146,15 +148,15 @@ impl Redact {
     }
 
     /// Gives every call the rules, before any layer that could write it to an audit log.
-    fn share_rules<R: Role>(&self, setup: &mut Setup<R>) -> Result<Redactor, SetupError> {
-        let redactor = self.redactor()?;
-        let shared = Redaction(Some(Arc::new(redactor.clone())));
+    fn share_rules<R: Role>(&self, setup: &mut Setup<R>) -> Result<Redaction, SetupError> {
+        let redaction = Redaction(Some(Arc::new(self.redactor()?)));
+        let shared = redaction.clone();
         let layer = Layer::new(move |mut call: Call, next: Next| {
             call.extensions_mut().insert(shared.clone());
             next.run(call)
         });
         setup.receiving("rules", layer.clone().first()).sending("rules", layer.first());
-        Ok(redactor)
+        Ok(redaction)
     }
 }
 
@@ -175,10 +177,10 @@ impl Extension<Server> for Redact {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Server>) -> Result<(), SetupError> {
-        let redactor = self.share_rules(setup)?;
+        let redaction = self.share_rules(setup)?;
         setup
-            .receiving("results", Results(redactor.clone()))
-            .sending("messages", Messages(redactor));
+            .receiving("results", Results(redaction.clone()))
+            .sending("messages", Messages(redaction));
         Ok(())
     }
 }
@@ -187,16 +189,16 @@ impl Extension<Client> for Redact {
     const ID: &'static str = ID;
 
     fn install(self, setup: &mut Setup<Client>) -> Result<(), SetupError> {
-        let redactor = self.share_rules(setup)?;
+        let redaction = self.share_rules(setup)?;
         setup
-            .sending("results", Results(redactor.clone()))
-            .receiving("messages", Messages(redactor));
+            .sending("results", Results(redaction.clone()))
+            .receiving("messages", Messages(redaction));
         Ok(())
     }
 }
 
 /// Stands around what the client sends, for the answers.
-struct Results(Redactor);
+struct Results(Redaction);
 
 impl Middleware for Results {
     async fn call(&self, call: Call, next: Next) -> Result<Reply, Error> {
@@ -219,7 +221,7 @@ impl Middleware for Results {
 }
 
 /// Stands around what the server sends, streamed or not.
-struct Messages(Redactor);
+struct Messages(Redaction);
 
 impl Middleware for Messages {
     async fn call(&self, mut call: Call, next: Next) -> Result<Reply, Error> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::common::json;
+use crate::common::json::{self, next_string};
 
 /// How many members after a name its value may stand.
 const REACH: usize = 4;
@@ -10,6 +10,26 @@ const REACH: usize = 4;
 /// Whether this is the key that holds the value in `{"name": "PASSWORD", "value": "…"}`.
 pub(super) fn is_value_label(key: &[u8]) -> bool {
     [&b"value"[..], b"ParameterValue"].iter().any(|label| label.eq_ignore_ascii_case(key))
+}
+
+/// Whether this is the key that holds the name there.
+pub(super) fn is_name_label(key: &[u8]) -> bool {
+    [&b"name"[..], b"key", b"ParameterKey"].iter().any(|label| label.eq_ignore_ascii_case(key))
+}
+
+/// The name, with its quotes, that follows the value at `start` in `{"value": "…", "name": "PASSWORD"}`.
+pub(super) fn name_after(json: &[u8], mut start: usize) -> Option<Range<usize>> {
+    for _ in 0..REACH {
+        if matches!(json[start], b'{' | b'[') {
+            break;
+        }
+        let key = next_string(json, json::value_end(json, start))?;
+        start = json::next_token(json, key.end);
+        if is_name_label(&json[key.start + 1..key.end - 1]) && json[start] == b'"' {
+            return Some(start..json::string_end(json, start));
+        }
+    }
+    None
 }
 
 /// Where the value starts that belongs to the string at `name`, if that is half of a pair.
@@ -48,11 +68,4 @@ pub(super) fn second_item(text: &[u8], name: Range<usize>) -> Option<usize> {
         _ => false,
     };
     is_pair.then_some(value.start)
-}
-
-/// The string, with its quotes, that follows a comma at `at`.
-fn next_string(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let rest = text[at..].trim_ascii_start().strip_prefix(b",")?.trim_ascii_start();
-    let start = text.len() - rest.len();
-    matches!(rest, [b'"' | b'\'', ..]).then(|| start..json::string_end(text, start))
 }

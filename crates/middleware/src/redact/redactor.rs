@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
-use mcp_extend::{Error, Payload, SetupError};
+use mcp_extend::{Payload, SetupError};
 
 use super::{
     compressed::Allowance,
@@ -10,10 +10,7 @@ use super::{
     walk::Walk,
     zone::Zone,
 };
-use crate::common::{heavy::Payer, json::into_string, redaction};
-
-/// A larger message could unpack to so much that other calls would wait for it.
-const LARGEST_QUICK_MESSAGE: usize = 32 << 10;
+use crate::common::{json::into_string, redaction};
 
 /// The rules of a [`Redact`](super::Redact), for text that passes no chain, such as a log.
 ///
@@ -92,23 +89,6 @@ impl Redactor {
         walk.value(0..json.len(), Zone::Top, 0);
         let blocks = walk.blocks;
         (rewriter.finish(), blocks)
-    }
-
-    /// `payload` without its secrets, if it has any.
-    pub(super) async fn payload(
-        &self,
-        payload: &Payload,
-        payer: Payer,
-    ) -> Result<Option<Payload>, Error> {
-        let redact = |redactor: &Self, payload: &Payload| {
-            redactor.message(&payload.to_json()).as_deref().map(Payload::parse).transpose()
-        };
-        let size = payload.json_len();
-        if size <= LARGEST_QUICK_MESSAGE {
-            return redact(self, payload);
-        }
-        let (redactor, payload) = (self.clone(), payload.clone());
-        Box::pin(payer.run(size, move || redact(&redactor, &payload))).await?
     }
 }
 

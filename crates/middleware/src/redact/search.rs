@@ -55,6 +55,8 @@ pub(super) struct Search<'a> {
     is_in_mail: bool,
     /// Of the secret keys, only those in quotes count.
     members_only: bool,
+    /// Of the patterns, only those that start with a fixed text count.
+    prefixed_only: bool,
 }
 
 impl<'a> Search<'a> {
@@ -63,12 +65,18 @@ impl<'a> Search<'a> {
         replacement: &'a Replacement,
         allowance: &'a Allowance,
     ) -> Self {
-        Self { secrets, replacement, allowance, depth: 0, is_in_mail: false, members_only: false }
+        let (depth, is_in_mail, members_only, prefixed_only) = Default::default();
+        Self { secrets, replacement, allowance, depth, is_in_mail, members_only, prefixed_only }
     }
 
     /// The same search, for a text in which a key without quotes may not tell where its value ends.
     pub(super) fn members_only(self) -> Self {
         Self { members_only: true, ..self }
+    }
+
+    /// The same search, for bytes that may look like text by chance.
+    pub(super) fn prefixed_only(self) -> Self {
+        Self { prefixed_only: true, ..self }
     }
 
     /// The edits of a text, merged.
@@ -100,7 +108,7 @@ impl<'a> Search<'a> {
         // Many secrets are made of the same symbols.
         let is_bare_secret = distinctive.literals(text).next().is_some()
             || self.secrets.literals(text).any(|found| found.len() * 2 > text.len())
-            || (is_short && distinctive.matches(text).next().is_some());
+            || (is_short && distinctive.matches(text, true).next().is_some());
         let redacted = if is_bare_secret {
             Some(self.replacement.text.as_bytes().to_vec())
         } else {
@@ -130,8 +138,9 @@ impl<'a> Search<'a> {
             let Some((escape, decoded)) =
                 left.find_map(|escape| Some((*escape, escape.decode(&text)?)))
             else {
-                break search
-                    .quoted_printable(&text, search.merged(plain, search.base64(&text)?)?)?;
+                let encoded =
+                    search.byte_lists(&text, search.hex(&text, search.base64(&text)?)?)?;
+                break search.quoted_printable(&text, search.merged(plain, encoded)?)?;
             };
             levels.push((escape, plain));
             text = decoded.into();
@@ -165,6 +174,11 @@ impl<'a> Search<'a> {
         Ok(edits)
     }
 
+    pub(super) fn add(edits: &mut Vec<Edit<'a>>, edit: Edit<'a>) -> Result<(), Unchecked> {
+        edits.push(edit);
+        if edits.len() > MAX_EDITS { Err(Unchecked) } else { Ok(()) }
+    }
+
     pub(super) fn hide(self, range: Range<usize>) -> Edit<'a> {
         Edit::new(range, self.replacement.text.as_bytes())
     }
@@ -176,7 +190,8 @@ impl<'a> Search<'a> {
             true => Edit::new(entry.value, self.replacement.quoted.as_bytes()),
             false => self.hide(entry.value),
         });
-        let others = self.secrets.literals(text).chain(self.secrets.matches(text));
+        let others =
+            self.secrets.literals(text).chain(self.secrets.matches(text, self.prefixed_only));
         self.merged(Vec::new(), values.chain(others.map(|range| self.hide(range))))
     }
 
@@ -205,15 +220,14 @@ impl<'a> Search<'a> {
         let mut more = Vec::new();
         for lines in quoted_printable_lines(text) {
             let found = Self { is_in_mail: true, ..self }.text(&text[lines.clone()])?;
-            more.extend(found.into_iter().map(|edit| edit.shifted(lines.start)).filter(is_new));
-            if more.len() > MAX_EDITS {
-                return Err(Unchecked);
+            for edit in found.into_iter().map(|edit| edit.shifted(lines.start)).filter(is_new) {
+                Self::add(&mut more, edit)?;
             }
         }
         self.merged(edits, more)
     }
 
-    fn base64(self, text: &[u8]) -> Found<'a> {
+    pub(super) fn base64(self, text: &[u8]) -> Found<'a> {
         let mut edits = Vec::new();
         for run in Run::find_all(text, self.secrets.shortest) {
             let mut edit = None;
@@ -228,9 +242,8 @@ impl<'a> Search<'a> {
                     Some(_) => edit = Some(self.hide(run.range.clone())),
                 }
             }
-            edits.extend(edit);
-            if edits.len() > MAX_EDITS {
-                return Err(Unchecked);
+            if let Some(edit) = edit {
+                Self::add(&mut edits, edit)?;
             }
         }
         Ok(edits)
@@ -241,15 +254,19 @@ impl<'a> Search<'a> {
         if run.decoded_len(offset) < self.secrets.shortest {
             return Ok(None);
         }
-        let Some(bytes) = run.decode(offset) else { return Ok(None) };
-        if self.is_compressed_secret(&bytes)? {
-            return Ok(Some(self.replacement.text.as_bytes().to_vec()));
-        }
-        Ok(edit::apply(&self.bytes(&bytes)?, &bytes))
+        run.decode(offset).map_or(Ok(None), |bytes| self.file(&bytes))
     }
 
-    /// The edits of what base64 or compression held.
-    fn bytes(self, bytes: &[u8]) -> Found<'a> {
+    /// A file without its secrets, if it has any.
+    pub(super) fn file(self, bytes: &[u8]) -> Result<Option<Vec<u8>>, Unchecked> {
+        if self.is_compressed_secret(bytes)? {
+            return Ok(Some(self.replacement.text.as_bytes().to_vec()));
+        }
+        Ok(edit::apply(&self.bytes(bytes)?, bytes))
+    }
+
+    /// The edits of what an encoding or compression held.
+    pub(super) fn bytes(self, bytes: &[u8]) -> Found<'a> {
         if is_text(bytes) { self.deeper(1)?.text(bytes) } else { self.binary(bytes) }
     }
 
@@ -267,11 +284,9 @@ impl<'a> Search<'a> {
         while let Some(stretch) = next_stretch(bytes, at, SHORTEST_TEXT_IN_BINARY, is_printable) {
             let text = &bytes[stretch.clone()];
             if text.iter().filter(|byte| **byte != 0).nth(SHORTEST_TEXT_IN_BINARY - 1).is_some() {
-                let found = self.deeper(1)?.text(text)?;
-                edits.extend(found.into_iter().map(|edit| edit.shifted(stretch.start)));
-            }
-            if edits.len() > MAX_EDITS {
-                return Err(Unchecked);
+                for edit in self.deeper(1)?.text(text)? {
+                    Self::add(&mut edits, edit.shifted(stretch.start))?;
+                }
             }
             at = stretch.end;
         }
@@ -310,7 +325,7 @@ fn is_document(text: &[u8]) -> bool {
 }
 
 /// Whether the bytes start like text in UTF-8, UTF-16 or a Latin code page.
-fn is_text(bytes: &[u8]) -> bool {
+pub(super) fn is_text(bytes: &[u8]) -> bool {
     let (mut ordinary, mut odd) = (0, 0);
     for chunk in bytes[..bytes.len().min(1024)].utf8_chunks() {
         for byte in chunk.valid().bytes() {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use mcp_extend::Payload;
 
 use super::{
+    base64::end_of_listed_lines,
     edit::{self, Edit},
     pairs,
     search::{Search, Unchecked},
     zone::Zone,
 };
-use crate::common::json;
+use crate::common::{escape::Escape, json};
 
 /// The protocol nests nothing deeper, so all below is data.
 const DEEPEST_STRUCTURE: usize = 64;
@@ -96,6 +97,8 @@ impl<'a> Search<'a> {
         let (mut at, mut renamed) = (0, Renamed::default());
         // Where the value of the last secret key starts, and that of the last secret's name.
         let (mut member, mut paired) = (None, None);
+        // The end of the last strings that were searched as the lines of one text.
+        let mut lines_end = 0;
         while let Some(byte) = json.get(at) {
             let start = at;
             match byte {
@@ -112,32 +115,61 @@ impl<'a> Search<'a> {
                     }
                     continue;
                 }
+                b'[' if let Some(edit) = self.byte_list(json, start) => {
+                    at = edit.range.end;
+                    sink(edit);
+                    continue;
+                }
                 _ => {
                     at += 1;
                     continue;
                 }
             }
             let string = &json[start..at];
-            let is_secret = || self.secrets.is_key(&json::unquote(string));
             if json[at..].trim_ascii_start().first() == Some(&b':') {
                 self.key(json, start..at, &mut renamed).into_iter().for_each(&mut *sink);
-                if is_secret() {
+                if self.is_key_of_secret(json, start..at) {
                     member = Some(json::next_token(json, at));
                 }
                 continue;
             }
+            if start >= lines_end
+                && let Some(end) = end_of_listed_lines(json, start..at)
+            {
+                lines_end = end;
+                if self.is_secret_base64(&json[start..end]) {
+                    sink(Edit::new(start..end, self.replacement.quoted.as_bytes()));
+                    at = end;
+                    continue;
+                }
+            }
             for edit in self.between_quotes(string) {
                 sink(edit.shifted(start + 1));
             }
-            // The last word of a phrase, such as "Change password", names no variable.
-            if self.secrets.has_keys()
-                && string.len() <= LONGEST_NAME
-                && is_secret()
-                && !string.contains(&b' ')
-            {
+            if self.names_secret(string) {
                 paired = pairs::value_in_json(json, start..at).or(paired);
             }
         }
+    }
+
+    fn is_key_of_secret(self, json: &[u8], key: Range<usize>) -> bool {
+        let name = || pairs::name_after(json, json::next_token(json, key.end));
+        self.secrets.is_key(&json::unquote(&json[key.clone()]))
+            || (pairs::is_value_label(&json[key.start + 1..key.end - 1])
+                && name().is_some_and(|name| self.names_secret(&json[name])))
+    }
+
+    /// The last word of a phrase, such as "Change password", names no variable.
+    fn names_secret(self, string: &[u8]) -> bool {
+        self.secrets.has_keys()
+            && string.len() <= LONGEST_NAME
+            && self.secrets.is_key(&json::unquote(string))
+            && !string.contains(&b' ')
+    }
+
+    fn is_secret_base64(self, strings: &[u8]) -> bool {
+        let decoded = Escape::Backslash.decode(strings);
+        !self.base64(decoded.as_deref().unwrap_or(strings)).is_ok_and(|edits| edits.is_empty())
     }
 
     fn between_quotes(self, string: &[u8]) -> Vec<Edit<'a>> {

@@ -151,6 +151,69 @@ fn wrapped_base64_is_read_past_the_margin_of_each_line() {
 }
 
 #[test]
+fn a_literal_is_found_wherever_it_is_wrapped() {
+    let phrase = "correct horse battery staple";
+    let redactor = rules().literal(phrase).redactor().unwrap();
+    let redacted = |text: String| redactor.text(&format!("a: {text}.")).into_owned();
+    for cut in 1..AWS.len() {
+        for line_break in ["\n", "\r\n ", "\\\n    "] {
+            let text = format!("{}{line_break}{}", &AWS[..cut], &AWS[cut..]);
+            assert_eq!(redacted(text), "a: [redacted].");
+        }
+    }
+    for line_break in ["\n  ", " \r\n> ", "\n# ", "\\\n  \\ "] {
+        assert_eq!(redacted(phrase.replacen(' ', line_break, 2)), "a: [redacted].");
+    }
+    assert_eq!(redacted(format!("{}\\\n  {}", &KEY[..9], &KEY[9..])), "a: [redacted].");
+}
+
+#[tokio::test]
+async fn base64_is_read_across_a_list_of_its_lines() {
+    for end in ["", "\n"] {
+        let lines = |secret: &str| {
+            let base64 = BASE64_STANDARD.encode(format!("{0} {secret} {0}", ".".repeat(44)));
+            Vec::from_iter(wrap(&base64, 76, "\n").lines().map(|line| format!("{line}{end}")))
+        };
+        let listed = |secret| Payload::from(json!([lines(secret), "next"]));
+        assert_eq!(value(listed(KEY)).await, Payload::from(json!([["[redacted]"], "next"])));
+        assert_eq!(value(listed("harmless")).await, listed("harmless"));
+
+        for joint in ["', '", "'\n '"] {
+            let printed =
+                |secret| format!("('{}')", lines(secret).join(joint).replace("\n'", "\\n'"));
+            let whole = lines("[redacted]").concat().replace('\n', "");
+            assert!(value(printed(KEY)).await.as_str().unwrap().contains(&whole));
+            assert_eq!(value(printed("harmless")).await, &*printed("harmless"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn bytes_are_read_where_they_are_written_as_numbers() {
+    let file = |secret: &str| format!("é KEY={secret}\n").into_bytes();
+    let buffer = |secret| Payload::from(json!({"type": "Buffer", "data": file(secret)}));
+    assert_eq!(value(buffer(KEY)).await, buffer("[redacted]"));
+    let expected = format!("read {} ok", json!(file("[redacted]")));
+    let signed: Vec<_> = file(KEY).into_iter().map(u8::cast_signed).collect();
+    for list in [format!("{signed:?}"), format!("{:?}", file(KEY)).replace(',', "")] {
+        assert_eq!(value(format!("read {list} ok")).await, &*expected);
+    }
+    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    for prefix in ["", "0x", "\\x"] {
+        let given = format!("{prefix}{}", hex(&file(KEY)));
+        assert_eq!(value(&*given).await, &*given.replace(&hex(KEY.as_bytes()), "[redacted]"));
+    }
+    let temperatures = json!((65..90).collect::<Vec<_>>()).to_string();
+    assert_eq!(rules().pattern("[A-Z]{20}").redactor().unwrap().text(&temperatures), temperatures);
+}
+
+#[test]
+fn a_malformed_pattern_is_named_and_not_quoted() {
+    let error = rules().pattern("hunter2(").redactor().unwrap_err().to_string();
+    assert_eq!(error, "pattern 2 is not a usable regular expression: unclosed group");
+}
+
+#[test]
 fn the_columns_of_a_table_are_no_margins() {
     let table = format!("{}{}\n", "1\t".repeat(20), "a".repeat(64)).repeat(3);
     assert_eq!(rules().redactor().unwrap().text(&table), table);

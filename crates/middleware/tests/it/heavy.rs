@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_extend::{Builder, Call, Next, Server, code};
-use mcp_extend_middleware::{redact::Redact, validate::Validate};
+use mcp_extend_middleware::{audit::Audit, redact::Redact, validate::Validate};
 use tokio::sync::mpsc;
 
 use crate::support::*;
@@ -33,12 +33,18 @@ fn with_no_free_thread(test: impl AsyncFnOnce(mpsc::Sender<()>)) {
 }
 
 #[test]
-fn a_small_call_overtakes_a_large_result_or_a_pattern_that_backtracks() {
+fn a_small_call_overtakes_a_large_message_or_a_pattern_that_backtracks() {
     let redact = guarded(|server| server.extension(Redact::new().key("password")));
     let validate = guarded(|server| server.extension(Validate::new()));
-    for (server, arguments) in
-        [(redact, json!({"size": 100_000})), (validate, json!({"word": "a"}))]
-    {
+    // Only the log redacts params.
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let audit = guarded(|server| server.extension(Redact::new().key("password")));
+    let audit = audit.receiving("audit", Audit::to_file(&log).unwrap().payloads(true));
+    for (server, arguments) in [
+        (redact, json!({"size": 100_000})),
+        (validate, json!({"word": "a"})),
+        (audit, json!({"text": " ".repeat(100_000)})),
+    ] {
         let (ended, mut order) = mpsc::unbounded_channel();
         let note = move |call: Call, next: Next| {
             let (ended, name) = (ended.clone(), call.params()["name"].clone());

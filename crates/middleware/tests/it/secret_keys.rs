@@ -22,6 +22,7 @@ async fn a_value_is_found_in_each_usual_format() {
             "db.password = a b\napi_key = \"\"\"\nc\"\n\"\"\"",
             "db.password = *\napi_key = \"\"\"*\"\"\"",
         ),
+        ("db.password = a \\\r\n    b\r\nuser = c", "db.password = *\r\nuser = c"),
         ("db:\n  password: a b\n  user: c", "db:\n  password: *\n  user: c"),
         ("- password: |\n    a\n\n    b\n  user: c", "- password: *\n  user: c"),
         ("password:\n- a\n- b\nuser: c", "password:\n*\nuser: c"),
@@ -63,6 +64,8 @@ async fn a_value_is_found_in_programs_commands_and_pairs() {
         "<add key=\"password\" value=\"@\"/><key>password</key>\n<string>@</string>",
         "env:\n- name: DB_PASSWORD\n  value: @\n- name: USER\n  value: a",
         r#"log [{"name": "DB_PASSWORD", "value": "@"}, {"name": "USER", "value": "a"}]"#,
+        "- value: @\n  name: DB_PASSWORD\n- value: a\n  name: USER",
+        r#"log [{"Value": "a", "Key": "USER"}, {"Value": "@", "Key": "API_KEY"}] <add value="@" key="password"/>"#,
         "define('DB_PASSWORD', '@'); [('authorization', '@')]",
         "Content-Disposition: form-data; name=\"password\"\r\n\r\n@\r\n--end",
         "\x1b[36mpassword\x1b[0m=@\n\x1b[1m\"password\"\x1b[0m: \x1b[32m\"@\"\x1b[0m",
@@ -78,6 +81,7 @@ async fn a_value_is_found_in_programs_commands_and_pairs() {
             "argv": ["--password", value, "--api-key", "--user", "a"],
             "headers": [["authorization", value], ["accept", "a"], ["x-api-key", value]],
             "parameter": {"Name": "/db/password", "Type": "SecureString", "Value": value},
+            "tags": [{"Value": "a", "key": "USER"}, {"Value": value, "group": 1, "key": "API_KEY"}],
             "menu": {"label": "Change password", "value": "change"},
             "required": ["password", "email"],
         }})
@@ -99,6 +103,8 @@ fn what_is_no_value_stays() {
         r#"columns ["password", "email"] ("id", "password", "email") <password a="b"/> c"#,
         "Use the --password flag to log in. label: Change password\nvalue: change",
         "- name: PASSWORD\n  valueFrom: a",
+        "- name: USER\n  value: a\n- name: PASSWORD\n  valueFrom: b",
+        r#"log [{"name": "USER", "value": "a"}, {"name": "PASSWORD"}]"#,
         "log {'password': None, 'label': 'password=', 'n': 1}",
     ] {
         assert_eq!(redactor.text(harmless), harmless);
@@ -166,6 +172,9 @@ fn jumble() -> impl Strategy<Value = String> {
         ")",
         "--",
         "value",
+        "value: ",
+        "name: ",
+        "[1,2",
         "<![CDATA[",
         "\x1b[0m",
         "=\n",
