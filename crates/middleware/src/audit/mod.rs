@@ -35,12 +35,14 @@
 //! | `durationMs` | On `end`. |
 //! | `params`, `result`, `error` | Only with [`payloads`](Audit::payloads). |
 //! | `paramsBase64`, `resultBase64`, `errorBase64` | In place of those, the JSON of a payload that is full of control codes. |
-//! | `omitted` | `result` or `error`, where the line had to wait without it. |
+//! | `omitted` | `params`, `result` or `error`, where the line had to do without it. |
 //!
 //! A call is served only once its first line is written, and is refused if that fails or takes two
 //! seconds. The `end` lines of calls in flight wait in memory until the log works again. Past 4 MiB
-//! they wait without their payloads.
+//! they wait without their payloads. A large payload is also left out if its call is cancelled or
+//! refused while it waits to be redacted.
 
+mod draft;
 mod line;
 mod log;
 mod output;
@@ -54,7 +56,7 @@ use std::{
     path::Path,
     pin::pin,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
@@ -182,17 +184,17 @@ impl Middleware for Audit {
             return next.run(call).await;
         }
         let record = Record::new(&call, calls.fetch_add(1, Ordering::Relaxed) + 1, self.payloads);
-        let params = record.prepare(call.params()).await;
-        let start = log.write(record.start(&call, params), IfUnwritten::Drop);
         if call.is_notification() {
+            let start = record.start(log, &call).write().await?;
             start.wait(follows_yielding_request()).await.map_err(refusal)?;
             return next.run(call).await;
         }
         let (notes, cancellation) = (Notes::attach(&mut call), call.cancellation().clone());
         let task = call.watch_task();
-        let (has_start, prepared, mut end) = (AtomicBool::new(true), OnceLock::new(), None);
+        let (has_start, mut end) = (AtomicBool::new(true), None);
         let serve = async {
             let started = {
+                let start = record.start(log, &call).write().await?;
                 let token = has_company().then(|| yielding.clone());
                 start.wait(token.is_some()).await
             };
@@ -201,7 +203,7 @@ impl Middleware for Audit {
                 return Err(refusal(unwritten));
             }
             let mut work = pin!(next.run(call));
-            let outcome = tokio::select! {
+            tokio::select! {
                 biased;
                 outcome = &mut work => outcome,
                 // The work may take days, or never end, so its id does not wait for the last line.
@@ -209,22 +211,17 @@ impl Middleware for Audit {
                     log.write(record.task(&id), IfUnwritten::Keep);
                     work.await
                 }
-            };
-            let payload = outcome.as_deref().unwrap_or_else(Error::payload);
-            if let Some(payload) = record.prepare(payload).await {
-                prepared.get_or_init(|| payload);
             }
-            outcome
         };
         let outcome = observe::watch(serve, cancellation, |outcome| {
             if has_start.load(Ordering::Relaxed) {
-                let line = record.end(outcome, &notes, task.id(), prepared.get());
-                end = Some(log.write(line, IfUnwritten::Keep));
+                end = Some(record.end(log, outcome, &notes, task.id()));
             }
         })
         .await;
         // The work is done, so withholding its result would only lose it.
         if let Some(end) = end
+            && let Ok(end) = end.write().await
             && let Err(Unwritten { cause, is_owed: false }) = end.wait(has_company()).await
         {
             tracing::error!(%cause, "the end of a call is missing from the audit log");

@@ -3,7 +3,12 @@
 use mcp_extend::{Context, Kind, Payload, model::RequestId};
 use tokio::time::Instant;
 
-use super::line::Line;
+use super::{
+    draft::{Attachment, Draft},
+    line::Line,
+    log::Log,
+    output::IfUnwritten,
+};
 use crate::common::{
     heavy::Payer,
     notes::Notes,
@@ -66,32 +71,14 @@ impl Record {
         line
     }
 
-    /// A payload as a line shows it, made ahead of that line so that a large one holds up no other call.
-    pub(super) async fn prepare(&self, payload: &Payload) -> Option<Payload> {
-        let redacted = Box::pin(self.redaction.payload(payload, self.payer.clone()?)).await.ok()?;
-        Some(redacted.unwrap_or_else(|| payload.clone()))
+    fn attachment(&self, key: &'static str, payload: &Payload) -> Option<Attachment<'_>> {
+        let (payer, redaction) = (self.payer.as_ref()?, &self.redaction);
+        Some(Attachment { key, payload: payload.clone(), redaction, payer })
     }
 
-    fn add_payload(
-        &self,
-        line: &mut Line,
-        key: &'static str,
-        payload: &Payload,
-        prepared: Option<&Payload>,
-    ) {
-        if let Some(prepared) = prepared {
-            line.payload(key, &prepared.to_json());
-        } else if self.payer.is_some()
-            && let Ok(redacted) = self.redaction.payload_now(payload)
-        {
-            line.payload(key, &redacted.as_ref().unwrap_or(payload).to_json());
-        }
-    }
-
-    pub(super) fn start(&self, cx: &Context, prepared: Option<Payload>) -> Line {
-        let mut line = self.line(if cx.is_notification() { "notification" } else { "start" });
-        self.add_payload(&mut line, "params", cx.params(), prepared.as_ref());
-        line
+    pub(super) fn start<'a>(&'a self, log: &'a Log, cx: &Context) -> Draft<'a> {
+        let line = self.line(if cx.is_notification() { "notification" } else { "start" });
+        Draft::new(log, IfUnwritten::Drop, line, self.attachment("params", cx.params()))
     }
 
     pub(super) fn task(&self, id: &str) -> Line {
@@ -101,13 +88,13 @@ impl Record {
     }
 
     /// `task` is the id of the task that the call became further out.
-    pub(super) fn end(
-        &self,
+    pub(super) fn end<'a>(
+        &'a self,
+        log: &'a Log,
         outcome: Outcome<'_>,
         notes: &Notes,
         task: Option<String>,
-        prepared: Option<&Payload>,
-    ) -> Line {
+    ) -> Draft<'a> {
         let mut line = self.line("end");
         let micros = self.started.elapsed().as_micros() as u64;
         line.number("durationMs", format_args!("{}.{:03}", micros / 1000, micros % 1000));
@@ -132,16 +119,16 @@ impl Record {
         if let Some(task) = task.filter(|_| !self.names_task) {
             line.text("task", &self.redaction.name(&task));
         }
-        match outcome {
+        let attachment = match outcome {
             Ok(reply) => {
                 if let Some(requests) = reply.get("inputRequests") {
                     line.json("asks", &methods(requests).to_json());
                 }
-                self.add_payload(&mut line, "result", reply, prepared);
+                self.attachment("result", reply)
             }
-            Err(error) => self.add_payload(&mut line, "error", error.payload(), prepared),
-        }
-        line
+            Err(error) => self.attachment("error", error.payload()),
+        };
+        Draft::new(log, IfUnwritten::Keep, line, attachment)
     }
 }
 

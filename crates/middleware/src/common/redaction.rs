@@ -39,11 +39,10 @@ impl Redaction {
         payload: &Payload,
         payer: Payer,
     ) -> Result<Option<Payload>, Error> {
-        let size = payload.json_len();
-        if size <= LARGEST_QUICK_MESSAGE || self.0.is_none() {
+        if self.is_quick(payload) {
             return self.payload_now(payload);
         }
-        let (redaction, payload) = (self.clone(), payload.clone());
+        let (redaction, size, payload) = (self.clone(), payload.json_len(), payload.clone());
         Box::pin(payer.run(size, move || redaction.payload_now(&payload))).await?
     }
 
@@ -51,6 +50,10 @@ impl Redaction {
     pub(crate) fn payload_now(&self, payload: &Payload) -> Result<Option<Payload>, Error> {
         let redacted = self.0.as_ref().and_then(|rules| rules.json(&payload.to_json()));
         redacted.as_deref().map(Payload::parse).transpose()
+    }
+
+    pub(crate) fn is_quick(&self, payload: &Payload) -> bool {
+        self.0.is_none() || payload.json_len() <= LARGEST_QUICK_MESSAGE
     }
 
     /// A text as a log shows it. It is cut last, since half of a secret would not be found.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_extend::{Builder, Call, Next, Server, code};
+use mcp_extend::{Builder, Call, Next, Payload, Server, code};
 use mcp_extend_middleware::{audit::Audit, redact::Redact, validate::Validate};
 use tokio::sync::mpsc;
 
@@ -86,4 +86,33 @@ fn what_waits_for_a_guard_is_bounded_for_each_caller() {
         assert!(calls.join_all().await.iter().all(Result::is_ok));
         large().await.unwrap();
     });
+}
+
+#[test]
+fn a_call_that_is_cancelled_while_its_payload_waits_is_audited_as_it_went() {
+    for (arguments, omitted, outcome) in [
+        (json!({"text": " ".repeat(100_000)}), "params", "failed"),
+        (json!({"size": 100_000}), "result", "complete"),
+    ] {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let server = guarded(|server| server.extension(Redact::new().key("password")));
+        let server = server.receiving("audit", Audit::to_file(&log).unwrap().payloads(true));
+        with_no_free_thread(async |_hold| {
+            let server = server.build().unwrap();
+            let client = PIPE.connect(client(), &server).await;
+            tokio::select! {
+                biased;
+                _ = client.call_tool("t", &arguments).into_future() => unreachable!("no thread is free"),
+                quick = call(&client, "quick") => quick.unwrap(),
+            };
+            server.shutdown().await;
+
+            let lines = std::fs::read_to_string(&log).unwrap();
+            let lines = lines.lines().map(|line| Payload::parse(line).unwrap());
+            let lines = Vec::from_iter(lines.filter(|line| line["tool"] == "t"));
+            let [start, end] = &lines[..] else { panic!("{lines:?}") };
+            assert!(start["omitted"] == omitted || end["omitted"] == omitted, "{lines:?}");
+            assert_eq!(end["outcome"], outcome);
+        });
+    }
 }
