@@ -9,7 +9,7 @@ use jsonschema::json::{JsonNumber, cmp};
 use serde_json::{Number, Value};
 
 use super::document::Element;
-use crate::common::escape::Escape;
+use crate::common::{escape::Escape, json::unescape};
 
 /// A number as it was written. One past the range of a float reads as the largest float.
 pub(super) struct Digits<'a>(&'a str);
@@ -116,11 +116,18 @@ pub(super) fn are_distinct(array: Element<'_>) -> bool {
     !has_repeat(&mut hashes)
 }
 
-/// The halves of surrogate pairs that stand alone in a string. Its text has U+FFFD for each.
-fn lone_surrogates(string: &str) -> Vec<String> {
-    let escapes = Escape::Backslash.find_all(string.as_bytes()).map(|(range, _)| &string[range]);
-    let escapes = escapes.filter(|it| it.len() == r"\ud800".len()).map(str::to_ascii_lowercase);
-    escapes.filter(|it| (r"\ud800"..=r"\udfff").contains(&&**it)).collect()
+/// A hash of the halves of surrogate pairs that stand alone in a string, and of what is before each.
+/// The string's text has U+FFFD for all of them.
+fn hash_lone_surrogates(string: &str, key: &RandomState) -> u64 {
+    let (mut hash, mut at) = (0, 0);
+    for (range, _) in Escape::Backslash.find_all(string.as_bytes()) {
+        let digits = string[range.clone()].strip_prefix(r"\u");
+        if let Some(Ok(unit @ 0xd800..=0xdfff)) = digits.map(|it| u16::from_str_radix(it, 16)) {
+            hash = key.hash_one((hash, unescape(&string[at..range.start]), unit));
+            at = range.end;
+        }
+    }
+    hash
 }
 
 fn hash(element: Element<'_>, key: &RandomState) -> u64 {
@@ -135,7 +142,7 @@ fn hash(element: Element<'_>, key: &RandomState) -> u64 {
         b'[' => element
             .items()
             .fold(key.hash_one(kind), |before, item| key.hash_one((before, hash(item, key)))),
-        b'"' => key.hash_one((kind, element.text(), lone_surrogates(element.json()))),
+        b'"' => key.hash_one((kind, element.text(), hash_lone_surrogates(element.json(), key))),
         b't' | b'f' | b'n' => key.hash_one((kind, kind)),
         _ => {
             let digits = Digits::of(element);
