@@ -225,10 +225,6 @@ fn backslash(text: &[u8]) -> Option<(usize, Meaning)> {
         b'u' => return unicode(text),
         b'U' => return Some((10, character(text.get(2..10)?, 16)?)),
         b'0'..=b'3' => return Some((4, byte(text.get(1..4)?, 8)?)),
-        // PostgreSQL writes `\x` once, before all the bytes of a value.
-        b'x' if text.get(2..18).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit)) => {
-            return None;
-        }
         b'x' => return Some((4, byte(text.get(2..4)?, 16)?)),
         b'\r' | b'\n' => {
             let line = text[1..].strip_prefix(b"\r\n").unwrap_or(&text[2..]);

@@ -5,13 +5,16 @@ use std::{ops::Range, sync::LazyLock};
 
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding};
 
-use crate::common::json::next_string;
+use crate::common::json::{next_string, unquote};
 
 /// No software wraps at fewer columns.
 const NARROWEST_LINE: usize = 16;
 
 /// Lines that were joined with spaces, as by a shell, are at least this wide.
 const NARROWEST_JOINED_LINE: usize = 60;
+
+/// A wrapped line is shorter than this as a JSON string, also with escapes such as `\u002B`.
+const LONGEST_QUOTED_LINE: usize = 160;
 
 /// A longer line that is a whole number of groups is taken to have nothing stuck to its front.
 const LONG_LINE: usize = 4096;
@@ -164,7 +167,8 @@ fn next_quoted_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
     let next = opening + 1..opening + 1 + count(&text[opening + 1..], is_symbol);
     let after = text[next.end + padding(&text[next.end..])..].trim_ascii_start();
     let is_key = after.strip_prefix(&[*quote])?.trim_ascii_start().starts_with(b":");
-    (!next.is_empty() && !is_key).then_some(next)
+    let width = next.len() + padding(&text[next.end..]);
+    (is_whole_groups(width) && !is_key).then_some(next)
 }
 
 /// Whether a line of wrapped base64 other than the last can have this many symbols.
@@ -172,20 +176,25 @@ fn is_full_line(symbols: usize) -> bool {
     matches!(symbols, 60 | 64 | 72 | 76)
 }
 
+fn is_whole_groups(width: usize) -> bool {
+    width > 0 && width.is_multiple_of(4)
+}
+
 /// The end of the items of a JSON array that are lines of base64, from the one at `first` on, if
 /// there are several.
 pub(super) fn end_of_listed_lines(json: &[u8], first: Range<usize>) -> Option<usize> {
     // How many symbols and signs of padding a string holds, if it has nothing else but a line's end.
     let width = |string: &Range<usize>| {
-        let written = json.get(string.start + 1..string.end - 1)?;
-        let width = count(written, |byte| is_symbol(byte) || byte == b'=');
-        matches!(&written[width..], b"" | br"\n" | br"\r\n").then_some(width)
+        let line = unquote(json.get(string.clone()).filter(|it| it.len() >= 2)?);
+        let width = count(line.as_bytes(), |byte| is_symbol(byte) || byte == b'=');
+        matches!(&line[width..], "" | "\n" | "\r\n").then_some(width)
     };
     let mut last = first.clone();
-    while (NARROWEST_JOINED_LINE..100).contains(&last.len())
+    while (NARROWEST_JOINED_LINE..LONGEST_QUOTED_LINE).contains(&last.len())
         && width(&last).is_some_and(is_full_line)
         && let Some(next) = next_string(json, last.end)
-        && width(&next).is_some()
+        && next.len() < LONGEST_QUOTED_LINE
+        && width(&next).is_some_and(is_whole_groups)
         && !json[next.end..].trim_ascii_start().starts_with(b":")
     {
         last = next;

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr, memchr2, memchr2_iter, memmem};
 use regex::bytes::Regex;
 
 use super::{
@@ -20,6 +20,7 @@ const LONGEST_TYPE: usize = 64;
 
 /// How far before its name the value of a pair may start.
 const FARTHEST_VALUE: usize = 4096;
+const LABELS_TRIED: usize = 4;
 
 /// The words that follow an option's name in prose.
 const PROSE: [&[u8]; 10] =
@@ -58,7 +59,7 @@ impl Keys {
 
     /// The whole name whose last part lies at `end`, if a key covers it.
     fn whole_name(&self, text: &[u8], end: Range<usize>) -> Option<Range<usize>> {
-        let before = trim_end(&text[..end.start], |byte| is_word(byte) || b"-.".contains(&byte));
+        let before = trim_end(&text[..end.start], is_in_name);
         let start = before.len() + count(&text[before.len()..end.start], |byte| byte == b'-');
         // In `\npassword` or `%20password` the name is found once the escapes have been undone.
         if start < end.start && matches!(before.last(), Some(b'\\' | b'%')) {
@@ -71,7 +72,7 @@ impl Keys {
     /// Each entry, in the order of the keys.
     pub(super) fn entries(&self, text: &[u8]) -> impl Iterator<Item = Entry> {
         let mut at = 0;
-        std::iter::from_fn(move || {
+        let entries = std::iter::from_fn(move || {
             loop {
                 let found = self.ends.find_at(text, at)?;
                 at = found.end() - 1;
@@ -85,8 +86,19 @@ impl Keys {
                     return Some(entry);
                 }
             }
-        })
+        });
+        entries.chain(self.last_entry(text))
     }
+
+    /// The entry whose name ends the text, and so has no byte after it for `ends` to match.
+    fn last_entry(&self, text: &[u8]) -> Option<Entry> {
+        let name = trim_end(text, is_in_name).len()..text.len();
+        reversed_pair(text, name.clone()).filter(|_| self.whole_name(text, name).is_some())
+    }
+}
+
+fn is_in_name(byte: u8) -> bool {
+    is_word(byte) || b"-.".contains(&byte)
 }
 
 /// `const name: Type = "value"`, and the same without the colon.
@@ -190,8 +202,9 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     };
     let label = name.end + count(rest, is_gap);
     let label = label..label + count(&text[label..], is_word);
-    let starts_item = text[..label.start].ends_with(b"- ");
-    if pairs::is_value_label(&text[label.clone()]) && !starts_item {
+    let is_of_next_item =
+        || text[..label.start].ends_with(b"- ") && reversed_pair(text, name.clone()).is_some();
+    if pairs::is_value_label(&text[label.clone()]) && !is_of_next_item() {
         return assignment(text, label);
     }
     // A property list.
@@ -224,12 +237,15 @@ fn reversed_pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     let before = trim_end(before, is_quote).trim_ascii_end();
     let offset = before.len().saturating_sub(FARTHEST_VALUE);
     let member = before[offset..].strip_suffix(b",").unwrap_or(&before[offset..]);
-    let end = memmem::rfind(member, b"alue")? + "alue".len();
-    let label = trim_end(&member[..end], is_word).len()..end;
-    if end == member.len() || !pairs::is_value_label(&member[label.clone()]) {
-        return None;
-    }
-    let Entry { value, is_member, needs_quotes } = assignment(member, label)?;
+    let labels = memchr2_iter(b'v', b'V', member).rev().filter_map(|start| {
+        let end = start + "value".len();
+        member.get(start..=end).filter(|word| pairs::is_value_label(&word[..word.len() - 1]))?;
+        Some(trim_end(&member[..end], is_word).len()..end)
+    });
+    // The value itself may hold that word.
+    let Entry { value, is_member, needs_quotes } = (labels.take(LABELS_TRIED))
+        .filter(|label| pairs::is_value_label(&member[label.clone()]))
+        .find_map(|label| assignment(member, label))?;
     // Anything else between the two, such as `- ` or `}, {`, starts another pair.
     let is_adjacent = member[value.end..].iter().all(|byte| is_quote(*byte));
     let value = offset + value.start..offset + value.end;

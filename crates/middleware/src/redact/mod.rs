@@ -26,14 +26,14 @@
 //! | Escapes | Those of JSON, `\x2f`, `\057`, `\u{2f}`, `%2F`, `&amp;`, `&#47;`, quoted-printable, a shell's `\$`, a `\` that continues a line, doubled quotes and a terminal's colours |
 //! | Character sets | UTF-8, UTF-16, UTF-32 and Latin-1, with either line ending |
 //! | Base64 | Standard or URL-safe, padded or not, wrapped or not; in a `blob`, an image, a list of lines, or amid text such as a diff or a numbered listing |
-//! | Bytes as numbers | Text in hex; a list such as `[115, 107]`, in which a pattern counts only if it starts with a fixed text |
+//! | Bytes as numbers | Text in hex, with nothing but line breaks between its digits; a list such as `[115, 107]`, in which a pattern counts only if it starts with a fixed text |
 //! | Compression | gzip, zlib and zip, within base64 or a list of bytes |
 //! | JSON in text | Whole, in lines, amid prose or cut short; also as Python or JavaScript prints it |
 //!
 //! It also reads the text of a message's content blocks as one, for a secret that is split over them.
 //!
 //! Only the secret is replaced, and base64 that held one is encoded anew. A compressed file that holds
-//! one is replaced whole. So is a string with more than 16 encodings inside one another, with more
+//! one is replaced whole, as is each line of base64 that is an item of an array. So is a string with more than 16 encodings inside one another, with more
 //! than 200,000 secrets, or that unpacks to more than 100 times the size of its message or 256 MiB.
 //! What is encrypted, drawn in pixels or compressed in another way is not text that it can read.
 //!
@@ -54,11 +54,13 @@ mod entries;
 mod keys;
 mod numerals;
 mod pairs;
+mod pattern;
 mod redactor;
 mod search;
 mod secrets;
 mod values;
 mod walk;
+mod wrapped;
 mod zone;
 
 use std::{fmt, sync::Arc};
@@ -96,6 +98,9 @@ impl Redact {
 
     /// Redacts what a [regular expression](regex#syntax) matches, or only its group `secret` if it
     /// has one. A malformed one fails the build.
+    ///
+    /// A token of a fixed prefix and 12 or more further bytes is also found where it is wrapped, at
+    /// 40 columns or more. If its first line is a match by itself, only that is taken.
     pub fn pattern(mut self, regex: impl Into<String>) -> Self {
         self.patterns.push(regex.into());
         self

@@ -21,12 +21,12 @@ impl<'a> Search<'a> {
         let (shortest, mut at) = (SHORTEST_HEX.max(self.secrets.shortest * 2), 0);
         while let Some(digits) = next_stretch(text, at, shortest, |it| it.is_ascii_hexdigit()) {
             at = digits.end;
-            let bytes = HEXLOWER_PERMISSIVE.decode(&text[digits.clone()]).unwrap_or_default();
-            if is_text(&bytes) {
-                for Edit { range, .. } in self.bytes(&bytes)? {
-                    let written = self.hide(range.start * 2..range.end * 2);
-                    Self::add(&mut edits, written.shifted(digits.start))?;
-                }
+            let Some(dump) = Dump::read(text, digits) else { continue };
+            at = at.max(dump.position(dump.bytes.len() * 2 - 1) + 1);
+            let found = self.bytes(&dump.bytes)?.into_iter().map(|edit| edit.range);
+            for range in found.filter(|range| !range.is_empty()) {
+                let written = dump.position(range.start * 2)..dump.position(range.end * 2 - 1) + 1;
+                Self::add(&mut edits, self.hide(written))?;
             }
         }
         Ok(edits)
@@ -49,6 +49,48 @@ impl<'a> Search<'a> {
         let list = serde_json::to_vec(&redacted).expect("bytes serialize");
         Some(Edit { keeps_text: true, ..Edit::new(range, list) })
     }
+}
+
+/// Text in hex, on one line or on several of one width, as `xxd -p` writes it.
+struct Dump {
+    start: usize,
+    width: usize,
+    /// The length of a line break.
+    gap: usize,
+    bytes: Vec<u8>,
+}
+
+impl Dump {
+    fn read(text: &[u8], first: Range<usize>) -> Option<Self> {
+        let width = first.len() / 2 * 2;
+        // An odd number of digits was cut short at one end or the other.
+        let (start, mut bytes) = (first.start..=first.end - width)
+            .map(|start| (start, decode(&text[start..start + width])))
+            .find(|(_, bytes)| is_text(bytes))?;
+        let line_break = if text[first.end..].starts_with(b"\r") { &b"\r\n"[..] } else { b"\n" };
+        let (mut rest, mut digits) = (&text[start + width..], width);
+        while digits == width
+            && let Some(line) = rest.strip_prefix(line_break)
+        {
+            digits = count(line, |byte| byte.is_ascii_hexdigit());
+            let next = decode(&line[..digits / 2 * 2]);
+            if digits > width || !is_text(&next) {
+                break;
+            }
+            bytes.extend(next);
+            rest = &line[digits..];
+        }
+        Some(Self { start, width, gap: line_break.len(), bytes })
+    }
+
+    /// Where a digit stands in the text.
+    fn position(&self, digit: usize) -> usize {
+        self.start + digit + digit / self.width * self.gap
+    }
+}
+
+fn decode(digits: &[u8]) -> Vec<u8> {
+    HEXLOWER_PERMISSIVE.decode(digits).expect("they are an even number of hex digits")
 }
 
 /// The list at `start` and its bytes, if it has `least` or more and nothing else. Go prints no

@@ -5,6 +5,7 @@ use mcp_extend::{Payload, SetupError};
 use super::{
     compressed::Allowance,
     edit::{self, Rewriter},
+    pattern::Pattern,
     search::{Replacement, Search},
     secrets::Secrets,
     walk::Walk,
@@ -38,9 +39,15 @@ impl Redactor {
         replacement: &str,
     ) -> Result<Self, SetupError> {
         let quoted = Payload::from(replacement).to_string();
+        let compile = |(source, number): (&&str, usize)| {
+            Pattern::new(source).map_err(|cause| {
+                format!("pattern {number} is not a usable regular expression: {cause}")
+            })
+        };
+        let patterns: Vec<_> = patterns.iter().zip(1..).map(compile).collect::<Result<_, _>>()?;
         Ok(Self(Arc::new(Compiled {
-            all: Secrets::new(patterns, literals, keys)?,
-            distinctive: Secrets::distinctive(patterns, literals)?,
+            all: Secrets::new(&patterns, literals, keys)?,
+            distinctive: Secrets::distinctive(&patterns, literals)?,
             replacement: Replacement { text: replacement.to_owned(), quoted },
         })))
     }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memmem, memrchr};
 use serde::de::IgnoredAny;
 
 use super::{
@@ -142,7 +142,9 @@ impl<'a> Search<'a> {
                     search.byte_lists(&text, search.hex(&text, search.base64(&text)?)?)?;
                 break search.quoted_printable(&text, search.merged(plain, encoded)?)?;
             };
-            levels.push((escape, plain));
+            // PostgreSQL writes `\x` once, before all the bytes of a value.
+            let has_bytea = escape == Escape::Backslash && memmem::find(&text, br"\x").is_some();
+            levels.push((escape, if has_bytea { search.hex(&text, plain)? } else { plain }));
             text = decoded.into();
         };
         // Keeping each level's text would take many times the memory, so it is decoded again.

@@ -138,7 +138,11 @@ impl<'a> Search<'a> {
             {
                 lines_end = end;
                 if self.is_secret_base64(&json[start..end]) {
-                    sink(Edit::new(start..end, self.replacement.quoted.as_bytes()));
+                    // Each is replaced by itself, so that a row of a table keeps its columns.
+                    let next = |line: &Range<usize>| json::next_string(&json[..end], line.end);
+                    for line in std::iter::successors(Some(start..at), next) {
+                        sink(Edit::new(line, self.replacement.quoted.as_bytes()));
+                    }
                     at = end;
                     continue;
                 }

@@ -167,6 +167,26 @@ fn a_literal_is_found_wherever_it_is_wrapped() {
     assert_eq!(redacted(format!("{}\\\n  {}", &KEY[..9], &KEY[9..])), "a: [redacted].");
 }
 
+#[test]
+fn a_token_is_found_where_a_full_line_ends_within_it() {
+    let rules = rules().pattern(r"(?i)clé=(?<secret>[0-9a-f]{16})\b");
+    let redactor = rules.redactor().unwrap();
+    let words = "Lorem ipsum dolor sit amet, consectetur:";
+    for line_break in ["\n", "\r\n  "] {
+        for cut in 1..23 {
+            let text = format!("{words} {}{line_break}{}\nNext", &KEY[..cut], &KEY[cut..]);
+            assert_eq!(redactor.text(&text), format!("{words} [redacted]\nNext"));
+        }
+        let text = format!("{words} CLÉ=01234567{line_break}89abcdef.");
+        assert_eq!(redactor.text(&text), format!("{words} CLÉ=[redacted]."));
+    }
+    let whole = format!("{words} {KEY}\nNext");
+    assert_eq!(redactor.text(&whole), format!("{words} [redacted]\nNext"));
+    for harmless in ["sk-learn\ninternationalization", &format!("{words} task-\n{}", &KEY[3..])] {
+        assert_eq!(redactor.text(harmless), harmless);
+    }
+}
+
 #[tokio::test]
 async fn base64_is_read_across_a_list_of_its_lines() {
     for end in ["", "\n"] {
@@ -175,7 +195,10 @@ async fn base64_is_read_across_a_list_of_its_lines() {
             Vec::from_iter(wrap(&base64, 76, "\n").lines().map(|line| format!("{line}{end}")))
         };
         let listed = |secret| Payload::from(json!([lines(secret), "next"]));
-        assert_eq!(value(listed(KEY)).await, Payload::from(json!([["[redacted]"], "next"])));
+        let hidden = Payload::from(json!([vec!["[redacted]"; lines(KEY).len()], "next"]));
+        assert_eq!(value(listed(KEY)).await, hidden);
+        let escaped = listed(KEY).to_json().replace('L', r"\u004c");
+        assert_eq!(value(Payload::parse(&escaped).unwrap()).await, hidden);
         assert_eq!(value(listed("harmless")).await, listed("harmless"));
 
         for joint in ["', '", "'\n '"] {
@@ -186,6 +209,32 @@ async fn base64_is_read_across_a_list_of_its_lines() {
             assert_eq!(value(printed("harmless")).await, &*printed("harmless"));
         }
     }
+}
+
+#[tokio::test]
+async fn the_cell_after_base64_stays() {
+    let row =
+        |secret: &str| json!([BASE64_STANDARD.encode(format!("{secret} {:>20}", 1)), "admin", 3]);
+    assert_eq!(value(Payload::from(row(KEY))).await, Payload::from(row("[redacted]")));
+}
+
+#[test]
+fn hex_may_be_wrapped_or_cut() {
+    let redactor = rules().redactor().unwrap();
+    let hex = |text: &str| String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
+    for before in 0..30 {
+        let text = |secret| format!("{} {secret} and more", ".".repeat(before));
+        let expected = hex(&text("@")).replace("40", "[redacted]");
+        for line_break in ["\n", "\r\n"] {
+            let redacted = redactor.text(&wrap(&hex(&text(KEY)), 60, line_break)).into_owned();
+            assert_eq!(redacted.replace(line_break, ""), expected);
+        }
+        let whole = hex(&text(KEY));
+        assert_eq!(redactor.text(&whole[1..]), &expected[1..]);
+        assert_eq!(redactor.text(&whole[..whole.len() - 1]), &expected[..expected.len() - 1]);
+    }
+    let redactor = rules().pattern(r"\b[0-9a-f]{32}\b").redactor().unwrap();
+    assert_eq!(redactor.text(&format!(r"b'\x00{}'", "0f".repeat(16))), r"b'\x00[redacted]'");
 }
 
 #[tokio::test]
