@@ -3,6 +3,10 @@
 use async_compression::tokio::bufread::{GzipEncoder, ZlibEncoder};
 use axum::{body::Body, response::Redirect};
 use mcp_extend::http::HttpTransport;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
 use tokio_util::io::ReaderStream;
 
 use super::mock::*;
@@ -66,6 +70,23 @@ async fn a_user_and_password_in_the_url_are_basic_authorization() {
     let mock = Mock::new(|_| None).await;
     connect(transport(&mock.url.replace("//", "//ada:p%40ss@"))).await.unwrap();
     assert_eq!(mock.all("initialize")[0].header("authorization"), "Basic YWRhOnBAc3M=");
+}
+
+#[both_runtimes]
+async fn headers_may_be_many_and_folded() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+        stream.read_until(b'}', &mut Vec::new()).await.unwrap();
+        let headers = "X-Note: one\r\n two\r\n".repeat(400);
+        let response = format!("HTTP/1.1 402 Pay\r\n{headers}Content-Length: 4\r\n\r\ncoin");
+        stream.write_all(response.as_bytes()).await.unwrap();
+        stream.read_to_end(&mut Vec::new()).await
+    });
+    let client = client().revisions(Revision::LATEST..).build().unwrap();
+    let error = client.connect(HttpTransport::new(url)).await.unwrap_err();
+    assert!(error.to_string().contains("coin"), "{error}");
 }
 
 #[both_runtimes]

@@ -32,6 +32,8 @@ pub(crate) const OUR_USER_AGENT: &str = concat!("mcp-extend/", env!("CARGO_PKG_V
 const CHALLENGES: usize = 3;
 const REDIRECTS: usize = 10;
 const COOKIES: usize = 50;
+/// Node takes 16 KiB of headers, which is about this many.
+const HEADERS: usize = 500;
 
 /// Makes the requests of one connection. None of them leaves the origin of `url`.
 pub(super) struct WebClient {
@@ -278,6 +280,7 @@ fn default_client(url: &Url) -> reqwest::Result<reqwest::Client> {
     let mut builder = reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_max_headers(HEADERS)
         // Node and uvicorn close an idle connection after 5 s, and a POST that meets that cannot be
         // repeated.
         .pool_idle_timeout(Duration::from_secs(3));
