@@ -209,6 +209,17 @@ async fn a_slow_handler_asks_for_more_scopes_in_both_eras() {
 }
 
 #[both_runtimes]
+async fn an_outage_says_when_to_try_again() {
+    let down = Error::new(1, "Down").with_http_status(StatusCode::SERVICE_UNAVAILABLE);
+    let server = server()
+        .on_named_request("work", move |(), _| std::future::ready(Err::<(), _>(down.clone())));
+    let url = serve(server.build().unwrap().http()).await;
+    let response = post_stateless(&url, &request(1, "work", json!({}))).send().await.unwrap();
+    assert_eq!(response.status(), 503);
+    assert_eq!(response.headers()["retry-after"], "1");
+}
+
+#[both_runtimes]
 async fn a_status_is_our_own_to_give_and_a_peers_is_not_passed_on() {
     let fail = |error: Error| move |(), _| std::future::ready(Err::<(), _>(error.clone()));
     let pay = Error::new(1, "Pay").with_http_status(StatusCode::PAYMENT_REQUIRED);

@@ -153,14 +153,11 @@ impl Rejection {
         let mut response =
             body::message(status, Outbound::response(id.as_ref(), &answer, revision));
         apply_status(shared, &error, caller, &mut response);
-        if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        }
         response
     }
 }
 
-/// Gives the response that carries `error` the status and challenge that the error asks for.
+/// Gives the response that carries `error` the status and headers that the error asks for.
 pub(super) fn apply_status(
     shared: &Shared,
     error: &Error,
@@ -169,6 +166,9 @@ pub(super) fn apply_status(
 ) {
     if let Some(status) = error.response_status() {
         *response.status_mut() = status;
+    }
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     if let Some(challenge) = auth::challenge(shared, error, caller) {
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
