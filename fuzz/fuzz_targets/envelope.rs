@@ -154,7 +154,8 @@ fn has_one_reading(message: &Json) -> bool {
     let Json::Object(members) = message else { return false };
     let count = |key: &str| members.iter().filter(|(name, _)| name == key).count();
     let is_mixed = count("result") + count("error") > 0;
-    count("id") <= 1 && count("method") == 1 && (!is_mixed || message.is_acceptable(NESTING))
+    let is_also_a_request = count("params") > 0 && message.is_acceptable(NESTING);
+    count("id") <= 1 && count("method") == 1 && (!is_mixed || is_also_a_request)
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

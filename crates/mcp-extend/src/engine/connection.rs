@@ -24,6 +24,7 @@ use crate::{
         Message, Notification, Revision, core,
         frame::{Frame, Outbound},
         method::{Cancelled, Initialize},
+        misprint::Misprints,
     },
 };
 
@@ -188,12 +189,10 @@ impl Connection {
         }
     }
 
-    /// Fails the request whose response was [misprinted](crate::protocol::misprint), unless a proper
-    /// one follows.
-    pub(crate) fn take_misprint(self: &Arc<Self>, id: RequestId) {
-        if !self.pending.contains(&id) {
-            return;
-        }
+    /// If a line that is no message ends a [misprinted](crate::protocol::misprint) response, its
+    /// request fails, unless a proper one follows.
+    pub(crate) fn take_stray_line(self: &Arc<Self>, line: &[u8], misprints: &mut Misprints) {
+        let Some(id) = misprints.read(line, |id| self.pending.contains(id)) else { return };
         let connection = self.clone();
         tokio::spawn(async move {
             sleep(MISPRINT_GRACE).await;

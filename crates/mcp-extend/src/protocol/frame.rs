@@ -148,7 +148,13 @@ impl Envelope {
         let id = self.id.as_ref().and_then(Payload::to_id);
         // Some peers have one type for all messages, and write its unused members as `null`.
         let has_method = self.method.as_ref().is_some_and(|method| !method.is_null());
-        if !has_method && (self.result.is_some() || self.error.is_some()) {
+        let mut outcomes = self.result.iter().chain(&self.error);
+        let is_response = match has_method {
+            // Others repeat the request's method in its response.
+            true => self.params.is_none() && outcomes.any(Payload::is_object),
+            false => outcomes.next().is_some(),
+        };
+        if is_response {
             let outcome = match (self.result, self.error.filter(|error| !error.is_null())) {
                 (Some(result), None) if self.jsonrpc && result.is_object() => Ok(result),
                 (result, Some(error)) if result.as_ref().is_none_or(Payload::is_null) => {

@@ -139,10 +139,8 @@ async fn read(
             lines.space().push(b'\n');
         }
         while let Some((frame, line)) = lines.next() {
-            if let (Frame::Refused(None, _), Side::Client) = (&frame, connection.endpoint.side)
-                && let Some(id) = misprints.read(line)
-            {
-                connection.take_misprint(id);
+            if let (Frame::Refused(None, _), Side::Client) = (&frame, connection.endpoint.side) {
+                connection.take_stray_line(line, &mut misprints);
             }
             // A client that does not read its answers gets no further.
             let is_owed_an_answer = matches!(

@@ -20,6 +20,7 @@ const ANSWERS: &[(&str, Option<&str>)] = &[
         r#"{"jsonrpc":"2.0","id":ID,"method":null,"params":null,"result":{},"error":null}"#,
         Some("{}"),
     ),
+    (r#"{"jsonrpc":"2.0","id":ID,"method":"work","result":{}}"#, Some("{}")),
     (r#"[{"jsonrpc":"2.0","id":ID,"result":{}}]"#, Some("{}")),
     (r#"debug {"a": "tru...{"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
     (r#"args={"a": 1, ... {"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
@@ -86,11 +87,13 @@ async fn a_misprinted_response_fails_its_call_unless_a_proper_one_follows() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_log_of_the_request_does_not_fail_it() {
+async fn a_log_does_not_fail_a_call() {
     for log in [
         "{\n  \"jsonrpc\": \"2.0\",\n  \"id\": ID,\n  \"method\": \"work\"\n}",
         "{'jsonrpc': '2.0', 'id': ID, 'method': 'work'}",
         "{\n  \"id\": ID,\n  \"result\": \"started\"\n}",
+        "Asking the node\n{'jsonrpc': '2.0', 'id': ID, 'result': '0x10'}",
+        "{'jsonrpc': '2.0', 'id': 99, 'result': {}}\n{'jsonrpc': '2.0', 'id': ID, 'result': {}}",
     ] {
         let error = work(&on_a_byte_stream(log).await).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Cancelled(mcp_extend::Reason::TimedOut), "{log}");
