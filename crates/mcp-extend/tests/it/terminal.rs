@@ -30,8 +30,9 @@ async fn host() {
 /// Runs `line` in a shell, types each answer after its cue, and gives all that the terminal showed.
 async fn on_a_terminal(line: &str, answers: &[(&str, &str)]) -> String {
     let host = r#"host() { "$TESTS" terminal::host --exact --ignored --nocapture; }"#;
-    let mut script = Command::new("script");
-    script.args(["-qc", &format!("{host}; {line}"), "/dev/null"]);
+    // Tests that a script has started in the background inherit an ignored SIGINT.
+    let mut script = Command::new("env");
+    script.args(["--default-signal=INT", "script", "-qc", &format!("{host}; {line}"), "/dev/null"]);
     script.env("SHELL", "/bin/sh").env("TESTS", std::env::current_exe().unwrap());
     script.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     let mut script = script.spawn().unwrap();
