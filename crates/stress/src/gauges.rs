@@ -12,8 +12,6 @@ use cap::Cap;
 use serde::{Deserialize, Serialize};
 use tokio::{runtime::Handle, time::Instant};
 
-use crate::PATIENCE;
-
 /// Resident memory would hide a leak among the pages that the allocator keeps, so bytes are counted.
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
@@ -47,9 +45,10 @@ impl Gauges {
     /// Waits until `read` shows no more than these.
     pub(crate) async fn restored(
         self,
+        patience: Duration,
         mut read: impl AsyncFnMut() -> Result<Self>,
     ) -> Result<Self> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + patience;
         loop {
             let now = read().await?;
             let is_idle = now.tasks <= self.tasks && now.descriptors <= self.descriptors;
@@ -58,7 +57,7 @@ impl Gauges {
             }
             if Instant::now() > deadline {
                 bail!(
-                    "it began with {self}, and is left with {now} and {} unfinished guards",
+                    "it should hold {self}, and is left with {now} and {} unfinished guards",
                     now.guards
                 );
             }

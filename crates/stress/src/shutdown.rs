@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     due,
+    gauges::Gauges,
     subject::{self, Act, Carrier, Job, Order, Settings, Stopped, Subject},
     wire::{Message, Socket},
 };
@@ -59,8 +60,10 @@ pub(crate) async fn run(size: usize) -> Result<()> {
     {
         checked??;
     }
-    let after = subject.restored().await?;
-    ensure!(after.tasks == 0 && after.guards == 0, "work goes on after the shutdown: {after:?}");
+    // The runtime drops an aborted task a moment after `serve` has returned.
+    let at_rest = Gauges { tasks: 0, guards: 0, ..subject.idle };
+    let rested = at_rest.restored(SLACK, async || subject.gauges().await).await;
+    rested.context("work goes on after the shutdown")?;
     println!(
         "{0} calls finished, {0} were cancelled, and {1} streams ended",
         size / 12 * 4,

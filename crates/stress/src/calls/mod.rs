@@ -12,7 +12,7 @@ use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use tokio::time::Instant;
 
 use crate::{
-    due,
+    PATIENCE, due,
     gauges::{Gauges, Size},
     subject::{self, Act, Audit, Carrier, FAILED, Job, OVERRAN, Order, Ports, Settings, Subject},
 };
@@ -163,7 +163,7 @@ pub(crate) async fn run(size: usize, mut rng: StdRng) -> Result<()> {
         ensure!(audit.ended_early.contains_key(reason), "no call ended as {reason}");
     }
     println!("server: from {}, to {theirs}; at most {}", subject.idle, Size(theirs.peak_heap));
-    let now = ours.restored(async || Gauges::read()).await.context("the client leaks")?;
+    let now = ours.restored(PATIENCE, async || Gauges::read()).await.context("the client leaks")?;
     println!("client: from {ours}, to {now}");
     Ok(())
 }

@@ -18,7 +18,7 @@ pub(crate) use self::{
     process::{serve, serve_stdio},
     tools::{Act, Audit, FAILED, Job, NAP, NOTE, OVERRAN},
 };
-use crate::{due, gauges::Gauges};
+use crate::{PATIENCE, due, gauges::Gauges};
 
 /// Where the server differs from the defaults.
 #[derive(Default, Serialize, Deserialize)]
@@ -204,6 +204,6 @@ impl Subject {
 
     /// Waits until the server holds what it began with.
     pub(crate) async fn restored(&mut self) -> Result<Gauges> {
-        self.idle.restored(async || self.gauges().await).await.context("the server leaks")
+        self.idle.restored(PATIENCE, async || self.gauges().await).await.context("the server leaks")
     }
 }
