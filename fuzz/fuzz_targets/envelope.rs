@@ -154,7 +154,10 @@ fn has_one_reading(message: &Json) -> bool {
     let Json::Object(members) = message else { return false };
     let count = |key: &str| members.iter().filter(|(name, _)| name == key).count();
     let is_mixed = count("result") + count("error") > 0;
-    let is_also_a_request = count("params") > 0 && message.is_acceptable(NESTING);
+    let is_object = |key: &str| matches!(message.get(key), Some(Json::Object(_)));
+    let is_response = (is_object("result") || is_object("error"))
+        && message.get("params").is_none_or(Json::is_null);
+    let is_also_a_request = !is_response && message.is_acceptable(NESTING);
     count("id") <= 1 && count("method") == 1 && (!is_mixed || is_also_a_request)
 }
 

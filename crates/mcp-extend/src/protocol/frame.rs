@@ -151,7 +151,10 @@ impl Envelope {
         let mut outcomes = self.result.iter().chain(&self.error);
         let is_response = match has_method {
             // Others repeat the request's method in its response.
-            true => self.params.is_none() && outcomes.any(Payload::is_object),
+            true => {
+                self.params.as_ref().is_none_or(Payload::is_null)
+                    && outcomes.any(Payload::is_object)
+            }
             false => outcomes.next().is_some(),
         };
         if is_response {

@@ -21,6 +21,7 @@ const ANSWERS: &[(&str, Option<&str>)] = &[
         Some("{}"),
     ),
     (r#"{"jsonrpc":"2.0","id":ID,"method":"work","result":{}}"#, Some("{}")),
+    (r#"{"jsonrpc":"2.0","id":ID,"method":"work","params":null,"result":{}}"#, Some("{}")),
     (r#"[{"jsonrpc":"2.0","id":ID,"result":{}}]"#, Some("{}")),
     (r#"debug {"a": "tru...{"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
     (r#"args={"a": 1, ... {"jsonrpc":"2.0","id":ID,"result":{}}"#, Some("{}")),
