@@ -5,6 +5,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding};
 
+use super::search::is_text;
 use crate::common::json::{next_string, unquote};
 
 /// No software wraps at fewer columns.
@@ -167,8 +168,8 @@ fn next_quoted_line(text: &[u8], line: &Range<usize>) -> Option<Range<usize>> {
     let next = opening + 1..opening + 1 + count(&text[opening + 1..], is_symbol);
     let after = text[next.end + padding(&text[next.end..])..].trim_ascii_start();
     let is_key = after.strip_prefix(&[*quote])?.trim_ascii_start().starts_with(b":");
-    let width = next.len() + padding(&text[next.end..]);
-    (is_whole_groups(width) && !is_key).then_some(next)
+    let line = &text[next.start..next.end + padding(&text[next.end..])];
+    (is_further_line(line) && !is_key).then_some(next)
 }
 
 /// Whether a line of wrapped base64 other than the last can have this many symbols.
@@ -176,25 +177,29 @@ fn is_full_line(symbols: usize) -> bool {
     matches!(symbols, 60 | 64 | 72 | 76)
 }
 
-fn is_whole_groups(width: usize) -> bool {
-    width > 0 && width.is_multiple_of(4)
+/// Whether symbols can follow a full line. Without padding, only what they decode to tells a last
+/// line from a word.
+fn is_further_line(line: &[u8]) -> bool {
+    (!line.is_empty() && line.len().is_multiple_of(4))
+        || TOLERANT.decode(line).is_ok_and(|bytes| is_text(&bytes))
 }
 
 /// The end of the items of a JSON array that are lines of base64, from the one at `first` on, if
 /// there are several.
 pub(super) fn end_of_listed_lines(json: &[u8], first: Range<usize>) -> Option<usize> {
-    // How many symbols and signs of padding a string holds, if it has nothing else but a line's end.
-    let width = |string: &Range<usize>| {
-        let line = unquote(json.get(string.clone()).filter(|it| it.len() >= 2)?);
-        let width = count(line.as_bytes(), |byte| is_symbol(byte) || byte == b'=');
-        matches!(&line[width..], "" | "\n" | "\r\n").then_some(width)
+    // Whether a string has only symbols, padding and a line's end, and the first two pass a test.
+    let holds = |string: &Range<usize>, test: fn(&[u8]) -> bool| {
+        json.get(string.clone()).filter(|it| it.len() >= 2).map(unquote).is_some_and(|line| {
+            let width = count(line.as_bytes(), |byte| is_symbol(byte) || byte == b'=');
+            matches!(&line[width..], "" | "\n" | "\r\n") && test(line[..width].as_bytes())
+        })
     };
     let mut last = first.clone();
     while (NARROWEST_JOINED_LINE..LONGEST_QUOTED_LINE).contains(&last.len())
-        && width(&last).is_some_and(is_full_line)
+        && holds(&last, |line| is_full_line(line.len()))
         && let Some(next) = next_string(json, last.end)
         && next.len() < LONGEST_QUOTED_LINE
-        && width(&next).is_some_and(is_whole_groups)
+        && holds(&next, is_further_line)
         && !json[next.end..].trim_ascii_start().starts_with(b":")
     {
         last = next;

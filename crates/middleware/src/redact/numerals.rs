@@ -15,10 +15,14 @@ use super::{
 /// Fewer digits are as often a number or a word.
 const SHORTEST_HEX: usize = 16;
 
+/// No dump wraps at fewer digits, though its secrets may be longer.
+const NARROWEST_DUMP: usize = 32;
+
 impl<'a> Search<'a> {
     /// Adds to `edits` those of the text that hex digits hold.
     pub(super) fn hex(self, text: &[u8], mut edits: Vec<Edit<'a>>) -> Found<'a> {
-        let (shortest, mut at) = (SHORTEST_HEX.max(self.secrets.shortest * 2), 0);
+        let shortest = self.secrets.shortest.saturating_mul(2).clamp(SHORTEST_HEX, NARROWEST_DUMP);
+        let mut at = 0;
         while let Some(digits) = next_stretch(text, at, shortest, |it| it.is_ascii_hexdigit()) {
             at = digits.end;
             let Some(dump) = Dump::read(text, digits) else { continue };

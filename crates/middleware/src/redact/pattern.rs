@@ -1,8 +1,12 @@
 //! A regular expression that matches secrets.
 
-use std::ops::Range;
+use std::{error::Error, ops::Range};
 
-use regex::bytes::{Captures, Regex};
+use memchr::memrchr;
+use regex_automata::{
+    Anchored, Input,
+    meta::{Config, Regex},
+};
 use regex_syntax::{
     ParserBuilder,
     hir::{Hir, literal::Extractor},
@@ -26,6 +30,7 @@ pub(super) struct Pattern {
 
 pub(super) struct Match {
     pub(super) start: usize,
+    end: usize,
     /// The group `secret`, or else the whole match.
     pub(super) secret: Range<usize>,
 }
@@ -33,45 +38,69 @@ pub(super) struct Match {
 impl Pattern {
     /// The error does not quote the pattern, which may hold a part of a secret.
     pub(super) fn new(source: &str) -> Result<Self, String> {
-        let regex = Regex::new(source).map_err(cause)?;
         let hir = ParserBuilder::new().utf8(false).build().parse(source).map_err(cause)?;
+        let config = Regex::config().utf8_empty(false);
+        let regex = compile(&hir, config.clone())?;
         let (prefix, shortest) = (prefix_length(&hir), hir.properties().minimum_len().unwrap_or(0));
         let has_prefix = prefix >= 3;
         let is_token = has_prefix && shortest >= prefix + SHORTEST_TOKEN_BODY;
-        let wrapped = is_token.then(|| wrapped::pattern(&hir)).transpose().map_err(cause)?;
-        Ok(Self { regex, wrapped, has_prefix, shortest })
+        // It is a few times as large as a pattern that has just passed the limit.
+        let wrapped = || compile(&wrapped::pattern(&hir), config.nfa_size_limit(None));
+        Ok(Self { regex, wrapped: is_token.then(wrapped).transpose()?, has_prefix, shortest })
     }
 
     pub(super) fn find_all(&self, text: &[u8]) -> impl Iterator<Item = Match> {
-        let wrapped = self.wrapped.as_ref().filter(|_| text.contains(&b'\n'));
         // Finding groups is slow, and most texts hold no secret.
-        let has_any = wrapped.unwrap_or(&self.regex).is_match(text);
-        has_any.then_some(()).into_iter().flat_map(move |()| {
-            let whole = self.regex.captures_iter(text).map(|found| Match::of(&found));
-            whole.chain(wrapped.into_iter().flat_map(move |regex| self.find_wrapped(regex, text)))
-        })
+        let whole = self.regex.find_iter(text).map(|found| found.range());
+        let whole = whole.filter_map(move |range| Match::starting(&self.regex, text, range));
+        let wrapped = self.wrapped.iter().filter(|_| text.contains(&b'\n'));
+        whole.chain(wrapped.flat_map(move |wrapped| self.find_wrapped(wrapped, text)))
     }
 
     /// The tokens that only match once their lines are joined.
     fn find_wrapped(&self, wrapped: &Regex, text: &[u8]) -> impl Iterator<Item = Match> {
-        wrapped.find_iter(text).filter_map(move |found| {
-            let range = wrapped::within_paragraph(text, found.range());
-            if ends_in_word(&text[..range.start]) || self.regex.is_match(&text[range.clone()]) {
-                return None;
+        let (mut at, mut paragraph_end) = (0, 0);
+        std::iter::from_fn(move || {
+            loop {
+                // The longest match could run on through all the tokens of a list.
+                let shortest = wrapped.find(Input::new(text).range(at..).earliest(true))?;
+                let start = shortest.start();
+                if start >= paragraph_end {
+                    paragraph_end = wrapped::paragraph_end(text, start);
+                }
+                at = shortest.end();
+                if ends_in_word(&text[..start]) {
+                    continue;
+                }
+                if let Some(whole) = Match::starting(&self.regex, text, start..paragraph_end) {
+                    at = whole.end;
+                } else if let Some(mut found) = Match::starting(wrapped, text, start..paragraph_end)
+                {
+                    let token = text[start..found.end].trim_ascii_end();
+                    found.secret.end = found.secret.end.min(start + token.len());
+                    // What it took from its last line may be the start of the next token.
+                    at = memrchr(b'\n', token).map_or(found.end, |newline| start + newline + 1);
+                    return Some(found);
+                }
             }
-            let mut found = Match::of(&wrapped.captures_at(&text[..range.end], range.start)?);
-            let secret = text[found.secret.clone()].trim_ascii_end();
-            found.secret.end = found.secret.start + secret.len();
-            Some(found)
         })
     }
 }
 
 impl Match {
-    fn of(captures: &Captures<'_>) -> Self {
-        let whole = captures.get_match();
-        Self { start: whole.start(), secret: captures.name("secret").unwrap_or(whole).range() }
+    /// The match that starts where `range` does, and ends within it.
+    fn starting(regex: &Regex, text: &[u8], range: Range<usize>) -> Option<Self> {
+        let mut groups = regex.create_captures();
+        regex.captures(Input::new(text).range(range).anchored(Anchored::Yes), &mut groups);
+        let whole = groups.get_match()?;
+        let secret = groups.get_group_by_name("secret").unwrap_or(whole.span()).range();
+        Some(Self { start: whole.start(), end: whole.end(), secret })
     }
+}
+
+fn compile(hir: &Hir, config: Config) -> Result<Regex, String> {
+    let built = Regex::builder().configure(config).build_from_hir(hir);
+    built.map_err(|error| error.source().map_or_else(|| cause(&error), cause))
 }
 
 fn prefix_length(hir: &Hir) -> usize {

@@ -1,6 +1,6 @@
 //! Finds secrets that an editor, a terminal or a YAML writer has wrapped over lines.
 
-use std::{cmp::Reverse, ops::Range};
+use std::cmp::Reverse;
 
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Capture, Hir, HirKind, Repetition};
@@ -28,13 +28,13 @@ pub(super) fn literals(literals: &[&str]) -> Result<Option<Regex>, regex::Error>
     // Of two that start at one place, the first is taken.
     literals.sort_by_key(|literal| Reverse(literal.len()));
     let all = literals.into_iter().map(phrase).collect::<Vec<_>>().join("|");
-    (!all.is_empty()).then(|| compile(&all)).transpose()
+    (!all.is_empty()).then(|| RegexBuilder::new(&all).size_limit(usize::MAX).build()).transpose()
 }
 
 /// Matches what the pattern does, with line breaks at any places.
-pub(super) fn pattern(pattern: &Hir) -> Result<Regex, regex::Error> {
+pub(super) fn pattern(pattern: &Hir) -> Hir {
     let line_break = regex_syntax::parse(BREAK).expect("a constant pattern is valid");
-    compile(&with_break_after_each(pattern, &line_break).to_string())
+    with_break_after_each(pattern, &line_break)
 }
 
 fn with_break_after_each(hir: &Hir, line_break: &Hir) -> Hir {
@@ -54,16 +54,11 @@ fn with_break_after_each(hir: &Hir, line_break: &Hir) -> Hir {
     }
 }
 
-/// The match as far as the end of the first line that is too short to have been wrapped.
-pub(super) fn within_paragraph(text: &[u8], found: Range<usize>) -> Range<usize> {
+/// Where the first line from `start` on ends that is too short to have been wrapped.
+pub(super) fn paragraph_end(text: &[u8], start: usize) -> usize {
     let is_short = |end: &usize| {
         end.checked_sub(NARROWEST_PAGE).is_none_or(|start| text[start..*end].contains(&b'\n'))
     };
-    let mut ends = memchr::memchr_iter(b'\n', &text[found.clone()]).map(|end| found.start + end);
-    found.start..ends.find(is_short).unwrap_or(found.end)
-}
-
-/// The source is a few times as large as something that has passed the limits already.
-fn compile(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).size_limit(usize::MAX).nest_limit(u32::MAX).build()
+    let mut ends = memchr::memchr_iter(b'\n', &text[start..]).map(|end| start + end);
+    ends.find(is_short).unwrap_or(text.len())
 }

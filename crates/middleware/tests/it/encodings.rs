@@ -187,6 +187,50 @@ fn a_token_is_found_where_a_full_line_ends_within_it() {
     }
 }
 
+#[test]
+fn a_wrapped_token_is_found_on_the_line_after_another_token() {
+    let redactor = rules().redactor().unwrap();
+    let wrapped = format!("{}\n{}", &KEY[..10], &KEY[10..]);
+    let text = format!("{KEY:>40}\n{:30}{wrapped}\n", "");
+    assert_eq!(redactor.text(&text).replace(' ', ""), "[redacted]\n[redacted]\n");
+}
+
+#[test]
+fn a_pattern_means_the_same_in_a_text_of_several_lines() {
+    for (pattern, token) in [
+        ("tok_(?:[a-z]{4})?[0-9]{16}", "tok_1234567890123456"),
+        ("sk-[a-z0-9]{20,}(?:=+)?", KEY),
+        (r"sk-(?:[a-z0-9]{2}){10,}?\b", KEY),
+        ("(?:sk|pk)-(?:[a-z]?[0-9]+){12}", KEY),
+    ] {
+        let redactor = Redact::new().pattern(pattern).redactor().unwrap();
+        for token in [token.to_owned(), format!("{}\n{}", &token[..9], &token[9..])] {
+            let text = format!("{:40}{token}.\n", "");
+            assert_eq!(redactor.text(&text).trim_start(), "[redacted].\n", "{pattern}");
+        }
+    }
+}
+
+#[test]
+fn a_long_secret_is_found_in_short_lines_where_it_is_the_only_one() {
+    let token = format!("ghp_{}", "a1B".repeat(12));
+    for redact in [Redact::new().pattern("ghp_[A-Za-z0-9]{36}"), Redact::new().literal(&token)] {
+        let redactor = redact.redactor().unwrap();
+        for before in 30..60 {
+            let text = format!("{} {token}", ".".repeat(before));
+            let hex = String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
+            for columns in [32, 60] {
+                assert!(redactor.text(&wrap(&hex, columns, "\n")).contains("[redacted]"), "{hex}");
+            }
+            let base64 = wrap(&BASE64_STANDARD_NO_PAD.encode(text), 76, "\n");
+            let list = json!(Vec::from_iter(base64.lines())).to_string();
+            for list in [list.replace('"', "'"), list] {
+                assert_ne!(redactor.text(&list), list);
+            }
+        }
+    }
+}
+
 #[tokio::test]
 async fn base64_is_read_across_a_list_of_its_lines() {
     for end in ["", "\n"] {
