@@ -9,8 +9,8 @@ use regex::bytes::Regex;
 use super::{
     base64::count,
     keys::Key,
-    pairs,
-    values::{Place, between_quotes, is_blank, is_word, trim_end, unquoted},
+    mapping, pairs,
+    values::{Place, between_quotes, is_blank, is_quote, is_word, trim_end, unquoted},
 };
 use crate::common::json;
 
@@ -196,14 +196,12 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     if matches!(text[..name.start], [.., last, b' '] if is_word(last)) {
         return None;
     }
-    // `name: PASSWORD` and then `value: …`, in YAML, JSON or XML, and past the margin of a listing.
-    let is_gap = |byte: u8| {
-        byte.is_ascii_whitespace() || byte.is_ascii_digit() || b"\"',+-:".contains(&byte)
-    };
-    let label = name.end + count(rest, is_gap);
-    let label = label..label + count(&text[label..], is_word);
+    // `name: PASSWORD` and then `value: …`. Others may stand between them if the first has its label.
+    let label = mapping::name_label_before(text, name.start)
+        .and_then(|_| mapping::next_pair_label(text, name.end))
+        .unwrap_or_else(|| mapping::next_label(text, name.end));
     let is_of_next_item =
-        || text[..label.start].ends_with(b"- ") && reversed_pair(text, name.clone()).is_some();
+        || mapping::starts_item(text, &label) && reversed_pair(text, name.clone()).is_some();
     if pairs::is_value_label(&text[label.clone()]) && !is_of_next_item() {
         return assignment(text, label);
     }
@@ -219,7 +217,7 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
         let length = count(&text[start..], |byte| byte != b'\r');
         return (length > 0).then(|| Entry::text(start..start + length));
     }
-    let quote = rest.first().filter(|byte| b"\"'".contains(byte))?;
+    let quote = rest.first().filter(|byte| is_quote(**byte))?;
     let before = trim_end(&text[..name.start], |byte| byte == b'-').strip_suffix(&[*quote])?;
     let value = pairs::second_item(text, before.len()..name.end + 1)?;
     Some(Entry { is_member: true, ..Entry::text(between_quotes(text, value)) })
@@ -227,14 +225,8 @@ fn pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
 
 /// `value: …` and then `name: PASSWORD`, in YAML, JSON or XML.
 fn reversed_pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
-    let is_quote = |byte: u8| b"\"'".contains(&byte);
-    let sign = trim_end(&text[..name.start], |byte| is_blank(byte) || is_quote(byte));
-    let label = trim_end(sign.strip_suffix(b":").or(sign.strip_suffix(b"="))?, is_quote);
-    let before = trim_end(label, is_word);
-    if !pairs::is_name_label(&label[before.len()..]) {
-        return None;
-    }
-    let before = trim_end(before, is_quote).trim_ascii_end();
+    let name_label = mapping::name_label_before(text, name.start)?;
+    let before = trim_end(&text[..name_label.start], is_quote).trim_ascii_end();
     let offset = before.len().saturating_sub(FARTHEST_VALUE);
     let member = before[offset..].strip_suffix(b",").unwrap_or(&before[offset..]);
     let labels = memchr2_iter(b'v', b'V', member).rev().filter_map(|start| {
@@ -246,10 +238,9 @@ fn reversed_pair(text: &[u8], name: Range<usize>) -> Option<Entry> {
     let Entry { value, is_member, needs_quotes } = (labels.take(LABELS_TRIED))
         .filter(|label| pairs::is_value_label(&member[label.clone()]))
         .find_map(|label| assignment(member, label))?;
-    // Anything else between the two, such as `- ` or `}, {`, starts another pair.
-    let is_adjacent = member[value.end..].iter().all(|byte| is_quote(*byte));
     let value = offset + value.start..offset + value.end;
-    is_adjacent.then_some(Entry { value, is_member, needs_quotes })
+    let is_of_this_mapping = mapping::next_pair_label(text, value.end) == Some(name_label);
+    is_of_this_mapping.then_some(Entry { value, is_member, needs_quotes })
 }
 
 /// `--name value`, Docker's `ENV name value`, and the password of a `.netrc`.

@@ -52,6 +52,7 @@ mod compressed;
 mod edit;
 mod entries;
 mod keys;
+mod mapping;
 mod numerals;
 mod pairs;
 mod pattern;
@@ -125,7 +126,7 @@ impl Redact {
     /// | Assigned to | `name=value` or `name: value`, in a `.env`, YAML, TOML or INI file, a header, a URL, a program or a log |
     /// | An element | `<name>value</name>` |
     /// | An argument | `--name value`, `ENV name value` |
-    /// | Half of a pair | `{"name": "DB_PASSWORD", "value": …}` and the same in YAML or XML; `("name", "value")` |
+    /// | Half of a pair | `{"name": "DB_PASSWORD", "value": …}` and the same in YAML or XML, with up to three members between the two; `("name", "value")` |
     pub fn key(mut self, name: &str) -> Self {
         self.keys.push(name.to_owned());
         self

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::common::json::{self, next_string};
 
 /// How many members after a name its value may stand.
-const REACH: usize = 4;
+pub(super) const REACH: usize = 4;
 
 /// Whether this is the key that holds the value in `{"name": "PASSWORD", "value": "…"}`.
 pub(super) fn is_value_label(key: &[u8]) -> bool {
